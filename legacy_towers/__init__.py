@@ -1,0 +1,46 @@
+"""TensorFlow 1 tower training on today's TensorFlow. The names below are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Loaded on first use, so that a command can quieten TensorFlow before importing it.
+_HOMES = {
+    "TowerTrainer": "training.trainer",
+    "Tower": "training.tower",
+    "average_gradients": "training.gradients",
+    "Options": "training.options",
+    "Hook": "training.hooks",
+    "PrintProgress": "training.hooks",
+    "Share": "inputs.order",
+    "array_inputs": "inputs.batches",
+    "record_inputs": "inputs.records",
+    "ScriptFlags": "script",
+    "run_script": "script",
+    "flag": "flags",
+    "compare_curves": "curves.compare",
+    "Failure": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+if TYPE_CHECKING:
+    from .curves.compare import compare_curves as compare_curves
+    from .errors import Failure as Failure
+    from .flags import flag as flag
+    from .inputs.batches import array_inputs as array_inputs
+    from .inputs.order import Share as Share
+    from .inputs.records import record_inputs as record_inputs
+    from .script import ScriptFlags as ScriptFlags
+    from .script import run_script as run_script
+    from .training.gradients import average_gradients as average_gradients
+    from .training.hooks import Hook as Hook
+    from .training.hooks import PrintProgress as PrintProgress
+    from .training.options import Options as Options
+    from .training.tower import Tower as Tower
+    from .training.trainer import TowerTrainer as TowerTrainer

@@ -1,0 +1,1 @@
+"""Finding, reading and safely writing checkpoints, old and new."""

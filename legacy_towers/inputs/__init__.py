@@ -1,0 +1,1 @@
+"""Example order, and readers that fetch any example by its position."""

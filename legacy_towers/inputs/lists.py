@@ -1,0 +1,91 @@
+"""List files with one value a line, held compactly enough for ten million lines."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import Failure
+from ..text import line_chunks
+
+# Spreadsheets pad a row with the separators of its empty cells.
+_PADDING = " \t,;\xa0\x1a\ufeff"
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
+
+
+def unquoted(cell: str) -> str:
+    quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].replace('""', '"').strip() if quoted else cell
+
+
+def listed_path(folder: Path, entry: str) -> Path:
+    """A list's entry as a path under a folder, whichever slashes it was written with."""
+    relative = entry.replace("\\", "/")
+    under = folder / relative.lstrip("/")
+    return Path(relative) if relative.startswith("/") and not under.exists() else under
+
+
+class Column:
+    """The values of a list file, as one run of bytes and the offsets into it.
+
+    Blank lines after the last value are dropped. Earlier ones stay, as empty values, because
+    lists refer to each other by line number.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        text = bytearray()
+        for lines in line_chunks(path):
+            if lines:
+                text += "\n".join([line.strip(_PADDING) for line in lines]).encode("utf-8", "replace") + b"\n"
+        if (zero := text.find(0)) >= 0:
+            line = text.count(b"\n", 0, zero) + 1
+            raise Failure(f"{path}, line {line}: this is not text. Save it as UTF-8.")
+        self._text = text
+        self._ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        filled = np.diff(self._ends, prepend=-1) > 1
+        self.filled = filled[: len(filled) - int(filled[::-1].argmax())] if filled.any() else filled[:0]
+
+    def __len__(self) -> int:
+        return len(self.filled)
+
+    def __getitem__(self, row: int) -> str:
+        start = self._ends[row - 1] + 1 if row else 0
+        return unquoted(self._text[start : self._ends[row]].decode())
+
+    def __iter__(self) -> Iterator[str]:
+        return (self[row] for row in range(len(self)))
+
+    def indices(self, below: int, into: object) -> np.ndarray:
+        """The filled lines as whole numbers, each the number from 0 of a line in another file."""
+        rows = np.flatnonzero(self.filled)
+        if rows.size and not self._text.translate(None, b"0123456789\n"):
+            numbers = np.fromstring(bytes(self._text), np.float64, sep="\n")
+            if numbers.max() < below:
+                return numbers.astype(np.int64)
+        return np.fromiter((self._index(row, below, into) for row in rows), np.int64, len(rows))
+
+    def _index(self, row: int, below: int, into: object) -> int:
+        found = _WHOLE_NUMBER.fullmatch(self[row])
+        if not found or int(found[1]) >= below:
+            raise Failure(
+                f"{self.path}, line {row + 1}: expected a line number in {into}, from 0 to {below - 1}, "
+                f"found {self[row][:40]!r}."
+            )
+        return int(found[1])
+
+
+def paired_rows(first: Column, second: Column) -> np.ndarray:
+    """The filled rows of `first`, after checking that `second` has a value for each."""
+    rows, others = np.flatnonzero(first.filled), np.flatnonzero(second.filled)
+    # Blank lines in one list alone are spacing. In both, at different places, they are lost values.
+    spaced = len(rows) == len(others) and (first.filled.all() or second.filled.all())
+    if not spaced and not np.array_equal(rows, others):
+        row = int(np.setxor1d(rows, others)[0])
+        has, lacks = (first, second) if row < len(first) and first.filled[row] else (second, first)
+        raise Failure(
+            f"{has.path}, line {row + 1}: {lacks.path} has no value on that line "
+            f"({len(rows)} values in {first.path.name}, {len(others)} in {second.path.name})."
+        )
+    return rows

@@ -1,0 +1,121 @@
+"""Training and scoring CapsNet."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ...checkpoints.layout import Layout
+from ...checkpoints.read import Checkpoint, Tensors
+from ...console import note, say
+from ...flags import CommandLine
+from ...inputs import images as image_files
+from ...inputs.batches import StepInputs
+from ...inputs.examples import Examples
+from ...training.hooks import Hook, Run, Step
+from ...training.options import Conventions
+from ...training.tower import Tower
+from ..base import Evaluation, Figures, Recipe, accuracy, say_figures
+from ..inference import Model
+from . import data, net, prepare
+from .settings import IDLE_FLAGS, Settings
+
+
+class LegacyReport(Hook):
+    def after_step(self, run: Run, step: Step) -> None:
+        say(f"{step.seconds:.12g} {step.number}")
+        if run.summary_is_due(step.number):
+            last = len(step.tower_losses) - 1
+            run.write_summary(step.number, {f"tower__{last}/add_1_1": step.tower_losses[last]})
+
+
+class CapsNet(Recipe[Settings]):
+    name = "capsnet"
+    settings_type = Settings
+    preparation_type = prepare.Preparation
+    conventions = Conventions(
+        layout=Layout(np.float32, {net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}), tower_name="tower__{}"
+    )
+    net_flags = ("iter_routing", "batch_size_per_gpu", "dataset")
+    config_flags = "flags of the same names, such as --dataset, --num_gpu, --batch_size_per_gpu and --epoch"
+    prepare = staticmethod(prepare.prepare)
+
+    @property
+    def run_folder(self) -> Path:
+        return Path(self.settings.logdir)
+
+    @property
+    def inference_batch(self) -> int:
+        return self.settings.batch_size_per_gpu
+
+    @classmethod
+    def train_command(cls, arguments: Sequence[str], usage: str) -> None:
+        line = CommandLine(arguments, Settings, usage=usage)
+        settings = line.settings(Settings)
+        idle = {*IDLE_FLAGS, *["regularization_scale"] * (settings.variant == "legacy")}
+        for name in sorted(idle & line.given.keys()):
+            if name != "batch_size":
+                note(f"--{name} has no effect in this script")
+            elif settings.batch_size != settings.batch_size_per_gpu:
+                note(f"--batch_size is ignored; each tower takes --batch_size_per_gpu={settings.batch_size_per_gpu}")
+        if settings.is_training:
+            cls(settings).train()
+        else:
+            model = Model.load(cls, line)
+            say_figures(model.recipe.evaluate(model, Evaluation()))
+
+    def train(self) -> None:
+        settings = self.settings
+        examples = data.examples(data.folder_of(settings.dataset), "train")
+        steps_per_epoch = max(len(examples) // (settings.batch_size_per_gpu * self.total_towers(settings.num_gpu)), 1)
+        if settings.variant == "legacy":
+            note("this is the legacy script's net, which learns badly; --variant=paper trains the paper's")
+        self.trainer(
+            self.tower_loss,
+            lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
+            StepInputs(examples, settings.batch_size_per_gpu, readers=settings.thread_per_gpu),
+            num_towers=settings.num_gpu,
+            learning_rate=lambda _step: settings.learning_rate,
+            hooks=[LegacyReport()],
+            conventions=replace(self.conventions, checkpoint_every=steps_per_epoch, max_checkpoints=settings.epoch),
+        ).train(settings.max_steps or settings.epoch * steps_per_epoch)
+
+    def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        images, labels = batch
+        capsules = net.class_capsules(images, self.settings, dtype=tower.dtype, fast=self.settings.fast_on(tower))
+        return net.loss(capsules, images, labels, self.settings)
+
+    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
+        small = tf.image.resize_area(image_files.to_grey(rgb)[None], [28, 28])
+        return tf.cast(small[0, ..., 0] + 0.5, tf.uint8)
+
+    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        capsules = net.class_capsules(images, self.settings)
+        scores = net.scores(capsules)
+        best = tf.argmax(scores, -1)
+        return {
+            "class": best,
+            "label": tf.strings.as_string(best),
+            "confidence": tf.reduce_max(scores, -1),
+            "reconstruction": tf.reshape(net.reconstruct(tf.gather(capsules, best, batch_dims=1)), [-1, 28, 28]),
+        }
+
+    def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
+        if self.settings.variant == "legacy":
+            note(
+                "in the legacy net a prediction depends on the rest of its batch; batches should be of "
+                f"the training size, --batch_size_per_gpu={self.inference_batch}"
+            )
+        return checkpoint
+
+    def evaluate(self, model: Model, evaluation: Evaluation) -> Figures:
+        return accuracy(model.hits(data.examples(data.folder_of(self.settings.dataset), "t10k"), evaluation.num_examples))
+
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        if "PrimaryCaps_layer/weights" not in tensors:
+            return None
+        return {"variant": "legacy" if f"{net.ROUTING_SCOPE}/biases" in tensors else "paper"}

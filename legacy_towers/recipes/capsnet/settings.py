@@ -1,0 +1,47 @@
+"""The CapsNet script's flags."""
+
+from dataclasses import dataclass, fields
+
+from ... import limits
+from ...flags import Flags, flag
+from ..base import RecipeSettings
+
+_IDLE = "Accepted; it had no effect in this script."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Idle(Flags):
+    """Flags of the repository's other trainer, which old launch commands may carry."""
+
+    batch_size: int = flag(128, "Ignored: see --batch_size_per_gpu.")
+    mask_with_y: bool = flag(True, _IDLE)
+    stddev: float = flag(0.01, _IDLE)
+    num_threads: int = flag(8, _IDLE)
+    train_sum_freq: int = flag(100, _IDLE)
+    val_sum_freq: int = flag(500, _IDLE)
+    test_sum_freq: int = flag(500, _IDLE)
+    save_freq: int = flag(3, _IDLE)
+    results: str = flag("results", _IDLE)
+
+
+IDLE_FLAGS = tuple(setting.name for setting in fields(Idle))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Idle, RecipeSettings):
+    num_gpu: int = flag(2, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
+    batch_size_per_gpu: int = flag(128, "Examples a tower.", at_least=1, at_most=limits.BATCH)
+    epoch: int = flag(50, "Passes over the data.", at_least=1)
+    max_steps: int | None = flag(None, "Stop when this many steps are done; overrides --epoch.", at_least=1)
+    iter_routing: int = flag(3, "Rounds of routing.", at_least=1, at_most=100)
+    logdir: str = flag("logdir", "The run folder.")
+    dataset: str = flag("mnist", "A name under data/, or the path of a folder of IDX files.")
+    m_plus: float = flag(0.9, "The score that the true class should reach.")
+    m_minus: float = flag(0.1, "The score that other classes should stay under.")
+    lambda_val: float = flag(0.5, "The weight of the other classes' loss.", at_least=0)
+    regularization_scale: float = flag(0.392, "The paper variant's weight of reconstruction.", at_least=0)
+    thread_per_gpu: int = flag(4, "Steps whose examples are read at once.", at_least=1, at_most=256)
+    is_training: bool = flag(True, "Off: evaluate on the test images.")
+    variant: str = flag("legacy", "The script's net, or the paper's.", choices=("legacy", "paper"))
+    learning_rate: float = flag(1e-3, "Adam's learning rate.", above=0)
+    summary_every: int = flag(10, "Steps between summaries; 0 writes none.", at_least=0)

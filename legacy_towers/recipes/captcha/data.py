@@ -1,0 +1,31 @@
+"""Captcha records and image files."""
+
+from pathlib import Path
+
+import tensorflow.compat.v1 as tf
+
+from ...inputs import images
+from ...inputs.examples import Example
+from ...inputs.records import Features, Records
+from .settings import Format
+
+
+def records(path: Path, form: Format, *, cache: bool = True) -> Records:
+    """Examples of int16 grey values and one-hot labels."""
+
+    def decode(features: Features) -> Example:
+        return (
+            features.array("image_raw", "<i2", (form.image_height, form.image_width)),
+            features.array("label_raw", "u1", (form.string_length, len(form.alphabet))),
+        )
+
+    return Records([path], decode, cache=cache)
+
+
+def preprocess(rgb: tf.Tensor, form: Format) -> tf.Tensor:
+    small = images.resize_nearest(rgb, form.image_height, form.image_width)
+    return tf.reshape(tf.cast(images.to_grey(small), tf.int16), [form.image_height, form.image_width])
+
+
+def label_of(image: Path) -> str:
+    return image.stem.split("_")[0]

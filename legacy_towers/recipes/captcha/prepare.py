@@ -1,0 +1,116 @@
+"""Drawing captchas, and turning folders of them into records."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ... import files
+from ...console import listing, progress, say
+from ...errors import Failure, UsageError, require
+from ...flags import CommandLine, flag
+from ...inputs.images import ImageFiles, find_images
+from ...inputs.records import write_records
+from . import data
+from .settings import Format
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folders(Format):
+    train_dir: str = flag("./data/train_data", "The training images, named LABEL_anything.")
+    valid_dir: str = flag("./data/valid_data", "The validation images; empty for none.")
+    seed: int = flag(0, "Fixes the texts that are drawn.", at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation(Folders):
+    test_dir: str = flag("./data/test_data", "The test images.")
+    train_count: int = flag(50_000, "Training captchas to draw.", at_least=1)
+    valid_count: int = flag(20_000, "Validation captchas to draw.", at_least=1)
+    test_count: int = flag(1_000, "Test captchas to draw.", at_least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation(Generation):
+    generate: bool = flag(False, "Draw the images first.")
+
+
+def prepare(flags: Preparation) -> None:
+    if flags.generate:
+        files.refuse_existing(*(records for _, records in _conversions(flags)))
+        generate(flags)
+    convert(flags)
+
+
+def generate_command(arguments: Sequence[str], usage: str) -> None:
+    generate(CommandLine(arguments, Generation, usage=usage).settings(Generation))
+
+
+def convert_command(arguments: Sequence[str], usage: str) -> None:
+    convert(CommandLine(arguments, Folders, usage=usage).settings(Folders))
+
+
+def generate(flags: Generation) -> None:
+    """As the legacy generator did, it draws distinct capitals, if the alphabet has enough of them."""
+    drawer = require("captcha.image", "captcha").ImageCaptcha(flags.image_width, flags.image_height, font_sizes=(40,))
+    capitals = [character for character in flags.alphabet if character.isupper()]
+    characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
+    if len(characters) < flags.string_length or set(characters) & set("_/."):
+        raise UsageError("--alphabet needs --string_length characters to draw from, and none of _ / .")
+    jobs = zip((flags.train_dir, flags.valid_dir, flags.test_dir), (flags.train_count, flags.valid_count, flags.test_count))
+    counts = {Path(folder): count for folder, count in jobs if folder}
+    files.refuse_existing(*counts)
+    texts = random.Random(flags.seed)
+    with ExitStack() as outputs:
+        for folder, count in counts.items():
+            draft = outputs.enter_context(files.whole(folder))
+            draft.mkdir()
+            for number in progress(range(count), str(folder), unit=" images"):
+                text = "".join(texts.sample(characters, flags.string_length))
+                drawer.write(text, str(draft / f"{text}_num{number}.png"))
+    for folder, count in counts.items():
+        say(f"{count} captchas in {folder}")
+
+
+def convert(flags: Folders) -> None:
+    if not Path(flags.train_dir).is_dir():
+        raise Failure(f"there is no folder {flags.train_dir}. Name yours with --train_dir, or pass --generate to `legacy-towers prepare captcha`.")
+    sources = {records: _checked(find_images([folder]), flags) for folder, records in _conversions(flags)}
+    files.refuse_existing(*sources)
+    with ExitStack() as outputs:
+        counts = {
+            records: write_records(outputs.enter_context(files.whole(records)), _rows(paths, flags))
+            for records, paths in sources.items()
+        }
+    for records, count in counts.items():
+        say(f"{count} records in {records}")
+
+
+def _conversions(flags: Folders) -> list[tuple[str, Path]]:
+    pairs = [(flags.train_dir, flags.train_file), (flags.valid_dir, flags.valid_file)]
+    return [(folder, Path(records)) for folder, records in pairs if folder]
+
+
+def _checked(paths: list[Path], form: Format) -> list[Path]:
+    for path in paths:
+        label = data.label_of(path)
+        if len(label) != form.string_length:
+            raise Failure(f"{path}: its label {label!r} has {len(label)} characters, and --string_length is {form.string_length}.")
+        if unknown := sorted(set(label) - set(form.alphabet)):
+            raise Failure(f"{path}: its label has {listing(map(repr, unknown))}, which --alphabet lacks.")
+    return paths
+
+
+def _rows(paths: list[Path], form: Format) -> Iterator[dict[str, bytes | int]]:
+    one_hot = np.eye(len(form.alphabet), dtype=np.uint8)
+    for (index,), (image,) in ImageFiles(paths, lambda rgb: data.preprocess(rgb, form)).in_batches(1):
+        classes = [form.alphabet.index(character) for character in data.label_of(paths[index])]
+        yield {
+            "height": form.image_height,
+            "width": form.image_width,
+            "image_raw": image.astype("<i2").tobytes(),
+            "label_raw": one_hot[classes].tobytes(),
+        }

@@ -1,0 +1,115 @@
+"""Training and scoring the captcha net."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ...checkpoints.read import Tensors
+from ...console import say
+from ...inputs.batches import StepInputs
+from ...inputs.examples import Examples
+from ...inputs.records import Records
+from ...training.hooks import Hook, PrintProgress, Run, Step
+from ...training.options import Conventions
+from ...training.tower import Tower
+from ..base import Evaluation, Figures, Recipe, accuracy, existing
+from ..inference import Model
+from . import data, net, prepare
+from .settings import Format, Settings
+
+_REMEDY = "make it with `legacy-towers prepare captcha --generate`."
+_LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
+
+
+@dataclass
+class AnnounceSaves(Hook):
+    prefix: str
+
+    def before_save(self, run: Run, step: Step) -> None:
+        say(f">> {datetime.now()} Saving in {self.prefix}")
+
+
+class Captcha(Recipe[Settings]):
+    name = "captcha"
+    settings_type = Settings
+    preparation_type = prepare.Preparation
+    conventions = Conventions()
+    net_flags = ("image_height", "image_width", "alphabet", "string_length")
+    config_flags = "--image_height, --image_width, --alphabet, --string_length, --train_file and --valid_file"
+    prepare = staticmethod(prepare.prepare)
+
+    @property
+    def run_folder(self) -> Path:
+        return Path(self.settings.train_dir)
+
+    @property
+    def prefix(self) -> Path:
+        return Path(self._prefix_as_typed())
+
+    @property
+    def inference_batch(self) -> int:
+        return self.settings.batch_size
+
+    def train(self, progress: Hook | None = None) -> None:
+        settings = self.settings
+        examples = data.records(existing(settings.train_file, "train_file", _REMEDY), settings)
+        self.trainer(
+            self.tower_loss,
+            lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
+            StepInputs(examples, settings.batch_size),
+            num_towers=settings.num_gpus,
+            learning_rate=lambda _step: settings.learning_rate,
+            hooks=[progress or PrintProgress(settings.batch_size, line=_LINE), AnnounceSaves(self._prefix_as_typed())],
+        ).train(settings.max_steps)
+
+    def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        images, one_hot = batch
+        logits = net.logits(
+            images,
+            self.settings,
+            dtype=tower.dtype,
+            dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
+            fast=self.settings.fast_on(tower),
+        )
+        return net.loss(logits, one_hot)
+
+    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
+        return data.preprocess(rgb, self.settings)
+
+    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        logits = net.logits(images, self.settings)
+        classes = tf.argmax(logits, -1)
+        return {
+            "classes": classes,
+            "label": tf.strings.reduce_join(tf.gather(list(self.settings.alphabet), classes), -1),
+            "confidence": tf.reduce_prod(tf.reduce_max(tf.nn.softmax(logits), -1), -1),
+        }
+
+    def evaluate(self, model: Model, evaluation: Evaluation) -> Figures:
+        right = np.concatenate(list(self.right_characters(model, self.validation(), evaluation.num_examples)))
+        return accuracy(right.all(-1)) | {"character_accuracy": float(right.mean())}
+
+    def validation(self) -> Examples:
+        return data.records(existing(self.settings.valid_file, "valid_file", _REMEDY), self.settings)
+
+    @staticmethod
+    def right_characters(model: Model, examples: Examples, most: int | None) -> Iterator[np.ndarray]:
+        for _, (_, one_hot), answers in model.run(examples, most, ["classes"]):
+            yield answers["classes"] == one_hot.argmax(-1)
+
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        return {} if {"local1/weights", "softmax_linear/weights", "conv4/weights"} <= tensors.keys() else None
+
+    @staticmethod
+    def recognise_records(path: Path) -> Examples | None:
+        first = Records([path], cache=False).features(0)
+        return data.records(path, Format(), cache=False) if "label_raw" in first else None
+
+    def _prefix_as_typed(self) -> str:
+        return self.settings.checkpoint or f"{self.settings.train_dir.rstrip('/')}/captcha"

@@ -1,0 +1,39 @@
+"""The captcha scripts' flags."""
+
+import string
+from dataclasses import dataclass
+
+from ... import limits
+from ...errors import UsageError
+from ...flags import Flags, flag
+from ..base import RecipeSettings
+
+ALPHABET = (string.ascii_lowercase + "123456789" + string.ascii_uppercase).replace("o", "").replace("O", "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format(Flags):
+    """What the legacy config.py held."""
+
+    train_file: str = flag("./data/train.tfrecords", "The training records.")
+    valid_file: str = flag("./data/valid.tfrecords", "The validation records.")
+    image_height: int = flag(48, "The images' height in the records.", at_least=1, at_most=4096)
+    image_width: int = flag(128, "The images' width in the records.", at_least=1, at_most=4096)
+    alphabet: str = flag(ALPHABET, "The characters, in class order.")
+    string_length: int = flag(5, "Characters in a captcha.", at_least=1, at_most=256)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(set(self.alphabet)) < max(len(self.alphabet), 2):
+            raise UsageError(f"--alphabet needs two or more characters, each once, not {self.alphabet!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Format, RecipeSettings):
+    batch_size: int = flag(128, "Examples a tower.", at_least=1, at_most=limits.BATCH)
+    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1)
+    num_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
+    train_dir: str = flag("./captcha_train", "The run folder.")
+    checkpoint: str | None = flag(None, "The checkpoints' prefix; TRAIN_DIR/captcha by default.")
+    learning_rate: float = flag(1e-4, "Adam's learning rate.", above=0)
+    dropout_keep_prob: float = flag(0.5, "The share of units that dropout keeps.", above=0, at_most=1)

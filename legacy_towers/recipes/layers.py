@@ -1,0 +1,41 @@
+"""Layers that the hand-written nets share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from . import winograd
+
+# With fewer channels, changing basis costs more than the multiplications that it saves.
+_WINOGRAD_FROM_CHANNELS = 64
+
+
+def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1, fast: bool) -> tf.Tensor:
+    if fast and kernel.shape[0] >= 3 and kernel.shape[2] >= _WINOGRAD_FROM_CHANNELS:
+        return winograd.conv2d(images, kernel, stride, padding)
+    return tf.nn.conv2d(images, tf.cast(kernel, images.dtype), stride, padding)
+
+
+def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    return tf.nn.bias_add(x, tf.cast(bias, x.dtype))
+
+
+def weights_and_biases(
+    scope: str, shape: Sequence[int], initializer: Any, *, bias: float = 0.0, names: Sequence[str] = ("weights", "biases")
+) -> tuple[tf.Variable, tf.Variable]:
+    with tf.variable_scope(scope):
+        return (
+            tf.get_variable(names[0], shape, initializer=initializer),
+            tf.get_variable(names[1], shape[-1:], initializer=tf.constant_initializer(bias)),
+        )
+
+
+def dense(x: tf.Tensor, units: int, scope: str, initializer: Any = None, *, bias: float = 0.0) -> tf.Tensor:
+    """With no initializer, Glorot uniform."""
+    weights, biases = weights_and_biases(scope, [x.shape[-1], units], initializer, bias=bias)
+    return add_bias(tf.matmul(x, tf.cast(weights, x.dtype)), biases)
+
+
+def flatten(x: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(x, [-1, x.shape[1:].num_elements()])

@@ -1,0 +1,38 @@
+"""Process-wide set-up. Commands ask for it; importing the package never does."""
+
+import ctypes
+import logging
+import os
+import platform
+import warnings
+from importlib import import_module
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def start_tensorflow() -> None:
+    """Imports TensorFlow without its start-up noise. Setting TF_CPP_MIN_LOG_LEVEL brings it back."""
+    _keep_freed_memory()
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        return
+    # Some lines are written before TensorFlow has read its log level.
+    standard_error = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        import_module("tensorflow")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", message=".*deprecated", module=r"tensorflow|tf_slim|tf_keras")
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands every large tensor back to the kernel, which then zeroes it again each step."""
+    if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    libc.mallopt(_M_ARENA_MAX, 1)

@@ -1,0 +1,1 @@
+"""TowerTrainer and its parts. Nothing here knows a model."""

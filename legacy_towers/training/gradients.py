@@ -1,0 +1,70 @@
+"""Combining the towers' gradients: dense, sparse or missing."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import tensorflow.compat.v1 as tf
+
+from ..errors import UsageError
+
+Gradient = tf.Tensor | tf.IndexedSlices | None
+GradientList = list[tuple[Gradient, tf.Variable]]
+
+
+def average_gradients(tower_grads: Sequence[GradientList]) -> GradientList:
+    """The mean over towers of each variable's gradient.
+
+    A sparse gradient stays sparse. A tower that has none for a variable counts as zero, and the
+    result is None only where no tower has one.
+
+    Args:
+        tower_grads: For each tower, what `Optimizer.compute_gradients` returned.
+
+    Raises:
+        ValueError: If the towers do not list the same variables in the same order.
+    """
+    return scale_gradients(sum_gradients(tower_grads), 1 / max(len(tower_grads), 1))
+
+
+def sum_gradients(tower_grads: Sequence[GradientList]) -> GradientList:
+    if len({tuple(id(variable) for _, variable in pairs) for pairs in tower_grads}) > 1:
+        raise UsageError("every tower must list the same variables, in the same order.")
+    return [(_sum([g for g, _ in pairs if g is not None]), pairs[0][1]) for pairs in zip(*tower_grads)]
+
+
+def _sum(gradients: list[Gradient]) -> Gradient:
+    if len(gradients) < 2:
+        return next(iter(gradients), None)
+    sparse = [gradient for gradient in gradients if isinstance(gradient, tf.IndexedSlices)]
+    if len(sparse) < len(gradients):
+        # A running sum in tower order rounds the same wherever the towers ran, and frees each
+        # tower's gradient as soon as it is added.
+        return reduce(tf.add, gradients)
+    indices = tf.concat([tf.cast(gradient.indices, tf.int64) for gradient in sparse], 0)
+    return tf.IndexedSlices(tf.concat([g.values for g in sparse], 0), indices, sparse[0].dense_shape)
+
+
+def scale_gradients(gradients: GradientList, factor: float | tf.Tensor) -> GradientList:
+    if isinstance(factor, float) and factor == 1:
+        return gradients
+    return [(None if g is None else tf.math.scalar_mul(factor, g), variable) for g, variable in gradients]
+
+
+def clip_gradients(gradients: GradientList, norm: float) -> GradientList:
+    clipped, _ = tf.clip_by_global_norm([_each_row_once(gradient) for gradient, _ in gradients], norm)
+    return [(gradient, variable) for gradient, (_, variable) in zip(clipped, gradients)]
+
+
+def _each_row_once(gradient: Gradient) -> Gradient:
+    """A sparse gradient's norm is only right once its repeated rows are added up."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, places = tf.unique(gradient.indices)
+    values = tf.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def all_finite(gradients: GradientList) -> tf.Tensor:
+    """One pass over each gradient: a NaN or an infinity anywhere carries into the sum."""
+    values = [g.values if isinstance(g, tf.IndexedSlices) else g for g, _ in gradients if g is not None]
+    return tf.is_finite(tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(v), tf.float32) for v in values)]))

@@ -1,0 +1,6 @@
+"""Reads a folder of captchas. See --help."""
+
+from legacy_towers.commands import drop_in
+
+if __name__ == "__main__":
+    drop_in("captcha", "captcha_recognize.py")
