@@ -13,6 +13,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def start_tensorflow() -> None:
     """Imports TensorFlow without its start-up noise. Setting TF_CPP_MIN_LOG_LEVEL brings it back."""
     _keep_freed_memory()
+    if platform.machine() == "x86_64":
+        # TensorFlow turns oneDNN on only for recent CPUs, but it is faster on older ones too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     # Some lines are written before TensorFlow has read its log level.

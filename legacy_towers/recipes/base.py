@@ -36,7 +36,7 @@ class Script(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecipeSettings(Options):
+class WinogradChoice(Options):
     winograd: bool = flag(True, "On a CPU in float32, use convolutions with fewer multiplications.")
 
     def fast_on(self, tower: Tower) -> bool:
@@ -54,14 +54,14 @@ class Evaluation(Flags):
     num_examples: int | None = flag(None, "Score only the first so many examples.", at_least=1)
 
 
-S = TypeVar("S", bound=RecipeSettings)
+S = TypeVar("S", bound=Options)
 
 
 class Recipe(ABC, Generic[S]):
     """One model, with its settings."""
 
     name: ClassVar[str]
-    settings_type: ClassVar[type[RecipeSettings]]
+    settings_type: ClassVar[type[Options]]
     evaluation_type: ClassVar[type[Evaluation]] = Evaluation
     preparation_type: ClassVar[type[Flags]]
     conventions: ClassVar[Conventions]

@@ -140,7 +140,10 @@ class TowerTrainer:
             with tf.device(device), tf.control_dependencies(turn_ends.get(device, [])), scopes.enter(tower):
                 loss = _as_scalar(self._tower_loss(tower, batch))
                 objective = loss * loss_scale.value if loss_scale else loss
-                gradients = optimizer.compute_gradients(objective, self._variables_to_train())
+                # The update waits for all of them anyway, and gating would keep unneeded ones alive.
+                gradients = optimizer.compute_gradients(
+                    objective, self._variables_to_train(), gate_gradients=optimizer.GATE_NONE
+                )
                 checks.append(all_finite(gradients))
             turn_ends[device] = checks[-1:]
             towers.append(tower)

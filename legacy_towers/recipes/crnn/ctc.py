@@ -1,0 +1,80 @@
+"""Words as class numbers, the CTC loss, and reading words from frames."""
+
+import string
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+ALPHABET = string.digits + string.ascii_lowercase
+CLASSES = len(ALPHABET) + 1  # the blank is last
+FRAMES = 24
+_PADDING, _BEAM_WIDTH = -1, 100
+
+
+def fault_in(word: str) -> str | None:
+    """Why a lower-case word cannot be a label, if it cannot."""
+    if not word:
+        return "the word is empty"
+    if unknown := next((character for character in word if character not in ALPHABET), None):
+        return f"the word {word[:40]!r} has {unknown!r}, which is outside the alphabet 0-9 a-z"
+    # A blank must come between two equal letters.
+    if (frames := len(word) + sum(a == b for a, b in zip(word, word[1:]))) > FRAMES:
+        return f"the word {word[:40]!r} needs {frames} frames, and the net has {FRAMES}"
+    return None
+
+
+def encode(word: str) -> np.ndarray:
+    return np.array([ALPHABET.index(character) for character in word] + [_PADDING] * (FRAMES - len(word)), np.int32)
+
+
+def classes_in(padded: Iterable[int]) -> list[int]:
+    return [int(number) for number in padded if number != _PADDING]
+
+
+def spell(padded: Iterable[int]) -> str:
+    return "".join(ALPHABET[number] for number in classes_in(padded))
+
+
+def loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.nn.ctc_loss(_sparse(labels), logits, _lengths(logits)))
+
+
+class Reading(NamedTuple):
+    classes: tf.Tensor  # padded, as `encode` pads
+    probability: tf.Tensor
+
+
+def read(logits: tf.Tensor) -> Reading:
+    # merge_repeated would join letters that a blank had kept apart, and read "book" as "bok".
+    (best,), log_probability = tf.nn.ctc_beam_search_decoder(
+        tf.nn.log_softmax(logits), _lengths(logits), _BEAM_WIDTH, merge_repeated=False
+    )
+    shape = tf.stack([tf.shape(logits, out_type=tf.int64)[1], FRAMES])
+    classes = tf.sparse.to_dense(tf.SparseTensor(best.indices, tf.cast(best.values, tf.int32), shape), _PADDING)
+    return Reading(classes, tf.exp(log_probability[:, 0]))
+
+
+def text(classes: tf.Tensor) -> tf.Tensor:
+    return tf.strings.reduce_join(tf.gather(["", *ALPHABET], classes - _PADDING), -1)
+
+
+def error(found: np.ndarray, label: np.ndarray) -> float:
+    """The edit distance over the label's length."""
+    wanted = classes_in(label)
+    costs = list(range(len(wanted) + 1))
+    for row, number in enumerate(classes_in(found), 1):
+        above, costs = costs, [row]
+        for column, expected in enumerate(wanted):
+            costs.append(min(costs[-1] + 1, above[column + 1] + 1, above[column] + (number != expected)))
+    return costs[-1] / len(wanted)
+
+
+def _sparse(padded: tf.Tensor) -> tf.SparseTensor:
+    places = tf.where_v2(tf.not_equal(padded, _PADDING))
+    return tf.SparseTensor(places, tf.gather_nd(padded, places), tf.shape(padded, out_type=tf.int64))
+
+
+def _lengths(logits: tf.Tensor) -> tf.Tensor:
+    return tf.fill([tf.shape(logits)[1]], FRAMES)

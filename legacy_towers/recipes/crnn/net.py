@@ -1,0 +1,81 @@
+"""Seven convolutions and two bidirectional LSTM layers (Shi, Bai and Yao, 2015)."""
+
+import math
+
+import tensorflow.compat.v1 as tf
+import tf_slim as slim
+
+from .. import layers
+from . import transformer
+from .ctc import CLASSES, FRAMES
+from .settings import Settings
+
+_EPSILON, _HIDDEN = 1e-3, 256
+
+
+def logits(
+    images: tf.Tensor, settings: Settings, *, training: bool, dtype: tf.DType = tf.float32, fast: bool = False
+) -> tf.Tensor:
+    """From uint8 [batch, 32, 100, 1] to [24 frames, batch, 37]. Only the convolutions use `dtype`."""
+    paper = settings.variant == "paper"
+
+    def block(x: tf.Tensor, number: int, channels: int, *, norm: bool = False, pool: tuple[str, int] | None = None) -> tf.Tensor:
+        size, padding = (2, "VALID") if number == 7 else (3, "SAME")
+        shape = [size, size, x.shape[-1], channels]
+        kernel, bias = layers.weights_and_biases(f"conv{number}", shape, None, names=("kernel", "bias"))
+        if norm and not paper:
+            kernel, bias = _with_frozen_norm(kernel, bias, f"bn{number}")
+        x = layers.convolve(x, kernel, padding, fast=fast)
+        if pool:  # a maximum commutes with the bias and the ReLU, which then have less to do
+            x = tf.nn.max_pool2d(x, 2, [2, pool[1]], pool[0])
+        x = layers.add_bias(x, bias)
+        if norm and paper:
+            x = slim.batch_norm(x, 0.9, scale=True, epsilon=_EPSILON, is_training=training, scope=f"bn{number}")
+        return tf.nn.relu(x)
+
+    x = (tf.cast(images, tf.float32) - 128) / 128
+    if settings.with_spatial_transform:
+        x = transformer.transform(x, paper=paper)
+    x = block(tf.cast(x, dtype), 1, 64, pool=("VALID", 2))
+    x = block(x, 2, 128, pool=("VALID", 2))
+    x = block(x, 3, 256, norm=True)
+    x = block(x, 4, 256, pool=("SAME", 1))
+    x = block(x, 5, 512, norm=True)
+    x = block(x, 6, 512, pool=("SAME", 1))
+    x = block(x, 7, 512, norm=True)
+    frames = tf.transpose(tf.cast(x[:, 0], tf.float32), [1, 0, 2])
+    for layer in range(2):
+        backwards = tf.reverse(_lstm(tf.reverse(frames, [0]), f"{layer}/bw"), [0])
+        frames = tf.concat([_lstm(frames, f"{layer}/fw"), backwards], -1)
+    scores = layers.dense(tf.reshape(frames, [-1, 2 * _HIDDEN]), CLASSES, "proj")
+    return tf.reshape(scores if paper else tf.nn.relu(scores), [FRAMES, -1, CLASSES])
+
+
+def _with_frozen_norm(kernel: tf.Tensor, bias: tf.Tensor, scope: str) -> tuple[tf.Tensor, tf.Tensor]:
+    """Batch norm with mean 0 and variance 1 is a scale and a shift, which fold into the convolution."""
+    with tf.variable_scope(scope):
+        gamma = tf.get_variable("gamma", bias.shape, initializer=tf.ones_initializer())
+        beta = tf.get_variable("beta", bias.shape, initializer=tf.zeros_initializer())
+    scale = gamma / math.sqrt(1 + _EPSILON)
+    return kernel * scale, bias * scale + beta
+
+
+def _lstm(frames: tf.Tensor, scope: str) -> tf.Tensor:
+    """BasicLSTMCell's arithmetic and tensors, as one op."""
+    shape = [frames.shape[-1] + _HIDDEN, 4 * _HIDDEN]
+    kernel, bias = layers.weights_and_biases(f"{scope}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
+    state, no_peephole = tf.zeros([tf.shape(frames)[1], _HIDDEN]), tf.zeros([_HIDDEN])
+    outputs = tf.raw_ops.BlockLSTM(
+        seq_len_max=FRAMES,
+        x=frames,
+        cs_prev=state,
+        h_prev=state,
+        w=kernel,
+        wci=no_peephole,
+        wcf=no_peephole,
+        wco=no_peephole,
+        b=bias,
+        forget_bias=1.0,
+        cell_clip=-1.0,
+    )
+    return outputs.h

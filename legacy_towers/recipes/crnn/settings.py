@@ -1,0 +1,44 @@
+"""The CRNN scripts' flags."""
+
+from dataclasses import dataclass
+
+from ... import limits
+from ...errors import UsageError
+from ...flags import Flags, flag
+from ..base import Evaluation, WinogradChoice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lists(Flags):
+    img_list_file: str = flag("./data/image_list.txt", "An image's path a line.")
+    label_list_file: str = flag("./data/label_list.txt", "Its word's line number in the lexicon, from 0.")
+    lexicon_file: str = flag("./data/lexicon.txt", "A word a line.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Lists, WinogradChoice):
+    img_path_prefix: str = flag("./data/image", "The folder where the images' paths start.")
+    with_spatial_transform: bool = flag(False, "Put a spatial transformer before the net.")
+    n_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
+    batch_size: int = flag(128, "Examples a step, over all towers.", at_least=1, at_most=limits.BATCH)
+    n_epochs: int = flag(20, "Passes over the training split.", at_least=1)
+    max_steps: int | None = flag(None, "Stop when this many steps are done; overrides --n_epochs.", at_least=1)
+    val_ratio: float = flag(0.2, "The share of the list that is for validation.", at_least=0, at_most=1)
+    test_ratio: float = flag(0.1, "The share, at its end, that is for the final test.", at_least=0, at_most=1)
+    validate_every: int = flag(100, "Steps between log lines and validations.", at_least=1)
+    checkpoint_every: int = flag(2000, "Steps between saves.", at_least=1)
+    checkpoint_dir: str = flag("./checkpoint", "The run folder.")
+    max_checkpoints: int = flag(10, "How many of this run's checkpoints stay; 0 keeps all.", at_least=0)
+    variant: str = flag("legacy", "The script's net, or the papers'.", choices=("legacy", "paper"))
+    learning_rate: float = flag(1e-4, "Adam's learning rate.", above=0)
+    variable_device: str = flag("gpu", "Where variables live; gpu is the first tower's.", choices=("cpu", "gpu"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.val_ratio + self.test_ratio > 1:
+            raise UsageError(f"--val_ratio={self.val_ratio} and --test_ratio={self.test_ratio} add up to more than 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrnnEvaluation(Evaluation):
+    split: str = flag("test", "The part of the list to score.", choices=("test", "val", "train", "all"))

@@ -1,0 +1,138 @@
+"""Training and scoring the face nets."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ...checkpoints.layout import Layout
+from ...checkpoints.read import Checkpoint, Tensors
+from ...console import note, warn
+from ...errors import Failure
+from ...inputs.batches import StepInputs
+from ...inputs.examples import Examples
+from ...inputs.records import Records
+from ...training.cluster import find_cluster
+from ...training.hooks import PrintProgress
+from ...training.options import Conventions
+from ...training.tower import Tower
+from ..base import Figures, Recipe, accuracy, existing
+from ..inference import Model
+from . import data, net, prepare, report, statistics, verification
+from .settings import NETS, FaceEvaluation, Settings
+
+
+class Face(Recipe[Settings]):
+    name = "face"
+    settings_type = Settings
+    evaluation_type = FaceEvaluation
+    preparation_type = prepare.Preparation
+    conventions = Conventions(layout=Layout(np.float32), hourly=True)
+    net_flags = ("dataset", "tfrecord_filename")
+    prepare = staticmethod(prepare.prepare)
+
+    @property
+    def run_folder(self) -> Path:
+        return Path(self.settings.train_dir or f"train_data/{self.settings.dataset}_{self.settings.net}")
+
+    @property
+    def prefix(self) -> Path:
+        return self.run_folder / f"{self.settings.net}.ckpt"
+
+    @property
+    def inference_batch(self) -> int:
+        return self.settings.batch_size
+
+    def train(self) -> None:
+        settings, examples, towers = self.settings, self._records(), self.total_towers(self.settings.num_gpus)
+        inputs = StepInputs(examples, settings.batch_size, block=settings.shuffle_block)
+        if len(examples) != settings.num_images_per_epoch:
+            warn(
+                f"{examples.name} holds {len(examples)} records, but the learning rate decays by "
+                f"--num_images_per_epoch={settings.num_images_per_epoch}."
+            )
+        batches_per_epoch = settings.num_images_per_epoch / settings.batch_size
+        decay_steps = max(int(batches_per_epoch * settings.num_epochs_per_decay / towers), 1)
+        if find_cluster(settings).is_chief:
+            report.banner(settings, towers, decay_steps)
+
+        def learning_rate(step: tf.Tensor) -> tf.Tensor:
+            initial, factor = settings.initial_learning_rate, settings.learning_rate_decay_factor
+            return tf.train.exponential_decay(initial, step, decay_steps, factor, staircase=True)
+
+        self.trainer(
+            self.tower_loss,
+            lambda step: tf.train.GradientDescentOptimizer(learning_rate(step)),
+            inputs,
+            num_towers=settings.num_gpus,
+            learning_rate=learning_rate,
+            ema_decay=settings.moving_average_decay,
+            hooks=[report.LegacyReport(), PrintProgress(settings.batch_size, line=report.PROGRESS_LINE)],
+            conventions=replace(self.conventions, mend=lambda checkpoint: self.ready_to_infer(checkpoint, examples)),
+        ).train(settings.max_steps)
+
+    def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        images, labels = batch
+        logits = net.build(
+            images,
+            self.settings,
+            batch_statistics=True,
+            dtype=tower.dtype,
+            dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
+        )["logits"]
+        cross_entropy = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
+        tower.outputs["cross_entropy"] = cross_entropy
+        return cross_entropy + tf.losses.get_regularization_loss() if self.settings.weight_decay else cross_entropy
+
+    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
+        return data.preprocess(rgb)
+
+    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        layers = net.build(images, self.settings, batch_statistics=False)
+        best = tf.argmax(layers["logits"], -1)
+        names = data.class_names(self.settings.records, self.settings.num_classes)
+        return {
+            "class": best,
+            "label": tf.gather(names, best) if names else tf.strings.as_string(best),
+            "confidence": tf.reduce_max(tf.nn.softmax(layers["logits"]), -1),
+            "features": verification.features(layers, None),
+        }
+
+    def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
+        untrained = statistics.are_untrained(checkpoint.tensors)
+        if not untrained and not (self.settings.estimate_statistics and self.settings.net.startswith("resnet")):
+            return checkpoint
+        state = f"{checkpoint.path} has untrained batch-norm statistics, as the legacy script left them"
+        if self.settings.records.is_file():
+            images = images if isinstance(images, Records) else self._records()
+        elif images is None or len(images) < self.settings.batch_size:
+            raise Failure(
+                f"{state if untrained else '--estimate_statistics needs data'}. Name records to estimate them from "
+                f"with --tfrecord_filename; there is no {self.settings.records}."
+            )
+        note(f"{state + '; ' if untrained else ''}estimating batch-norm statistics from {images.name}")
+        return statistics.estimate(checkpoint, images, self.settings)
+
+    def evaluate(self, model: Model, evaluation: FaceEvaluation) -> Figures:
+        if evaluation.pairs_file:
+            return verification.verify(model, evaluation)
+        return accuracy(model.hits(self._records(), evaluation.num_examples))
+
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        for name in NETS:
+            for classifier in (f"{name}/logits/biases", f"{name}/fc8/biases"):
+                if classifier in tensors:
+                    return {"net": name, "num_classes": tensors[classifier].size}
+        return None
+
+    @staticmethod
+    def recognise_records(path: Path) -> Examples | None:
+        first = Records([path], cache=False).features(0)
+        return data.records(path, 2**63, cache=False) if "image_raw" in first and "label" in first else None
+
+    def _records(self) -> Records:
+        path = existing(self.settings.records, "tfrecord_filename", "make it with `legacy-towers prepare face`.")
+        return data.records(path, self.settings.num_classes)

@@ -1,0 +1,51 @@
+"""The face scripts' flags."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ... import limits
+from ...flags import flag
+from ...training.options import Options
+from ..base import Evaluation
+
+NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    train_dir: str | None = flag(None, "The run folder; train_data/DATASET_NET by default.")
+    tfrecord_filename: str | None = flag(None, "The records; tfrecord/DATASET.tfrecord by default.")
+    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1)
+    num_gpus: int = flag(3, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
+    batch_size: int = flag(32, "Examples a tower.", at_least=1, at_most=limits.BATCH)
+    num_classes: int = flag(10_575, "People in the data.", at_least=1, at_most=10_000_000)
+    dataset: str = flag("casia", "The data's name, in the default paths.")
+    net: str = flag("resnet_v1_50", "The slim net.", choices=NETS)
+    initial_learning_rate: float = flag(0.01, "The learning rate before any decay.", above=0)
+    learning_rate_decay_factor: float = flag(0.1, "What each decay multiplies it by.", above=0)
+    num_epochs_per_decay: float = flag(20.0, "Epochs between decays.", above=0)
+    num_images_per_epoch: int = flag(445_326, "An epoch's length, for the decay.", at_least=1)
+    moving_average_decay: float = flag(0.9999, "The decay of the weights' EMA.", at_least=0, at_most=1)
+    dropout_keep_prob: float = flag(0.5, "The share of units that VGG's dropout keeps.", above=0, at_most=1)
+    weight_decay: float = flag(0.0, "An L2 penalty; slim suggests 1e-4 (ResNet), 5e-4 (VGG).", at_least=0)
+    batch_norm_decay: float = flag(0.997, "The decay of batch norm's statistics.", at_least=0, below=1)
+    estimate_statistics: bool = flag(False, "On opening a checkpoint, estimate its batch-norm statistics anew.")
+    statistics_examples: int = flag(640, "How many examples such an estimate reads.", at_least=1)
+    shuffle_block: int = flag(1, "Shuffle runs of this many records, for disks that seek slowly.", at_least=1)
+    variable_device: str = flag("gpu", "Where variables live; gpu is the first tower's.", choices=("cpu", "gpu"))
+
+    @property
+    def records(self) -> Path:
+        return Path(self.tfrecord_filename or f"tfrecord/{self.dataset}.tfrecord")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaceEvaluation(Evaluation):
+    pairs_file: str | None = flag(None, "Verify these pairs the LFW way, in place of classifying records.")
+    lfw_data_dir: str = flag("dataset/lfw_funneled/", "The pairs' images, as NAME/NAME_0001.jpg.")
+    landmark_file: str | None = flag(None, "Landmarks to align by; txt/lfw_landmark.txt, if it exists.")
+    layer: str | None = flag(
+        None, "The features; fc7 or block by default.", choices=("fc6", "fc7", "fc8", "block", "logits")
+    )
+    batch_norm_on_pairs: bool = flag(False, "Normalise each pair by its own statistics, as the old script did.")
+    features_file: str | None = flag(None, "Write the pairs' features here, as .npz.")

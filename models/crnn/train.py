@@ -1,0 +1,6 @@
+"""Trains the CRNN on one device. See --help."""
+
+from legacy_towers.commands import drop_in
+
+if __name__ == "__main__":
+    drop_in("crnn", "train.py")
