@@ -81,3 +81,8 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
         held = ", ".join(str(number_of(checkpoint)) for checkpoint in found[:20])
         raise Failure(f"--restore_step={number}: {path} has no such checkpoint. It has: {held}.")
     return wanted[:1]
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether a path is one checkpoint's prefix, or one of its files."""
+    return any(_PART.search(file.name) or is_single_file(file) for file in files_of(prefix_of(path)))

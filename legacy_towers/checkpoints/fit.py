@@ -78,7 +78,5 @@ def in_scopes(names: Iterable[str], scopes: Sequence[str], flag: str) -> set[str
 
 def initialize(session: tf.Session, variables: Mapping[str, tf.Variable], values: Tensors) -> None:
     """Gives each variable its value, or its initial one where `values` has none."""
-    feed = {
-        variable.initializer.inputs[1]: values[name] for name, variable in variables.items() if name in values
-    }
+    feed = {variable.initializer.inputs[1]: values[name] for name, variable in variables.items() if name in values}
     session.run([variable.initializer for variable in variables.values()], feed)

@@ -39,14 +39,12 @@ class Store:
         set_aside: Moves files out of harm's way.
     """
 
-    def __init__(
-        self, prefix: Path, *, keep: int, hourly: bool, set_aside: Callable[[list[Path]], None]
-    ) -> None:
+    def __init__(self, prefix: Path, *, keep: int, hourly: bool, set_aside: Callable[[list[Path]], None]) -> None:
         self._prefix, self._keep, self._hourly, self._set_aside = prefix, keep, hourly, set_aside
         self._folder = prefix.parent
         self._own = self._read_ledger()
-        marks = [entry["time"] for entry in self._own.values() if entry["hourly"]]
-        self._last_hourly = max(marks, default=min((e["time"] for e in self._own.values()), default=time.time()))
+        marks = [entry["hour_began"] for entry in self._own.values()]
+        self._hour_began = max(marks, default=time.time())
 
     def save(self, tensors: Tensors, number: int) -> None:
         target = self._folder / f"{self._prefix.name}-{number}"
@@ -82,10 +80,10 @@ class Store:
 
     def _claim(self, name: str) -> None:
         now = time.time()
-        hourly = self._hourly and now - self._last_hourly >= _HOUR
+        hourly = self._hourly and now - self._hour_began >= _HOUR
         if hourly:
-            self._last_hourly = now
-        self._own[name] = {"time": now, "hourly": hourly}
+            self._hour_began = now
+        self._own[name] = {"hourly": hourly, "hour_began": self._hour_began}
         self._write_ledger()
 
     def _prune(self) -> None:
@@ -119,7 +117,7 @@ class Store:
         path = self._folder / _LEDGER
         try:
             entries = json.loads(path.read_bytes()) if path.exists() else {}
-            return {name: {"time": float(e["time"]), "hourly": e["hourly"]} for name, e in entries.items()}
+            return {name: {"hourly": e["hourly"], "hour_began": float(e["hour_began"])} for name, e in entries.items()}
         except (ValueError, KeyError, TypeError, AttributeError):
             warn(f"{path} cannot be read, so no earlier checkpoint will be pruned.")
             return {}

@@ -16,7 +16,9 @@ class Output(Weights):
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("evaluate", arguments)
-    usage = f"legacy-towers evaluate {kind.name} [FLAGS]\nIt takes the training flags too, to find the run and the data."
+    usage = (
+        f"legacy-towers evaluate {kind.name} [FLAGS]\nIt takes the training flags too, to find the run and the data."
+    )
     line = CommandLine(arguments, Output, kind.evaluation_type, kind.settings_type, usage=usage)
     evaluation = line.settings(kind.evaluation_type)
     model = Model.load(kind, line)

@@ -51,12 +51,13 @@ class Features:
         return values[0]
 
 
+Decoder = Callable[[Features], Example]
+
+
 class Records(Examples):
     """The records of some files as one sequence: raw, or as `decode` makes of their features."""
 
-    def __init__(
-        self, paths: Sequence[Path], decode: Callable[[Features], Example] | None = None, *, cache: bool = True
-    ) -> None:
+    def __init__(self, paths: Sequence[Path], decode: Decoder | None = None, *, cache: bool = True) -> None:
         self._paths, self._decode, self.name = paths, decode, listing(paths, 2)
         self._offsets = [record_offsets(path, cache=cache) for path in paths]
         self._starts = np.cumsum([0, *map(len, self._offsets)])

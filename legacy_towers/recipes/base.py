@@ -16,6 +16,7 @@ from ..console import say, warn
 from ..errors import Failure
 from ..flags import CommandLine, Flags, flag
 from ..inputs.examples import Examples
+from ..inputs.records import Decoder, Features
 from ..training.cluster import find_cluster
 from ..training.options import Conventions, Options
 from ..training.tower import Tower
@@ -110,8 +111,13 @@ class Recipe(ABC, Generic[S]):
         """The flags that a checkpoint's tensors imply, or None if they are another model's."""
 
     @staticmethod
-    def recognise_records(path: Path) -> Examples | None:
-        """A TFRecord file as this model's examples, or None if it has other features."""
+    def remarks(tensors: Tensors) -> list[str]:
+        """What else the owner of such a checkpoint should know."""
+        return []
+
+    @staticmethod
+    def record_decoder(first: Features) -> Decoder | None:
+        """How this model reads a TFRecord file that starts so, if it does."""
         return None
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
@@ -145,7 +151,9 @@ class Recipe(ABC, Generic[S]):
 
 def existing(path: str | Path, flag_name: str, remedy: str) -> Path:
     if not Path(path).is_file():
-        raise Failure(f"there is no file {path} (looked for {Path(path).absolute()}). Name it with --{flag_name}, or {remedy}")
+        raise Failure(
+            f"there is no file {path} (looked for {Path(path).absolute()}). Name it with --{flag_name}, or {remedy}"
+        )
     return Path(path)
 
 
@@ -155,4 +163,8 @@ def accuracy(hits: Sequence[bool] | np.ndarray) -> Figures:
 
 def say_figures(figures: Figures) -> None:
     for name, value in figures.items():
-        say(f"{name.replace('_', ' ')}: {value:.4f}" if isinstance(value, float) else f"{name.replace('_', ' ')}: {value}")
+        say(
+            f"{name.replace('_', ' ')}: {value:.4f}"
+            if isinstance(value, float)
+            else f"{name.replace('_', ' ')}: {value}"
+        )

@@ -87,7 +87,11 @@ class Model:
         with session:
             for indices, batch in examples.in_batches(self.recipe.inference_batch, most):
                 answered = True
-                yield indices, batch, session.run({k: net.outputs[k] for k in outputs}, {net.images: batch[0]})
+                yield (
+                    indices,
+                    batch,
+                    session.run({k: net.outputs[k] for k in outputs}, {net.images: batch[0]}),
+                )
         if not answered:
             raise Failure(f"none of the first {most} examples of {examples.name} can be used.")
 

@@ -22,7 +22,12 @@ def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
 
 
 def weights_and_biases(
-    scope: str, shape: Sequence[int], initializer: Any, *, bias: float | list[float] = 0.0, names: Sequence[str] = ("weights", "biases")
+    scope: str,
+    shape: Sequence[int],
+    initializer: Any,
+    *,
+    bias: float | list[float] = 0.0,
+    names: Sequence[str] = ("weights", "biases"),
 ) -> tuple[tf.Variable, tf.Variable]:
     with tf.variable_scope(scope):
         return (
@@ -31,7 +36,9 @@ def weights_and_biases(
         )
 
 
-def dense(x: tf.Tensor, units: int, scope: str, initializer: Any = None, *, bias: float | list[float] = 0.0) -> tf.Tensor:
+def dense(
+    x: tf.Tensor, units: int, scope: str, initializer: Any = None, *, bias: float | list[float] = 0.0
+) -> tf.Tensor:
     """With no initializer, Glorot uniform."""
     weights, biases = weights_and_biases(scope, [x.shape[-1], units], initializer, bias=bias)
     return add_bias(tf.matmul(x, tf.cast(weights, x.dtype)), biases)

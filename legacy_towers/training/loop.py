@@ -149,7 +149,9 @@ class Loop:
         self._unsaved = step
         folder.metrics.append(step)
         if self._run.summary_is_due(step.number):
-            scalars = {"loss": step.loss} | ({} if step.learning_rate is None else {"learning_rate": step.learning_rate})
+            scalars = {"loss": step.loss} | (
+                {} if step.learning_rate is None else {"learning_rate": step.learning_rate}
+            )
             folder.later(partial(folder.events.add, step.number, scalars, {}, summaries))
         for hook, fetched in zip(self._hooks, for_hooks):
             hook.after_step(self._run, replace(step, fetched=fetched))

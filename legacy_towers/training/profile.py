@@ -22,7 +22,10 @@ class Profile:
         if number not in self._steps:
             return {}
         self._traces.append(tf.RunMetadata())
-        return {"options": tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), "run_metadata": self._traces[-1]}
+        return {
+            "options": tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE),
+            "run_metadata": self._traces[-1],
+        }
 
     def write_if_done(self, number: int, path: Path) -> None:
         if number != self._steps[-1]:

@@ -65,7 +65,10 @@ def shared_variables(device: str | None = None) -> Iterator[None]:
         compat.old_layers(),
         tf.variable_creator_scope(create),
         tf.variable_scope(
-            tf.get_variable_scope(), reuse=tf.AUTO_REUSE, custom_getter=float32_storage, auxiliary_name_scope=False
+            tf.get_variable_scope(),
+            reuse=tf.AUTO_REUSE,
+            custom_getter=float32_storage,
+            auxiliary_name_scope=False,
         ),
     ):
         yield

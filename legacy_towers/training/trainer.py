@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -96,7 +96,12 @@ class TowerTrainer:
                     from_chief["step"] = origin.step
             towers = self._num_towers
             share = Share(
-                from_chief["step"], cluster.index * towers, towers, cluster.size * towers, options.seed, options.shuffle
+                from_chief["step"],
+                cluster.index * towers,
+                towers,
+                cluster.size * towers,
+                options.seed,
+                options.shuffle,
             )
             hooks = self._hooks if cluster.is_chief else ()
             with tf.Graph().as_default() as graph, tf.device(placement.host):
@@ -105,7 +110,7 @@ class TowerTrainer:
                     with shared_variables(placement.variables):
                         hook.build(step_graph)
                 randomness.seed_by_name(graph, options.seed)
-                session = stack.enter_context(tf.Session(cluster.target, config=config))
+                session = stack.enter_context(closing(tf.Session(cluster.target, config=config)))
                 start.load(session, step_graph, origin, options)
             cluster.copy_from_chief(session)
             if share.first_step >= max_steps:

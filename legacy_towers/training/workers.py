@@ -74,7 +74,10 @@ class Workers(Cluster):
         first = greetings[0]["description"]
         for worker, greeting in enumerate(greetings):
             if changed := run_file.differences(first, greeting["description"]):
-                faults = [f"{name} is {ours} on worker 0 and {theirs} on worker {worker}" for name, (ours, theirs) in changed.items()]
+                faults = [
+                    f"{name} is {ours} on worker 0 and {theirs} on worker {worker}"
+                    for name, (ours, theirs) in changed.items()
+                ]
                 self.leave()
                 raise Failure(f"the workers disagree: {'; '.join(faults)}. Give all the same flags and data.")
         from_chief.update(greetings[0]["from_chief"])
@@ -122,7 +125,12 @@ class Workers(Cluster):
 
     def explain(self, error: tf.errors.OpError) -> Failure | None:
         errors = tf.errors
-        lost = (errors.UnavailableError, errors.DeadlineExceededError, errors.AbortedError, errors.CancelledError)
+        lost = (
+            errors.UnavailableError,
+            errors.DeadlineExceededError,
+            errors.AbortedError,
+            errors.CancelledError,
+        )
         if not isinstance(error, lost) and "ollective" not in error.message:
             return None
         others = {worker: address for worker, address in enumerate(self._addresses) if worker != self.index}

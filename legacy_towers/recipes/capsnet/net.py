@@ -13,7 +13,9 @@ CAPSULES, CAPSULE_SIZE, CLASSES, CLASS_SIZE = 1152, 8, 10, 16
 ROUTING_SCOPE = "DigitCaps_layer/DigitCaps_layer_w"
 
 
-def class_capsules(images: tf.Tensor, settings: Settings, *, dtype: tf.DType = tf.float32, fast: bool = False) -> tf.Tensor:
+def class_capsules(
+    images: tf.Tensor, settings: Settings, *, dtype: tf.DType = tf.float32, fast: bool = False
+) -> tf.Tensor:
     """From uint8 [batch, 28, 28] to [batch, 10, 16]. Routing is always in float32."""
     initializer = tf.truncated_normal_initializer(stddev=0.01)
     x = tf.cast(_scaled(images)[..., None], dtype)

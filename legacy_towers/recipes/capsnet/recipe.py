@@ -112,7 +112,9 @@ class CapsNet(Recipe[Settings]):
         return checkpoint
 
     def evaluate(self, model: Model, evaluation: Evaluation) -> Figures:
-        return accuracy(model.hits(data.examples(data.folder_of(self.settings.dataset), "t10k"), evaluation.num_examples))
+        return accuracy(
+            model.hits(data.examples(data.folder_of(self.settings.dataset), "t10k"), evaluation.num_examples)
+        )
 
     @staticmethod
     def recognise(tensors: Tensors) -> dict[str, Any] | None:

@@ -6,12 +6,12 @@ import tensorflow.compat.v1 as tf
 
 from ...inputs import images
 from ...inputs.examples import Example
-from ...inputs.records import Features, Records
+from ...inputs.records import Decoder, Features
 from .settings import Format
 
 
-def records(path: Path, form: Format, *, cache: bool = True) -> Records:
-    """Examples of int16 grey values and one-hot labels."""
+def decoder(form: Format) -> Decoder:
+    """Gives int16 grey values and one-hot labels."""
 
     def decode(features: Features) -> Example:
         return (
@@ -19,7 +19,7 @@ def records(path: Path, form: Format, *, cache: bool = True) -> Records:
             features.array("label_raw", "u1", (form.string_length, len(form.alphabet))),
         )
 
-    return Records([path], decode, cache=cache)
+    return decode
 
 
 def preprocess(rgb: tf.Tensor, form: Format) -> tf.Tensor:

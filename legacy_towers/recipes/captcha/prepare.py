@@ -60,7 +60,10 @@ def generate(flags: Generation) -> None:
     characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
     if len(characters) < flags.string_length or set(characters) & set("_/."):
         raise UsageError("--alphabet needs --string_length characters to draw from, and none of _ / .")
-    jobs = zip((flags.train_dir, flags.valid_dir, flags.test_dir), (flags.train_count, flags.valid_count, flags.test_count))
+    jobs = zip(
+        (flags.train_dir, flags.valid_dir, flags.test_dir),
+        (flags.train_count, flags.valid_count, flags.test_count),
+    )
     counts = {Path(folder): count for folder, count in jobs if folder}
     files.refuse_existing(*counts)
     texts = random.Random(flags.seed)
@@ -77,7 +80,9 @@ def generate(flags: Generation) -> None:
 
 def convert(flags: Folders) -> None:
     if not Path(flags.train_dir).is_dir():
-        raise Failure(f"there is no folder {flags.train_dir}. Name yours with --train_dir, or pass --generate to `legacy-towers prepare captcha`.")
+        raise Failure(
+            f"there is no folder {flags.train_dir}. Name yours with --train_dir, or pass --generate to `legacy-towers prepare captcha`."
+        )
     sources = {records: _checked(find_images([folder]), flags) for folder, records in _conversions(flags)}
     files.refuse_existing(*sources)
     with ExitStack() as outputs:
@@ -98,7 +103,9 @@ def _checked(paths: list[Path], form: Format) -> list[Path]:
     for path in paths:
         label = data.label_of(path)
         if len(label) != form.string_length:
-            raise Failure(f"{path}: its label {label!r} has {len(label)} characters, and --string_length is {form.string_length}.")
+            raise Failure(
+                f"{path}: its label {label!r} has {len(label)} characters, and --string_length is {form.string_length}."
+            )
         if unknown := sorted(set(label) - set(form.alphabet)):
             raise Failure(f"{path}: its label has {listing(map(repr, unknown))}, which --alphabet lacks.")
     return paths

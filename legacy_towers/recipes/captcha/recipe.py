@@ -13,7 +13,7 @@ from ...checkpoints.read import Tensors
 from ...console import say
 from ...inputs.batches import StepInputs
 from ...inputs.examples import Examples
-from ...inputs.records import Records
+from ...inputs.records import Decoder, Features, Records
 from ...training.hooks import Hook, PrintProgress, Run, Step
 from ...training.options import Conventions
 from ...training.tower import Tower
@@ -22,7 +22,6 @@ from ..inference import Model
 from . import data, net, prepare
 from .settings import Format, Settings
 
-_REMEDY = "make it with `legacy-towers prepare captcha --generate`."
 _LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
 
 
@@ -57,14 +56,17 @@ class Captcha(Recipe[Settings]):
 
     def train(self, progress: Hook | None = None) -> None:
         settings = self.settings
-        examples = data.records(existing(settings.train_file, "train_file", _REMEDY), settings)
+        examples = self._records(settings.train_file, "train_file")
         self.trainer(
             self.tower_loss,
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
             StepInputs(examples, settings.batch_size),
             num_towers=settings.num_gpus,
             learning_rate=lambda _step: settings.learning_rate,
-            hooks=[progress or PrintProgress(settings.batch_size, line=_LINE), AnnounceSaves(self._prefix_as_typed())],
+            hooks=[
+                progress or PrintProgress(settings.batch_size, line=_LINE),
+                AnnounceSaves(self._prefix_as_typed()),
+            ],
         ).train(settings.max_steps)
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
@@ -95,7 +97,7 @@ class Captcha(Recipe[Settings]):
         return accuracy(right.all(-1)) | {"character_accuracy": float(right.mean())}
 
     def validation(self) -> Examples:
-        return data.records(existing(self.settings.valid_file, "valid_file", _REMEDY), self.settings)
+        return self._records(self.settings.valid_file, "valid_file")
 
     @staticmethod
     def right_characters(model: Model, examples: Examples, most: int | None) -> Iterator[np.ndarray]:
@@ -107,9 +109,12 @@ class Captcha(Recipe[Settings]):
         return {} if {"local1/weights", "softmax_linear/weights", "conv4/weights"} <= tensors.keys() else None
 
     @staticmethod
-    def recognise_records(path: Path) -> Examples | None:
-        first = Records([path], cache=False).features(0)
-        return data.records(path, Format(), cache=False) if "label_raw" in first else None
+    def record_decoder(first: Features) -> Decoder | None:
+        return data.decoder(Format()) if "label_raw" in first else None
+
+    def _records(self, path: str, flag_name: str) -> Records:
+        remedy = "make it with `legacy-towers prepare captcha --generate`."
+        return Records([existing(path, flag_name, remedy)], data.decoder(self.settings))
 
     def _prefix_as_typed(self) -> str:
         return self.settings.checkpoint or f"{self.settings.train_dir.rstrip('/')}/captcha"

@@ -27,7 +27,9 @@ class Words(Examples):
 
     def __init__(self, settings: Settings) -> None:
         remedy = "make the lists with `legacy-towers prepare crnn`."
-        paths = [existing(getattr(settings, f), f, remedy) for f in ("img_list_file", "label_list_file", "lexicon_file")]
+        paths = [
+            existing(getattr(settings, f), f, remedy) for f in ("img_list_file", "label_list_file", "lexicon_file")
+        ]
         self._images, labels, self._lexicon = map(Column, paths)
         for column in (self._images, self._lexicon):
             if not len(column):
@@ -39,7 +41,11 @@ class Words(Examples):
         self.longest_word = max(map(len, self._lexicon))
         val, test = int(len(self) * settings.val_ratio), int(len(self) * settings.test_ratio)
         train = len(self) - val - test
-        self._splits = {"train": slice(train), "val": slice(train, train + val), "test": slice(train + val, None)}
+        self._splits = {
+            "train": slice(train),
+            "val": slice(train, train + val),
+            "test": slice(train + val, None),
+        }
 
     def split(self, name: str) -> "Words":
         """The train, val or test part, or all."""

@@ -19,7 +19,9 @@ def logits(
     """From uint8 [batch, 32, 100, 1] to [24 frames, batch, 37]. Only the convolutions use `dtype`."""
     paper = settings.variant == "paper"
 
-    def block(x: tf.Tensor, number: int, channels: int, *, norm: bool = False, pool: tuple[str, int] | None = None) -> tf.Tensor:
+    def block(
+        x: tf.Tensor, number: int, channels: int, *, norm: bool = False, pool: tuple[str, int] | None = None
+    ) -> tf.Tensor:
         size, padding = (2, "VALID") if number == 7 else (3, "SAME")
         shape = [size, size, x.shape[-1], channels]
         kernel, bias = layers.weights_and_biases(f"conv{number}", shape, None, names=("kernel", "bias"))

@@ -65,8 +65,12 @@ def _entries(annotations: Path, lexicon: list[str] | None) -> Iterator[tuple[int
             continue
         if lexicon is not None:
             if not re.fullmatch("[0-9]{1,15}", word) or int(word) >= len(lexicon):
-                raise Failure(f"{annotations}, line {number}: expected an index from 0 to {len(lexicon) - 1}, found {word!r}.")
+                raise Failure(
+                    f"{annotations}, line {number}: expected an index from 0 to {len(lexicon) - 1}, found {word!r}."
+                )
             word = lexicon[int(word)]
         elif word.isdigit() and re.search(rf"\d_[^_/]+_{word}\.jpg$", path):
-            raise Failure(f"{annotations}, line {number}: this is Synth90k's `path index`. Name its lexicon with --annotation_lexicon.")
+            raise Failure(
+                f"{annotations}, line {number}: this is Synth90k's `path index`. Name its lexicon with --annotation_lexicon."
+            )
         yield number, path, word

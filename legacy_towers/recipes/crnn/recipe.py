@@ -43,7 +43,9 @@ class Crnn(Recipe[Settings]):
         settings, towers = self.settings, self.total_towers(self.settings.n_gpus)
         per_tower = settings.batch_size // towers
         if not per_tower:
-            raise UsageError(f"--batch_size={settings.batch_size} is the total, and leaves {towers} towers no example each.")
+            raise UsageError(
+                f"--batch_size={settings.batch_size} is the total, and leaves {towers} towers no example each."
+            )
         if settings.val_ratio + settings.test_ratio >= 1:
             raise UsageError("--val_ratio and --test_ratio leave nothing to train on.")
         if settings.batch_size % towers:
@@ -79,11 +81,18 @@ class Crnn(Recipe[Settings]):
         words = data.Words(self.settings).split(evaluation.split)
         if not len(words):
             raise Failure(f"the {evaluation.split} split is empty. Choose another with --split, such as --split=all.")
-        batches = [(out["classes"], batch[1]) for _, batch, out in model.run(words, evaluation.num_examples, ["classes"])]
+        batches = [
+            (out["classes"], batch[1]) for _, batch, out in model.run(words, evaluation.num_examples, ["classes"])
+        ]
         found, labels = map(np.concatenate, zip(*batches))
         error, accuracy = data.score(found, labels)
         left_out = len(range(len(words))[: evaluation.num_examples]) - len(labels)
-        return {"examples": len(labels), "left_out": left_out, "word_accuracy": accuracy, "edit_distance": error}
+        return {
+            "examples": len(labels),
+            "left_out": left_out,
+            "word_accuracy": accuracy,
+            "edit_distance": error,
+        }
 
     @staticmethod
     def recognise(tensors: Tensors) -> dict[str, Any] | None:

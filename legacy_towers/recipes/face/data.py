@@ -8,19 +8,21 @@ import tensorflow.compat.v1 as tf
 from ...errors import Failure
 from ...inputs import images
 from ...inputs.examples import Example
-from ...inputs.records import Features, Records
+from ...inputs.records import Decoder, Features
 from ...text import numbered_lines
 from .net import SIZE
 
 
-def records(path: Path, num_classes: int, *, cache: bool = True) -> Records:
+def decoder(num_classes: int) -> Decoder:
     def decode(features: Features) -> Example:
         image, label = features.array("image_raw", "u1", (SIZE, SIZE, 3)), features.integer("label")
         if not 0 <= label < num_classes:
-            raise Failure(f"{features.where}: label {label}, but --num_classes={num_classes} allows 0 to {num_classes - 1}.")
+            raise Failure(
+                f"{features.where}: label {label}, but --num_classes={num_classes} allows 0 to {num_classes - 1}."
+            )
         return image, np.array(label, np.int64)
 
-    return Records([path], decode, cache=cache)
+    return decode
 
 
 def preprocess(rgb: tf.Tensor) -> tf.Tensor:

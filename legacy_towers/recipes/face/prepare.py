@@ -25,7 +25,9 @@ _BOX_AND_LANDMARKS = 14
 class Preparation(Flags):
     data_dir: str = flag("dataset/casia/", "The images: a folder a person, or where the list's paths start.")
     list_file: str | None = flag(None, "Lines of path, label, box and landmarks; txt/casia.txt for make_tfrecords.py.")
-    tfrecord_filename: str | None = flag(None, "The output; tfrecord/casia.tfrecord, or ./casia.tfrecord for that script.")
+    tfrecord_filename: str | None = flag(
+        None, "The output; tfrecord/casia.tfrecord, or ./casia.tfrecord for that script."
+    )
     seed: int = flag(0, "Fixes the records' order.", at_least=0)
 
 

@@ -13,7 +13,7 @@ from ...console import note, warn
 from ...errors import Failure
 from ...inputs.batches import StepInputs
 from ...inputs.examples import Examples
-from ...inputs.records import Records
+from ...inputs.records import Decoder, Features, Records
 from ...training.cluster import find_cluster
 from ...training.hooks import PrintProgress
 from ...training.options import Conventions
@@ -129,10 +129,14 @@ class Face(Recipe[Settings]):
         return None
 
     @staticmethod
-    def recognise_records(path: Path) -> Examples | None:
-        first = Records([path], cache=False).features(0)
-        return data.records(path, 2**63, cache=False) if "image_raw" in first and "label" in first else None
+    def remarks(tensors: Tensors) -> list[str]:
+        remark = "its batch-norm statistics were never trained, and will be estimated from data when it is opened"
+        return [remark] if statistics.are_untrained(tensors) else []
+
+    @staticmethod
+    def record_decoder(first: Features) -> Decoder | None:
+        return data.decoder(2**63) if "image_raw" in first and "label" in first else None
 
     def _records(self) -> Records:
         path = existing(self.settings.records, "tfrecord_filename", "make it with `legacy-towers prepare face`.")
-        return data.records(path, self.settings.num_classes)
+        return Records([path], data.decoder(self.settings.num_classes))

@@ -50,5 +50,8 @@ class LegacyReport(Hook):
     def after_step(self, run: Run, step: Step) -> None:
         if step.fetched:
             cross_entropy, gradients = step.fetched
-            scalars = {"tower_0/cross_entropy_1": cross_entropy, "tower_0/total_loss_1_1": step.tower_losses[0]}
+            scalars = {
+                "tower_0/cross_entropy_1": cross_entropy,
+                "tower_0/total_loss_1_1": step.tower_losses[0],
+            }
             run.write_summary(step.number, scalars, gradients | run.session.run(self._weights))

@@ -77,7 +77,12 @@ def best_threshold(cosines: np.ndarray, same: np.ndarray) -> float:
 def score(cosines: np.ndarray, same: np.ndarray) -> Figures:
     threshold = best_threshold(cosines, same)
     correct = int(((cosines > threshold) == same).sum())
-    figures: Figures = {"pairs": len(same), "threshold": threshold, "correct": correct, "accuracy": correct / len(same)}
+    figures: Figures = {
+        "pairs": len(same),
+        "threshold": threshold,
+        "correct": correct,
+        "accuracy": correct / len(same),
+    }
     if len(same) < _FOLDS:
         return figures
     folds = []
@@ -89,11 +94,16 @@ def score(cosines: np.ndarray, same: np.ndarray) -> Figures:
 
 
 def verify(model: Model, flags: FaceEvaluation) -> Figures:
-    pairs = list(read_pairs(existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")))[: flags.num_examples]
+    pairs = list(read_pairs(existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")))[
+        : flags.num_examples
+    ]
     faces = _faces([name for pair in pairs for name in pair[:2]], flags)
     faces.sample()
     settings, on_pairs = model.recipe.settings, flags.batch_norm_on_pairs
-    graph = Net(model.recipe, lambda x: {"features": features(net.build(x, settings, batch_statistics=on_pairs), flags.layer)})
+    graph = Net(
+        model.recipe,
+        lambda x: {"features": features(net.build(x, settings, batch_statistics=on_pairs), flags.layer)},
+    )
     session = graph.session(model.checkpoint) if on_pairs else model.open(faces, graph)[1]
     cosines, scored, kept = [], [], []
     with session:

@@ -1,0 +1,1 @@
+"""Reading, comparing and plotting loss curves."""

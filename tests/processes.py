@@ -1,0 +1,94 @@
+"""Runs commands and scripts as real processes, forked from one that has already imported TensorFlow."""
+
+import ctypes
+import multiprocessing
+import os
+import resource
+import runpy
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SCRIPTS = {
+    "captcha": ROOT / "models/captcha/captcha_multi_gpu_train.py",
+    "capsnet": ROOT / "models/capsnet/distributed_train.py",
+    "face": ROOT / "models/face/multi_gpu_train.py",
+    "crnn": ROOT / "models/crnn/train_multi_gpus.py",
+}
+PATIENCE = 1800
+
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["preload"])
+
+
+def _child(words, cwd, outputs, env, file_limit, memory_room, network):
+    os.chdir(cwd)
+    os.environ.update(env)
+    for descriptor, path in zip((1, 2), outputs):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    if file_limit:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+    if memory_room:
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + memory_room,) * 2)
+    if network:
+        assert ctypes.CDLL(None).setns(os.open(network, os.O_RDONLY), 0) == 0
+    if words[0].endswith(".py"):
+        sys.argv = words
+        runpy.run_path(words[0], run_name="__main__")
+    else:
+        sys.argv = ["legacy-towers", *words]
+        runpy.run_module("legacy_towers", run_name="__main__")
+
+
+class Process:
+    """`legacy-towers WORDS`, or a script if the first word is one."""
+
+    def __init__(self, *words, cwd=".", env=(), file_limit=None, memory_room=None, network=None):
+        self._scratch = tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._scratch.name, name) for name in ("out", "err")]
+        for path in self._outputs:
+            path.touch()
+        arguments = [str(word) for word in words], Path(cwd).resolve(), self._outputs, dict(env)
+        self._process = _forks.Process(target=_child, args=(*arguments, file_limit, memory_room, network), daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+
+    out = property(lambda self: self._outputs[0].read_text())
+    err = property(lambda self: self._outputs[1].read_text())
+    status = property(lambda self: self._process.exitcode)
+
+    def signal(self, number):
+        if self.status is None:
+            os.kill(self.pid, number)
+
+    def wait_until(self, condition):
+        """Returns whether the condition came true while the process lived."""
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            if self.status is not None:
+                return False
+            assert time.monotonic() < deadline, self.err
+            time.sleep(0.002)
+        return True
+
+    def wait(self, status=0):
+        self._process.join(PATIENCE)
+        if self.status is None:
+            self._process.kill()
+        assert status is None or self.status == status, f"exit status {self.status}\n{self.out}\n{self.err}"
+        assert "Traceback" not in self.err, self.err
+        return self
+
+
+def run(*words, status=0, **options):
+    return Process(*words, **options).wait(status)
+
+
+def refusal(*words, status=1, **options):
+    """The one message of a command that must fail."""
+    (message,) = [line for line in run(*words, status=status, **options).err.splitlines() if line.startswith("error: ")]
+    return message

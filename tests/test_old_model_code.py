@@ -1,0 +1,132 @@
+"""Model code from 2017 runs unchanged inside a tower."""
+
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+import tf_slim as slim
+import toy
+from processes import ROOT, refusal, run
+from pytest import approx
+from samples import assert_same_run, metrics, put, summaries, tensors
+from tf_slim.nets import resnet_v1
+
+from legacy_towers import record_inputs
+from legacy_towers.inputs.records import write_records
+
+IMAGES = [np.full((4, 2, 2, 1), 5, "f4")]
+
+
+def by_get_variable(tower, batch):
+    tf.get_variable("w", initializer=1.0, regularizer=lambda w: 0.2 * w)
+    return tf.losses.get_regularization_loss()
+
+
+def by_slim(tower, batch):
+    slim.conv2d(batch[0], 1, 1, weights_initializer=tf.ones_initializer(), weights_regularizer=slim.l2_regularizer(0.4))
+    return tf.losses.get_total_loss()
+
+
+def by_slim_and_scope(tower, batch):
+    by_slim(tower, batch)
+    return tf.add_n(tf.get_collection(tf.GraphKeys.REGULARIZATION_LOSSES, tower.scope))
+
+
+def by_the_losses_collection(tower, batch):
+    tf.add_to_collection("losses", 0.2 * tf.get_variable("w", initializer=1.0))
+    assert tf.get_collection("losses") == tf.get_collection("losses", tower.scope)
+    return tf.add_n(tf.get_collection("losses"))
+
+
+@pytest.mark.parametrize("towers", [1, 2, 4])
+@pytest.mark.parametrize("loss", [by_get_variable, by_slim, by_slim_and_scope, by_the_losses_collection])
+def test_a_weight_penalty_counts_once(loss, towers):
+    toy.train(1, loss, towers=towers, data=IMAGES)
+    assert metrics("run")[0]["tower_losses"] == approx([0.2] * towers)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"fused": False}, {"updates_collections": tf.GraphKeys.UPDATE_OPS}, {"scope": "BatchNorm"}]
+)
+def test_slim_batch_norm_updates_from_one_tower(options):
+    toy.train(1, lambda tower, batch: tf.reduce_mean(slim.batch_norm(batch[0], decay=0.9, **options)), data=IMAGES)
+    assert tensors("run")["BatchNorm/moving_mean"] == approx([0.5])
+
+
+def test_resnet_arg_scope_default_names_and_summaries():
+    def loss(tower, batch):
+        with slim.arg_scope(resnet_v1.resnet_arg_scope()):
+            x = slim.conv2d(slim.conv2d(batch[0], 2, 1), 2, 1)
+        total = tf.reduce_mean(slim.fully_connected(slim.flatten(x), 1, activation_fn=None))
+        tf.summary.scalar("total", total)
+        tf.summary.histogram("units", x)
+        return total
+
+    toy.train(1, loss, data=IMAGES)
+    assert {"Conv/BatchNorm/gamma", "Conv_1/BatchNorm/moving_variance", "fully_connected/weights"} < tensors(
+        "run"
+    ).keys()
+    assert {value.tag for _, value in summaries("run")} == {"loss", "tower_0/total", "tower_0/units"}
+
+
+def test_stateful_random_ops_get_one_warning(capsys):
+    toy.train(2, lambda tower, batch: toy.line(tower, (slim.dropout(batch[0]), batch[1])))
+    assert capsys.readouterr().err.count("tower.dropout") == 1
+    toy.train(2, lambda tower, batch: toy.noisy_line(tower, batch) * tf.get_variable("v", []), folder="clean")
+    assert "warning" not in capsys.readouterr().err
+
+
+LAYERS_SCRIPT = """
+import numpy as np, tensorflow.compat.v1 as tf, legacy_towers as lt
+tf.app.flags.DEFINE_integer("units", 3, "")
+tf.app.flags.DEFINE_integer("batch_size", 2, "")
+FLAGS = tf.app.flags.FLAGS
+
+def tower_loss(tower, batch):
+    x = tf.layers.batch_normalization(tf.reshape(batch[0], [FLAGS.batch_size, 4, 1]), momentum=0.9, training=True)
+    x, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.BasicLSTMCell(FLAGS.units), x, dtype=tf.float32)
+    return tf.reduce_mean(tf.square(tf.layers.dense(x, 1) - 1))
+
+def main(flags):
+    inputs = lt.array_inputs(np.full((8, 4), 5, "f4"), batch_size=flags.batch_size)
+    lt.TowerTrainer(tower_loss, lambda _: tf.train.AdamOptimizer(0.1), inputs, num_towers=2, train_dir="run").train(1)
+
+lt.run_script(main)
+"""
+
+
+def test_layers_and_rnn_cells_with_the_extra_or_its_install_command():
+    script = put("old.py", LAYERS_SCRIPT)
+    if not find_spec("tf_keras"):
+        assert 'pip install ".[layers]"' in refusal(script)
+        return
+    run(script, "--units=5", "--batch_size=3")
+    stored = tensors("run")
+    assert stored["rnn/basic_lstm_cell/kernel"].shape == (6, 20) and "dense_1/kernel" not in stored
+    assert stored["batch_normalization/moving_mean"] == approx([0.5])
+    assert 'pip install ".[layers]"' in refusal(script, env={"TF_USE_LEGACY_KERAS": "0"})
+
+
+def test_record_inputs_read_several_files_as_one():
+    for name, values in (("a", [1, 2, 3]), ("b", [4, 5])):
+        write_records(put(name, b""), ({"x": value} for value in values))
+
+    def parse(record):
+        return tf.cast(tf.io.parse_single_example(record, {"x": tf.io.FixedLenFeature([], tf.int64)})["x"], tf.float32)
+
+    loss = lambda tower, x: x[0] + 0 * tf.get_variable("w", [])  # noqa: E731
+    toy.train(3, loss, inputs=record_inputs(["a", "b"], parse, batch_size=1))
+    assert [row["tower_losses"] for row in metrics("run")] == [[1, 2], [3, 4], [5, 1]]
+
+
+@pytest.mark.parametrize(("name", "steps", "fall"), [("cifar_style", 100, 0.5), ("embedding", 300, 0.4)])
+def test_the_examples_are_short_learn_and_resume_exactly(name, steps, fall):
+    script = ROOT / f"examples/{name}.py"
+    assert len(script.read_text().splitlines()) < 80
+    for folder, stop in (("whole", steps), ("resumed", steps // 3), ("resumed", steps)):
+        done = run(script, "--num_gpus=2", f"--train_dir={folder}", f"--max_steps={stop}")
+    assert "examples/sec" in done.out and "warning" not in done.err
+    assert_same_run("whole", "resumed")
+    curve = [row["loss"] for row in metrics("whole")]
+    assert np.mean(curve[-10:]) < fall * curve[0]
