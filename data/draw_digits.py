@@ -23,7 +23,7 @@ PIXELS = np.stack(np.meshgrid(np.arange(28), np.arange(28)), -1).reshape(-1, 1, 
 
 
 def draw(digit: int, random: np.random.RandomState) -> np.ndarray:
-    points = np.array([[int(x) - 1, int(y) - 2] for x, y in STROKES[digit].split()]) * [5.0, 4.2]
+    points = np.array([[int(xy[0]) - 1, int(xy[1]) - 2] for xy in STROKES[digit].split()]) * [5.0, 4.2]
     slant = np.eye(2) + random.normal(0, 0.12, (2, 2))
     points = (points + random.normal(0, 0.6, points.shape)) @ slant + 13.5 + random.normal(0, 1, 2)
     ink = np.linspace(points[:-1], points[1:], 16).reshape(-1, 2)

@@ -65,9 +65,9 @@ class Process:
         if self.status is None:
             os.kill(self.pid, number)
 
-    def wait_until(self, condition):
+    def wait_until(self, condition, patience=PATIENCE):
         """Returns whether the condition came true while the process lived."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + patience
         while not condition():
             if self.status is not None:
                 return False

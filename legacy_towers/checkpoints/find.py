@@ -70,8 +70,10 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
         path = path.parent
     if path.is_dir():
         found = in_folder(path)
+    elif files_of(prefix_of(path)):
+        found = [prefix_of(path)]
     else:
-        found = [prefix_of(path)] if files_of(prefix_of(path)) else series(path)
+        found = series(path)
     if not found:
         raise Failure(f"there is no checkpoint at {path}. Name a run folder, a prefix or a checkpoint's file.")
     if number is None:

@@ -85,8 +85,12 @@ def _folder(folder: Path) -> Findings:
         yield Failure(f"the `checkpoint` file names {named}, which is not here.")
     if has_curve:
         yield from _guarded(_curve, folder)
-    for order, path in enumerate(checkpoints):
-        yield from _guarded(_older_checkpoint if order else _checkpoint, path)
+    # Every checkpoint is read through, and the newest whole one is also held against the models.
+    fitted = False
+    for path in checkpoints:
+        findings = list(_guarded(_older_checkpoint if fitted else _checkpoint, path))
+        fitted = fitted or isinstance(findings[0], str)
+        yield from findings
     for path in data:
         yield from _guarded(_describe, path)
 

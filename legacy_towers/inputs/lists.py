@@ -64,7 +64,7 @@ class Column:
             numbers = np.fromstring(bytes(self._text), np.float64, sep="\n")
             if numbers.max() < below:
                 return numbers.astype(np.int64)
-        return np.fromiter((self._index(row, below, into) for row in rows), np.int64, len(rows))
+        return np.fromiter((self._index(int(row), below, into) for row in rows), np.int64, len(rows))
 
     def _index(self, row: int, below: int, into: object) -> int:
         found = _WHOLE_NUMBER.fullmatch(self[row])

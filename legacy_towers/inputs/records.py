@@ -45,7 +45,7 @@ class Features:
             found = listing(sorted(self._features)) or "none"
             raise Failure(f"{self.where}: expected a feature {name}, found {found}.")
         actual = self._features[name].WhichOneof("kind")
-        values = getattr(self._features[name], actual).value if actual else ()
+        values = getattr(self._features[name], actual).value if actual else []
         if actual != kind or len(values) != 1:
             raise Failure(f"{self.where}: expected {name} to be a {kind} of 1, found a {actual} of {len(values)}.")
         return values[0]

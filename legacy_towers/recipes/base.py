@@ -102,7 +102,7 @@ class Recipe(ABC, Generic[S]):
 
     @staticmethod
     @abstractmethod
-    def prepare(preparation: Any) -> None:
+    def prepare(flags: Any) -> None:
         """Makes the data files."""
 
     @staticmethod
@@ -157,7 +157,7 @@ def existing(path: str | Path, flag_name: str, remedy: str) -> Path:
     return Path(path)
 
 
-def accuracy(hits: Sequence[bool] | np.ndarray) -> Figures:
+def accuracy(hits: Sequence[bool]) -> Figures:
     return {"examples": len(hits), "correct": int(np.sum(hits)), "accuracy": float(np.mean(hits))}
 
 

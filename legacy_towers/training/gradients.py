@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import TypeAlias
 
 import tensorflow.compat.v1 as tf
 
 from ..errors import UsageError
 
-Gradient = tf.Tensor | tf.IndexedSlices | None
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices | None
 GradientList = list[tuple[Gradient, tf.Variable]]
 
 

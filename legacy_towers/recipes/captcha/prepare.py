@@ -81,7 +81,8 @@ def generate(flags: Generation) -> None:
 def convert(flags: Folders) -> None:
     if not Path(flags.train_dir).is_dir():
         raise Failure(
-            f"there is no folder {flags.train_dir}. Name yours with --train_dir, or pass --generate to `legacy-towers prepare captcha`."
+            f"there is no folder {flags.train_dir}. Name yours with --train_dir, "
+            "or pass --generate to `legacy-towers prepare captcha`."
         )
     sources = {records: _checked(find_images([folder]), flags) for folder, records in _conversions(flags)}
     files.refuse_existing(*sources)

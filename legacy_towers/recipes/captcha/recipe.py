@@ -94,7 +94,7 @@ class Captcha(Recipe[Settings]):
 
     def evaluate(self, model: Model, evaluation: Evaluation) -> Figures:
         right = np.concatenate(list(self.right_characters(model, self.validation(), evaluation.num_examples)))
-        return accuracy(right.all(-1)) | {"character_accuracy": float(right.mean())}
+        return accuracy([word.all() for word in right]) | {"character_accuracy": float(right.mean())}
 
     def validation(self) -> Examples:
         return self._records(self.settings.valid_file, "valid_file")

@@ -71,6 +71,7 @@ def _entries(annotations: Path, lexicon: list[str] | None) -> Iterator[tuple[int
             word = lexicon[int(word)]
         elif word.isdigit() and re.search(rf"\d_[^_/]+_{word}\.jpg$", path):
             raise Failure(
-                f"{annotations}, line {number}: this is Synth90k's `path index`. Name its lexicon with --annotation_lexicon."
+                f"{annotations}, line {number}: this is Synth90k's `path index`. "
+                "Name its lexicon with --annotation_lexicon."
             )
         yield number, path, word

@@ -62,7 +62,7 @@ def prepare(flags: Preparation) -> None:
             else:
                 say(f"File not found: {entry.path}")
 
-    rows = (
+    rows: Iterator[dict[str, bytes | int]] = (
         {"image_raw": image.tobytes(), "label": labels.setdefault(entries[index].person, len(labels))}
         for index, (image,) in faces.usable(present())
     )

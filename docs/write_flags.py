@@ -1,0 +1,53 @@
+"""Writes docs/flags.md from the settings classes: python docs/write_flags.py"""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+
+from legacy_towers import Options, ScriptFlags
+from legacy_towers.commands import compare, evaluate, predict
+from legacy_towers.flags import Flags, help_text
+from legacy_towers.recipes import MODELS, recipe_of
+from legacy_towers.recipes.base import Evaluation, Weights
+
+_INTRODUCTION = """# Flags
+
+Flags are absl flags: `--name=value`, `--name value`, `--noname` for a boolean, and `--flagfile=FILE`
+with a flag a line. `--help` on any command or script prints its own. This page is written by
+`python docs/write_flags.py`, and a test fails when it is out of date.
+
+`evaluate`, `predict` and `export` also take the model's training flags, to find the run and the
+data. Flags that shape the net are read from the checkpoint and `run.json` unless you give them.
+"""
+
+
+def rows(settings: type[Flags]) -> Iterator[str]:
+    for setting in fields(settings):
+        default = "" if setting.default in (None, ()) else f"`{setting.default}`"
+        yield f"| `--{setting.name}` | {default} | {help_text(setting)} |"
+
+
+def table(title: str, settings: type[Flags], less: type[Flags] = Flags) -> str:
+    own = [row for row in rows(settings) if row not in set(rows(less))]
+    return "\n".join([f"## {title}\n", "| Flag | Default | Meaning |", "|---|---|---|", *own, ""]) if own else ""
+
+
+def page() -> str:
+    tables = [table("Every training script (`Options`)", Options), table("`ScriptFlags`", ScriptFlags, Options)]
+    for kind in map(recipe_of, MODELS):
+        tables += [
+            table(f"train {kind.name}", kind.settings_type, Options),
+            table(f"prepare {kind.name}", kind.preparation_type),
+            table(f"evaluate {kind.name}", kind.evaluation_type, Evaluation),
+        ]
+    tables += [
+        table("evaluate, predict and export", Weights),
+        table("evaluate", Evaluation) + "\n".join(sorted(set(rows(evaluate.Output)) - set(rows(Weights)))) + "\n",
+        table("predict", predict.Output, Weights),
+        table("compare", compare.Settings),
+    ]
+    return "\n".join([_INTRODUCTION, *filter(None, tables)])
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("flags.md").write_text(page(), encoding="utf-8")
