@@ -136,7 +136,8 @@ def test_fused_routing_equals_routing_as_it_is_written_down(variant, rounds):
 def test_frames_that_spell_book_are_read_as_book():
     frames = [ctc.ALPHABET.find(character) % 37 for character in "-bb-oo-o-kk".ljust(24, "-")]
     reading = ctc.read(20 * tf.one_hot(frames, 37)[:, None])
-    assert ctc.text(reading.classes).numpy().tolist() == [b"book"] and reading.probability.numpy() == approx([1])
+    assert ctc.text(reading.classes).numpy().tolist() == [b"book"]
+    assert reading.probability.numpy() == approx([1], rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -111,11 +111,12 @@ def test_two_workers_equal_two_towers_and_checkpoints_move_freely(job, example):
         (1, signal.SIGKILL, "cannot be reached"),
         (0, signal.SIGKILL, "cannot be reached"),
         (1, signal.SIGSTOP, "is frozen"),
+        (0, signal.SIGSTOP, "is frozen"),
     ],
 )
 def test_a_lost_worker_ends_the_job_and_it_resumes(job, victim, blow, cause):
     write_tiny_captcha()
-    workers = job.start_all(*CAPTCHA, "--checkpoint_every=2", "--peer_timeout=15")
+    workers = job.start_all(*CAPTCHA, "--checkpoint_every=2", "--peer_timeout=10")
     assert workers[0].wait_until(lambda: steps_logged("captcha_train") > 6), workers[0].err
     workers[victim].signal(blow)
     assert re.search(rf"error: worker {victim} \(.*\) {cause}", workers[1 - victim].wait(1).err)

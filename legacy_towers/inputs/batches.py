@@ -125,7 +125,9 @@ def dataset_inputs(dataset: tf.data.Dataset) -> Inputs:
             towers = tf.split(whole, share.total_towers)
             return tf.concat(towers[share.first_tower : share.first_tower + share.local_towers], 0)
 
-        copy = tf.raw_ops.DatasetFromGraph(graph_def=definition)
+        # As a constant it would be folded, which a Dataset cannot be, and its data would swell the graph.
+        fetched = tf.numpy_function(lambda: np.array(definition, object), [], tf.string)
+        copy = tf.raw_ops.DatasetFromGraph(graph_def=fetched)
         steps = tf.data.experimental.from_variant(copy, dataset.element_spec).repeat().skip(share.first_step)
         if share.local_towers < share.total_towers:
             steps = steps.map(lambda *batch: tf.nest.map_structure(own_part, batch if batch[1:] else batch[0]))

@@ -4,7 +4,9 @@ import itertools
 import json
 import math
 import socket
+import threading
 from collections.abc import Iterator
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -21,6 +23,7 @@ from .gradients import GradientList
 
 _BUCKET_BYTES = 64 << 20
 _HOST_GROUP, _GPU_GROUP = 1, 2
+_LOST = (tf.errors.UnavailableError, tf.errors.DeadlineExceededError, tf.errors.AbortedError, tf.errors.CancelledError)
 # Workers pair their collective ops by key, so all must draw keys in the same order.
 _instance_keys = itertools.count(1)
 
@@ -124,15 +127,9 @@ class Workers(Cluster):
         return self._reduce_in_order(padded)
 
     def explain(self, error: tf.errors.OpError) -> Failure | None:
-        errors = tf.errors
-        lost = (
-            errors.UnavailableError,
-            errors.DeadlineExceededError,
-            errors.AbortedError,
-            errors.CancelledError,
-        )
-        if not isinstance(error, lost) and "ollective" not in error.message:
-            return None
+        return self._lost_peer() if isinstance(error, _LOST) or "ollective" in error.message else None
+
+    def _lost_peer(self) -> Failure:
         others = {worker: address for worker, address in enumerate(self._addresses) if worker != self.index}
         gone = [f"worker {worker} ({address})" for worker, address in others.items() if not _listens(address)]
         if gone:
@@ -184,8 +181,20 @@ class Workers(Cluster):
         )
 
     def _sum_words(self, words: np.ndarray) -> np.ndarray:
+        feed, total = {self._words: words, self._key: next(_instance_keys)}, futures.Future[np.ndarray]()
+
+        def run() -> None:
+            try:
+                total.set_result(self._session.run(self._word_sum, feed))
+            except Exception as error:
+                total.set_exception(error)
+
+        # No timeout of TensorFlow's ends a call to a worker 0 that never came, so we must be able to abandon it.
+        threading.Thread(target=run, daemon=True).start()
         try:
-            return self._session.run(self._word_sum, {self._words: words, self._key: next(_instance_keys)})
+            return total.result(self._timeout + 1)
+        except futures.TimeoutError:
+            raise self._lost_peer() from None
         except tf.errors.OpError as error:
             raise self.explain(error) or error from None
 
