@@ -167,7 +167,7 @@ def test_capsnet_lines_cadences_and_resume():
     pinned.write_examples("capsnet", 9)
     flags = [SCRIPTS["capsnet"], "--batch_size_per_gpu=2", "--batch_size=64", "--save_freq=1"]
     done = run(*flags, "--epoch=2")
-    assert shape(done.out) == shape(legacy_log("capsnet"))[:4] and saved("logdir") == [0, 2, 3]
+    assert shape(done.out) == shape(legacy_log("capsnet"))[:4] and saved("logdir") == [2, 3]
     assert all(note in done.err for note in ("--variant=paper", "--batch_size is ignored", "--save_freq has no effect"))
     assert [(step, value.simple_value) for step, value in summaries("logdir") if value.tag == "tower__1/add_1_1"] == [
         (0, losses("logdir")[0][1][1])

@@ -138,6 +138,7 @@ def test_tensorflow_1_restores_what_we_write(name):
         n: form.partition("[") for folded, form in case["checkpoint_tensors"].items() for n in pinned.names(folded)
     }
     put("wanted.json", json.dumps({n: (kind, json.loads("[" + shape)) for n, (kind, _, shape) in forms.items()}))
-    subprocess.run([os.environ["TF1_PYTHON"], "-E", put("restore.py", RESTORE_ON_TENSORFLOW_1), folder], check=True)
+    # Our own TensorFlow has left TF2_BEHAVIOR in the environment.
+    subprocess.run([os.environ["TF1_PYTHON"], put("restore.py", RESTORE_ON_TENSORFLOW_1), folder], env={}, check=True)
     ours = tensors(folder)
     assert json.loads(Path("read.json").read_text()) == {n: zlib.crc32(ours[n].tobytes()) for n in forms}

@@ -76,5 +76,5 @@ def test_docstring_examples():
 
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/*.md"), ROOT / "data/README.md"]:
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+        for target in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text()):
             assert (page.parent / target).exists(), f"{page} links to {target}"

@@ -19,9 +19,9 @@ def run(arguments: Sequence[str]) -> None:
     folder = Path(line.words[0])
     files.refuse_existing(folder)
     net, session = Model.load(kind, line).open()
-    signature = tf.saved_model.predict_signature_def({"images": net.encoded}, net.outputs)
     try:
         with files.whole(folder.resolve()) as draft, net.graph.as_default(), session:
+            signature = tf.saved_model.predict_signature_def({"images": net.encoded}, net.outputs)
             builder = tf.saved_model.Builder(str(draft))
             builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature}, clear_devices=True)
             builder.save()

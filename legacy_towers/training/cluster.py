@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .. import limits
 from ..errors import Failure, UsageError
 from .gradients import GradientList
 from .options import Options
@@ -86,9 +87,9 @@ def _from_tf_config() -> tuple[list[str], int]:
 
 def _from_slurm() -> tuple[list[str], int]:
     try:
-        # Slurm itself shows each task its own GPUs.
+        # Slurm itself shows each task its GPUs. The resolver only needs counts that never leave a task out.
         resolver = tf.distribute.cluster_resolver.SlurmClusterResolver(
-            port_base=_SLURM_PORT, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
+            port_base=_SLURM_PORT, gpus_per_node=limits.TOWERS, gpus_per_task=1, auto_set_gpu=False
         )
         return resolver.cluster_spec().job_tasks("worker"), resolver.get_task_info()[1]
     except (RuntimeError, ValueError) as error:

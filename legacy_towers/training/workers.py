@@ -5,6 +5,7 @@ import json
 import math
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
@@ -130,6 +131,7 @@ class Workers(Cluster):
         return self._lost_peer() if isinstance(error, _LOST) or "ollective" in error.message else None
 
     def _lost_peer(self) -> Failure:
+        time.sleep(1)  # a dying process drops its connections before it stops listening
         others = {worker: address for worker, address in enumerate(self._addresses) if worker != self.index}
         gone = [f"worker {worker} ({address})" for worker, address in others.items() if not _listens(address)]
         if gone:
