@@ -57,7 +57,7 @@ def _broken_rule(setting: Field[Any], value: Any) -> str | None:
         return "one of " + ", ".join(choices)
     if isinstance(value, float) and not math.isfinite(value):
         return "a finite number"
-    if setting.default == () and isinstance(value, str):
+    if isinstance(setting.default, tuple) and isinstance(value, str):
         return "a tuple of strings"
     for word, bound in setting.metadata.get("bounds", {}).items():
         if not _BOUNDS[word](value, bound):
@@ -125,7 +125,8 @@ class CommandLine:
             if setting.name not in self._values:
                 hint = hints[setting.name]
                 kind = next(k for k in (hint, typing.get_origin(hint), *typing.get_args(hint)) if k in _DEFINERS)
-                _DEFINERS[kind](setting.name, setting.default, help_text(setting), flag_values=self._values)
+                default = list(setting.default) if isinstance(setting.default, tuple) else setting.default
+                _DEFINERS[kind](setting.name, default, help_text(setting), flag_values=self._values)
 
     def _join_booleans(self, arguments: Iterator[str]) -> list[str]:
         """The old scripts' parsers took `--flag False` as two words; absl does not."""

@@ -256,7 +256,7 @@ def test_summaries_run_file_and_profile(capsys):
 
 def test_a_plain_dataset_resumes_where_it_was():
     data = np.random.RandomState(0).rand(2, 24).astype("f4")
-    plain = lambda: tf.data.Dataset.from_tensor_slices(tuple(data)).shuffle(24, seed=1).batch(4)  # noqa: E731
+    plain = lambda: tf.compat.v2.data.Dataset.from_tensor_slices(tuple(data)).shuffle(24, seed=1).batch(4)  # noqa: E731
     for folder, steps in (("whole", 15), ("resumed", 8), ("resumed", 15)):
         toy.train(steps, folder=folder, inputs=plain())
     assert_same_run("whole", "resumed")

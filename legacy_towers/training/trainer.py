@@ -68,7 +68,7 @@ class TowerTrainer:
         if ema_decay is not None and not 0 <= ema_decay <= 1:
             raise UsageError(f"ema_decay must be from 0 to 1, not {ema_decay}.")
         self._tower_loss, self._optimizer, self._learning_rate = tower_loss, optimizer, learning_rate
-        self._inputs = dataset_inputs(inputs) if isinstance(inputs, tf.data.Dataset) else inputs
+        self._inputs = inputs if callable(inputs) else dataset_inputs(inputs)
         self._train_dir, self._num_towers, self._ema_decay = Path(train_dir), num_towers, ema_decay
         self._options, self._hooks = options or Options(), hooks
         self._conventions = _conventions or Conventions()
