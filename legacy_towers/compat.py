@@ -70,6 +70,13 @@ def seed_op(operation: tf.Operation, first: int, second: int) -> None:
     operation._set_attr("seed2", attr_value_pb2.AttrValue(i=second))
 
 
+def reroute(old: tf.Tensor, new: tf.Tensor) -> None:
+    """Makes every op that reads `old` read `new` instead."""
+    for consumer in old.consumers():
+        for place in [place for place, tensor in enumerate(consumer.inputs) if tensor is old]:
+            consumer._update_input(place, new)
+
+
 @contextmanager
 def eager_on_cpu() -> Iterator[None]:
     """Runs ops at once, even in a program that has switched eager execution off."""

@@ -1,6 +1,7 @@
 """Process-wide set-up. Commands ask for it; importing the package never does."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -13,6 +14,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def start_tensorflow() -> None:
     """Imports TensorFlow without its start-up noise. Setting TF_CPP_MIN_LOG_LEVEL brings it back."""
     _keep_freed_memory()
+    # Importing and building a graph make millions of objects that stay, and each collection walks them.
+    gc.set_threshold(200_000)
     if platform.machine() == "x86_64":
         # TensorFlow turns oneDNN on only for recent CPUs, but it is faster on older ones too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

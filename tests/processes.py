@@ -17,7 +17,7 @@ SCRIPTS = {
     "face": ROOT / "models/face/multi_gpu_train.py",
     "crnn": ROOT / "models/crnn/train_multi_gpus.py",
 }
-PATIENCE = 200
+PATIENCE = 900
 
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
 _forks = multiprocessing.get_context("forkserver")

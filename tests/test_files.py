@@ -1,10 +1,8 @@
 """Data files as people really have them: read right, or refused with the cause."""
 
 import gzip
-import io
 import os
 import re
-import struct
 import zlib
 from pathlib import Path
 
@@ -14,14 +12,14 @@ import pytest
 import tensorflow.compat.v1 as tf
 import toy
 from PIL import Image
-from processes import refusal, run
+from processes import refusal
 from samples import assert_same_run, idx, metrics, png, put, write_capsnet, write_crnn, write_face
+from small_files import LISTS, encoded, picture, read_words, shades, three_records
 
-from legacy_towers import Failure, Share, limits
+from legacy_towers import Failure, Share
 from legacy_towers.inputs import record_index
 from legacy_towers.inputs.batches import StepInputs
 from legacy_towers.inputs.examples import Arrays
-from legacy_towers.inputs.idx import read_idx
 from legacy_towers.inputs.images import ImageReader, find_images
 from legacy_towers.inputs.order import Order
 from legacy_towers.inputs.records import Records, write_records
@@ -32,19 +30,6 @@ from legacy_towers.recipes.crnn import ctc
 from legacy_towers.recipes.crnn import data as crnn
 from legacy_towers.recipes.crnn.settings import Settings as CrnnSettings
 from legacy_towers.recipes.face import data as face
-
-LISTS = [Path(f"data/{name}.txt") for name in ("image_list", "label_list", "lexicon")]
-
-
-def shades(count):
-    """Word images that can be told apart by any one pixel."""
-    return np.arange(count, dtype="u1")[:, None, None, None] * np.ones((32, 100, 1), "u1")
-
-
-def read_words():
-    words = crnn.Words(CrnnSettings())
-    return [(int(image[0, 0, 0]), ctc.spell(label)) for _, (image, label) in words.usable(range(len(words)))]
-
 
 # Example order
 
@@ -173,17 +158,6 @@ def test_a_wrong_image_folder_stops_at_once():
 # Images
 
 
-def encoded(image, form, **options):
-    buffer = io.BytesIO()
-    image.save(buffer, form, **options)
-    return buffer.getvalue()
-
-
-def picture(height=31, width=117, seed=0):
-    coarse = np.random.RandomState(seed).randint(256, size=(5, 9, 3), dtype="u1")
-    return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
-
-
 @pytest.mark.parametrize(
     ("mode", "form", "name"),
     [
@@ -242,11 +216,6 @@ def test_an_idx_label_past_the_classes():
 
 
 # Records
-
-
-def three_records():
-    write_records(Path("a.tfrecord"), ({"label": n, "image_raw": bytes(100)} for n in range(3)))
-    return Path("a.tfrecord").read_bytes()
 
 
 def flipped(data, at):
@@ -308,87 +277,3 @@ def test_the_index_is_cached_until_the_file_changes(home, monkeypatch, read_only
     assert (home / "cache").exists() == read_only
     os.truncate(path, path.stat().st_size // 40 * 35)
     assert (len(Records([path])), len(scans)) == (35, 2)
-
-
-# Limits
-
-
-def absurd_png():
-    header = b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0)
-    return png(shades(1)[0])[:12] + header + struct.pack(">I", zlib.crc32(header)) + png(shades(1)[0])[33:]
-
-
-def absurd_jpeg():
-    data = encoded(picture(), "JPEG")
-    at = data.index(b"\xff\xc0") + 5
-    return data[:at] + struct.pack(">HH", 60_000, 60_000) + data[at + 4 :]
-
-
-@pytest.mark.parametrize(
-    ("name", "make", "message"),
-    [
-        ("a.png", absurd_png, "claims 60000 x 60000 pixels"),
-        ("a.jpg", absurd_jpeg, "claims 60000 x 60000 pixels"),
-        ("a-ubyte", lambda: struct.pack(">4I", 0x803, 2**31, 28, 28), "may hold 1 to"),
-        ("a-ubyte.gz", lambda: gzip.compress(struct.pack(">4I", 0x803, 2 * 10**6, 28, 28)), "holds only 0"),
-        ("a.tfrecord", lambda: record_index._header_for(2**40), "claims 1099511627776 bytes"),
-        ("a.txt", lambda: b"a\n" + b"x" * (limits.LINE_CHARACTERS + 1), "line 2: longer than the limit"),
-    ],
-)
-def test_input_past_a_limit_is_refused_under_a_memory_cap(name, make, message):
-    assert message in run("inspect", put(name, make()), status=1, memory_room=1 << 30).out
-
-
-# Damage of any kind
-
-
-def mutations(data, count):
-    random = np.random.RandomState(len(data))
-    for _ in range(count):
-        changed, at = bytearray(data), random.randint(min(len(data), random.choice([20, 10**6])))
-        kind = random.randint(4)
-        if kind == 0:
-            changed[at] ^= 1 << random.randint(8)
-        else:
-            changed[at : [len(data), at, at + 4][kind - 1]] = random.bytes(random.randint(9) * (kind > 1))
-        yield bytes(changed)
-
-
-def outcomes(path, data, read, count=300):
-    """What reading gives for each damaged copy. Any exception but a Failure fails the test."""
-    results = []
-    for damaged in mutations(data, count):
-        try:
-            results.append(read(put(path, damaged)))
-        except Failure as failure:
-            assert Path(path).name in str(failure)
-    assert len(results) < count
-    return results
-
-
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_damaged_idx_files(pack):
-    assert all(array.size <= 80 for array in outcomes("a-ubyte", pack(idx(np.arange(72).reshape(2, 6, 6))), read_idx))
-
-
-def test_damaged_record_files_never_give_wrong_records():
-    def labels(path):
-        records = Records([path])
-        return [records.features(n).integer("label") for n in range(len(records))]
-
-    assert all(found == [0, 1, 2][: len(found)] for found in outcomes("a.tfrecord", three_records(), labels))
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize("path", LISTS)
-def test_damaged_lists(path, encoding):
-    write_crnn(shades(12), list("abcdefghijkl"))
-    assert all(
-        len(words) <= 12 for words in outcomes(path, path.read_text().encode(encoding), lambda _: read_words(), 25)
-    )
-
-
-@pytest.mark.parametrize("form", ["PNG", "JPEG", "BMP", "GIF"])
-def test_damaged_images(form):
-    images = outcomes("a.img", encoded(picture(), form), ImageReader(crnn.preprocess), 100)
-    assert all(image.shape == (32, 100, 1) for image in images)

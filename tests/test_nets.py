@@ -9,7 +9,7 @@ from pytest import approx
 
 from legacy_towers import Tower
 from legacy_towers.checkpoints.fit import by_name
-from legacy_towers.recipes import recipe_of, winograd
+from legacy_towers.recipes import recipe_of
 from legacy_towers.recipes.capsnet import net as capsnet
 from legacy_towers.recipes.crnn import ctc, transformer
 from legacy_towers.recipes.face import align, verification
@@ -92,23 +92,6 @@ def test_sixteen_bit_nets_keep_float32_weights_and_nearly_the_loss(model):
         full, *halves = session.run(losses)
         assert {variable.dtype for variable in tf.global_variables()} == {tf.float32}
     assert halves == approx([full, full], rel=0.05)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_winograd_equals_the_plain_convolution(seed):
-    random = np.random.RandomState(seed)
-    taps, stride = [(3, 1), (9, 2), (2, 1), (5, 1), (3, 2), (7, 2)][seed % 6]
-    padding, (height, width) = ["SAME", "VALID"][seed // 6], random.randint(taps, 27, 2)
-    images, kernel = (tf.constant(random.randn(*s), tf.float32) for s in ((2, height, width, 5), (taps, taps, 5, 3)))
-    results = []
-    for convolve in (tf.nn.conv2d, winograd.conv2d):
-        with tf.GradientTape() as tape:
-            tape.watch([images, kernel])
-            output = convolve(images, kernel, stride, padding)
-            objective = tf.square(output)
-        results.append([output, *tape.gradient(objective, [images, kernel])])
-    for plain, fast in zip(*results):
-        np.testing.assert_allclose(fast, plain, atol=5e-5 * np.abs(plain).max())
 
 
 @pytest.mark.parametrize("rounds", [1, 3])

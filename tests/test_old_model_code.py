@@ -12,7 +12,7 @@ from pytest import approx
 from samples import assert_same_run, metrics, put, summaries, tensors
 from tf_slim.nets import resnet_v1
 
-from legacy_towers import record_inputs
+from legacy_towers import Failure, Hook, record_inputs
 from legacy_towers.inputs.records import write_records
 
 IMAGES = [np.full((4, 2, 2, 1), 5, "f4")]
@@ -75,6 +75,49 @@ def test_stateful_random_ops_get_one_warning(capsys):
     assert capsys.readouterr().err.count("tower.dropout") == 1
     toy.train(2, lambda tower, batch: toy.noisy_line(tower, batch) * tf.get_variable("v", []), folder="clean")
     assert "warning" not in capsys.readouterr().err
+
+
+def test_a_stateful_random_op_inside_a_conditional_is_found(capsys):
+    def loss(tower, batch, noise=slim.dropout):
+        return toy.line(tower, (tf.cond(tower.step > 0, lambda: noise(batch[0]), lambda: batch[0]), batch[1]))
+
+    toy.train(1, loss)
+    assert "stateful random ops (tower_0/cond" in capsys.readouterr().err
+    toy.train(1, lambda tower, batch: loss(tower, batch, lambda x: x * tf.get_variable("w", [])), folder="clean")
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("devices", [0, 2])
+def test_updates_in_place_get_a_warning_where_they_would_race(capsys, devices):
+    loss = lambda tower, batch: tf.reduce_mean(slim.batch_norm(batch[0], updates_collections=None))  # noqa: E731
+    toy.train(1, loss, data=IMAGES, logical_devices=devices)
+    assert ("updates_collections=None" in capsys.readouterr().err) == bool(devices)
+
+
+def test_a_placeholder_left_in_a_tower_is_named():
+    with pytest.raises(Failure, match="placeholder tower_0/scale"):
+        toy.train(1, lambda tower, batch: toy.line(tower, batch) * tf.placeholder(tf.float32, [], "scale"))
+
+
+def test_dropout_with_a_noise_shape_and_a_rate_that_follows_the_step():
+    seen = []
+
+    class Watch(Hook):
+        def build(self, graph):
+            self.units = graph.towers[0].outputs["units"]
+
+        def fetches(self, run, number):
+            return self.units
+
+        def after_step(self, run, step):
+            seen.append(step.fetched)
+
+    def loss(tower, batch):
+        tower.outputs["units"] = tower.dropout(tf.ones([50, 3]), 1 / (tower.step + 1), noise_shape=[50, 1])
+        return toy.line(tower, batch)
+
+    toy.train(2, loss, more={"hooks": [Watch()]})
+    assert [set(map(tuple, units)) for units in seen] == [{(1, 1, 1)}, {(0, 0, 0), (2, 2, 2)}]
 
 
 LAYERS_SCRIPT = """

@@ -16,7 +16,7 @@ from legacy_towers.recipes import MODELS
 
 PACKAGE = ROOT / "legacy_towers"
 # Each may import those before it.
-LAYERS = ["inputs", "checkpoints", "curves", "training", "script", "recipes", "commands", "__main__", "__init__"]
+LAYERS = ["cpu", "inputs", "checkpoints", "curves", "training", "script", "recipes", "commands", "__main__", "__init__"]
 
 
 def imports(path):

@@ -175,6 +175,12 @@ def test_synth90k_annotations():
     ]
 
 
+@pytest.mark.parametrize("line", ["Exported words", "b.jpg,fine,0", "b.jpg ice cream", "fine,b.jpg"])
+def test_annotations_that_are_not_a_path_and_a_word(line):
+    put("words.csv", f"a.jpg,fine\n{line}\n")
+    assert "words.csv, line 2" in refusal("prepare", "crnn", "--annotations=words.csv")
+
+
 def test_the_legacy_face_list():
     red = np.zeros((250, 300, 3), "u1") + np.uint8([200, 0, 0])
     for name in ("a/1.png", "b/my 2.png"):

@@ -9,6 +9,8 @@ from .layout import Layout
 from .read import OWN_SCOPE, Checkpoint
 
 _SHOWN = 10
+# A tensor of smaller values is zero but for rounding, and must not head the list.
+_LEAST_VALUE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,5 +54,5 @@ def _error(a: np.ndarray, b: np.ndarray) -> float:
         return 1.0
     a, b = a.astype(np.float64), b.astype(np.float64)
     with np.errstate(invalid="ignore"):
-        error = np.linalg.norm(a - b) / (max(np.linalg.norm(a), np.linalg.norm(b)) or 1)
+        error = np.linalg.norm(a - b) / max(np.linalg.norm(a), np.linalg.norm(b), _LEAST_VALUE * a.size**0.5)
     return float(error) if np.isfinite(error) else 2.0  # the most that finite tensors can differ by

@@ -37,11 +37,11 @@ class Script(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WinogradChoice(Options):
-    winograd: bool = flag(True, "On a CPU in float32, use convolutions with fewer multiplications.")
+class CpuForms(Options):
+    cpu_forms: bool = flag(True, "On a CPU, use faster forms of some layers, which are equal up to rounding.")
 
     def fast_on(self, tower: Tower) -> bool:
-        return self.winograd and tower.dtype == tf.float32 and "GPU" not in tower.device
+        return self.cpu_forms and "GPU" not in tower.device
 
 
 @dataclass(frozen=True, kw_only=True)

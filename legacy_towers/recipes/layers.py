@@ -5,15 +5,12 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from . import winograd
-
-# With fewer channels, changing basis costs more than the multiplications that it saves.
-_WINOGRAD_FROM_CHANNELS = 64
+from ..cpu.convolutions import cheaper_form
 
 
 def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1, fast: bool) -> tf.Tensor:
-    if fast and kernel.shape[0] >= 3 and kernel.shape[2] >= _WINOGRAD_FROM_CHANNELS:
-        return winograd.conv2d(images, kernel, stride, padding)
+    if fast and (cheaper := cheaper_form(images, kernel, stride, padding)) is not None:
+        return cheaper
     return tf.nn.conv2d(images, tf.cast(kernel, images.dtype), stride, padding)
 
 

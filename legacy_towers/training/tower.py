@@ -43,14 +43,16 @@ class Tower:
         self._draws += 1
         return tf.stack([tf.constant(mix(self._run_seed, self.index, self._draws), tf.int64), self.step])
 
-    def dropout(self, x: tf.Tensor, keep_prob: float) -> tf.Tensor:
-        """Dropout that a resumed run repeats exactly."""
-        if not 0 < keep_prob <= 1:
-            raise Failure(f"keep_prob must be above 0 and at most 1, not {keep_prob}.")
-        if keep_prob == 1:
-            return x
-        kept = tf.random.stateless_uniform(tf.shape(x), self.seed()) < keep_prob
-        return x * (tf.cast(kept, x.dtype) / keep_prob)
+    def dropout(self, x: tf.Tensor, keep_prob: float | tf.Tensor, noise_shape: Any = None) -> tf.Tensor:
+        """`tf.nn.dropout`, in a form that a resumed run repeats exactly."""
+        if not tf.is_tensor(keep_prob):
+            if not 0 < keep_prob <= 1:
+                raise Failure(f"keep_prob must be above 0 and at most 1, not {keep_prob}.")
+            if keep_prob == 1:
+                return x
+        shape = tf.shape(x) if noise_shape is None else noise_shape
+        kept = tf.random.stateless_uniform(shape, self.seed()) < tf.cast(keep_prob, tf.float32)
+        return x * (tf.cast(kept, x.dtype) / tf.cast(keep_prob, x.dtype))
 
 
 @contextmanager

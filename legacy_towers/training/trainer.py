@@ -26,6 +26,7 @@ from .loop import Loop
 from .options import Conventions, Options
 from .placement import Placement, place, session_config
 from .precision import LossScale
+from .review import review_tower
 from .tower import Tower, TowerScopes, shared_variables
 
 
@@ -155,7 +156,7 @@ class TowerTrainer:
             losses.append(loss)
             tower_grads.append(gradients)
         model_variables = tf.global_variables()[not_the_models:]
-        randomness.warn_of_stateful_ops(losses[:1])
+        review_tower(losses[0], side_by_side=len(turn_ends) * cluster.size > 1)
 
         with tf.device(placement.variables):
             gradients = cluster.average(average_gradients(tower_grads))

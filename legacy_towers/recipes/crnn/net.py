@@ -1,10 +1,12 @@
 """Seven convolutions and two bidirectional LSTM layers (Shi, Bai and Yao, 2015)."""
 
 import math
+from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
 import tf_slim as slim
 
+from ...cpu import lstm
 from .. import layers
 from . import transformer
 from .ctc import CLASSES, FRAMES
@@ -16,7 +18,7 @@ _EPSILON, _HIDDEN = 1e-3, 256
 def logits(
     images: tf.Tensor, settings: Settings, *, training: bool, dtype: tf.DType = tf.float32, fast: bool = False
 ) -> tf.Tensor:
-    """From uint8 [batch, 32, 100, 1] to [24 frames, batch, 37]. Only the convolutions use `dtype`."""
+    """From uint8 [batch, 32, 100, 1] to [24 frames, batch, 37]."""
     paper = settings.variant == "paper"
 
     def block(
@@ -47,8 +49,12 @@ def logits(
     x = block(x, 7, 512, norm=True)
     frames = tf.transpose(tf.cast(x[:, 0], tf.float32), [1, 0, 2])
     for layer in range(2):
-        backwards = tf.reverse(_lstm(tf.reverse(frames, [0]), f"{layer}/bw"), [0])
-        frames = tf.concat([_lstm(frames, f"{layer}/fw"), backwards], -1)
+        shape = [frames.shape[-1] + _HIDDEN, 4 * _HIDDEN]
+        cells = [
+            layers.weights_and_biases(f"{layer}/{way}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
+            for way in ("fw", "bw")
+        ]
+        frames = lstm.bidirectional(frames, cells, dtype) if fast else bidirectional(frames, cells)
     scores = layers.dense(tf.reshape(frames, [-1, 2 * _HIDDEN]), CLASSES, "proj")
     return tf.reshape(scores if paper else tf.nn.relu(scores), [FRAMES, -1, CLASSES])
 
@@ -62,10 +68,13 @@ def _with_frozen_norm(kernel: tf.Tensor, bias: tf.Tensor, scope: str) -> tuple[t
     return kernel * scale, bias * scale + beta
 
 
-def _lstm(frames: tf.Tensor, scope: str) -> tf.Tensor:
+def bidirectional(frames: tf.Tensor, cells: Sequence[tuple[tf.Tensor, tf.Tensor]]) -> tf.Tensor:
+    backwards = tf.reverse(_lstm(tf.reverse(frames, [0]), *cells[1]), [0])
+    return tf.concat([_lstm(frames, *cells[0]), backwards], -1)
+
+
+def _lstm(frames: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """BasicLSTMCell's arithmetic and tensors, as one op."""
-    shape = [frames.shape[-1] + _HIDDEN, 4 * _HIDDEN]
-    kernel, bias = layers.weights_and_biases(f"{scope}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
     state, no_peephole = tf.zeros([tf.shape(frames)[1], _HIDDEN]), tf.zeros([_HIDDEN])
     outputs = tf.raw_ops.BlockLSTM(
         seq_len_max=FRAMES,

@@ -17,6 +17,7 @@ from .settings import Lists
 
 # A path may hold spaces and commas, and a word may not, so the word is what follows the last of them.
 _PATH_AND_WORD = re.compile(r'(.*[^\s,;])[\s,;]+("[^"]*"|[^\s,;]+)')
+_SUFFIX = re.compile(r"\.\w{3,4}$")
 _HEADING = re.compile(r"(image|img|file|path)[\w ]*", re.IGNORECASE)
 
 
@@ -63,6 +64,8 @@ def _entries(annotations: Path, lexicon: list[str] | None) -> Iterator[tuple[int
         heading, first = first and _HEADING.fullmatch(path), False
         if heading:
             continue
+        if not _SUFFIX.search(path):  # a title, a further column, or a word with a space in it
+            raise Failure(f"{annotations}, line {number}: expected a file's name and one word, found {line[:80]!r}.")
         if lexicon is not None:
             if not re.fullmatch("[0-9]{1,15}", word) or int(word) >= len(lexicon):
                 raise Failure(

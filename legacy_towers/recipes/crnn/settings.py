@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ... import limits
 from ...errors import UsageError
 from ...flags import Flags, flag
-from ..base import Evaluation, WinogradChoice
+from ..base import CpuForms, Evaluation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class Lists(Flags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Lists, WinogradChoice):
+class Settings(Lists, CpuForms):
     img_path_prefix: str = flag("./data/image", "The folder where the images' paths start.")
     with_spatial_transform: bool = flag(False, "Put a spatial transformer before the net.")
     n_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)

@@ -1,5 +1,6 @@
 """Training and scoring the face nets."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.layout import Layout
 from ...checkpoints.read import Checkpoint, Tensors
 from ...console import note, warn
+from ...cpu.convolutions import cheaper_forms
 from ...errors import Failure
 from ...inputs.batches import StepInputs
 from ...inputs.examples import Examples
@@ -75,13 +77,14 @@ class Face(Recipe[Settings]):
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
-        logits = net.build(
-            images,
-            self.settings,
-            batch_statistics=True,
-            dtype=tower.dtype,
-            dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
-        )["logits"]
+        with cheaper_forms() if self.settings.fast_on(tower) else nullcontext():
+            logits = net.build(
+                images,
+                self.settings,
+                batch_statistics=True,
+                dtype=tower.dtype,
+                dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
+            )["logits"]
         cross_entropy = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
         tower.outputs["cross_entropy"] = cross_entropy
         return cross_entropy + tf.losses.get_regularization_loss() if self.settings.weight_decay else cross_entropy

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from ... import limits
 from ...flags import flag
-from ...training.options import Options
-from ..base import Evaluation
+from ..base import CpuForms, Evaluation
 
 NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Options):
+class Settings(CpuForms):
     train_dir: str | None = flag(None, "The run folder; train_data/DATASET_NET by default.")
     tfrecord_filename: str | None = flag(None, "The records; tfrecord/DATASET.tfrecord by default.")
     max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1)

@@ -82,3 +82,21 @@ def conv2d(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> t
     products = tf.reshape(products, [down.points, across.points, -1, down.tiles, across.tiles * filters])
     result = _change_basis(tf.transpose(products, [2, 0, 3, 1, 4]), down.output, across.output, filters)
     return tf.reshape(result, [-1, len(down.output), len(across.output), filters])
+
+
+def conv2d_by_rows(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """Equals `tf.nn.conv2d` with stride 1 and SAME padding, changing basis down the image only.
+
+    It saves half the multiplications where `conv2d` saves three quarters, but moves far less memory.
+    """
+    _, height, width, depth = images.shape
+    kernel_height, kernel_width, _, filters = kernel.shape
+    down = _axis(height, kernel_height, 1, "SAME", min(4, height))
+    rows = down.points * down.tiles
+    patches = tf.matmul(down.image[None], tf.reshape(images, [-1, height, width * depth]))
+    patches = tf.split(tf.reshape(patches, [-1, rows, width, depth]), down.points, 1)
+    weights = tf.matmul(down.kernel, tf.reshape(kernel, [kernel_height, -1]))
+    weights = tf.split(tf.reshape(weights, [down.points, kernel_width, depth, filters]), down.points)
+    products = tf.concat([tf.nn.conv2d(*pair, 1, "SAME") for pair in zip(patches, weights)], 1)
+    result = tf.matmul(down.output[None], tf.reshape(products, [-1, rows, width * filters]))
+    return tf.reshape(result, [-1, height, width, filters])

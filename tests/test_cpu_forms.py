@@ -1,0 +1,66 @@
+"""Each fast form against its plain definition, in value and in gradient."""
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+from legacy_towers.cpu import lstm, winograd
+from legacy_towers.cpu.convolutions import cheaper_forms
+from legacy_towers.recipes.crnn import net as crnn
+
+
+def assert_equal_forms(plain, fast, shapes, seed=0):
+    """Returns the kinds of op that the fast form's result needs."""
+    random = np.random.RandomState(seed)
+    with tf.Graph().as_default() as graph, tf.Session() as session:
+        inputs = [tf.constant(0.1 * random.randn(*shape), tf.float32) for shape in shapes]
+        outputs = plain(*inputs), fast(*inputs)
+        results = session.run([[output, *tf.gradients(tf.square(output), inputs)] for output in outputs])
+    for expected, found in zip(*results):
+        np.testing.assert_allclose(found, expected, atol=5e-5 * np.abs(expected).max())
+    return {node.op for node in tf.graph_util.extract_sub_graph(graph.as_graph_def(), [outputs[1].op.name]).node}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_winograd(seed):
+    taps, stride = [(3, 1), (9, 2), (2, 1), (5, 1), (3, 2), (7, 2)][seed % 6]
+    padding, size = ["SAME", "VALID"][seed // 6], np.random.RandomState(seed).randint(taps, 27, 2)
+    forms = [lambda x, k, form=form: form(x, k, stride, padding) for form in (tf.nn.conv2d, winograd.conv2d)]
+    assert_equal_forms(*forms, [(2, *size, 5), (taps, taps, 5, 3)], seed)
+
+
+@pytest.mark.parametrize("height", [1, 3, 8, 13, 24])
+def test_winograd_by_rows(height):
+    shapes = [(2, height, 7, 5), (3, 3, 5, 4)]
+    assert_equal_forms(lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), winograd.conv2d_by_rows, shapes)
+
+
+@pytest.mark.parametrize(
+    ("size", "taps", "depth", "stride", "padding", "replaced"),
+    [
+        (1, 1, 6, 1, "SAME", True),
+        (7, 7, 6, 1, "VALID", True),
+        (7, 3, 128, 1, "SAME", True),
+        (7, 7, 128, 1, "SAME", False),
+        (9, 3, 128, 2, "VALID", False),
+        (7, 3, 6, 1, "SAME", False),
+    ],
+)
+def test_replacing_the_convolutions_of_a_built_net(size, taps, depth, stride, padding, replaced):
+    def plain(x, kernel):
+        return tf.tanh(0.1 * tf.nn.conv2d(x, kernel, stride, padding))
+
+    def fast(x, kernel):
+        with cheaper_forms():
+            return plain(x, kernel)
+
+    kinds = assert_equal_forms(plain, fast, [(2, size, size, depth), (taps, taps, depth, 4)])
+    assert ("Conv2D" not in kinds) == replaced
+
+
+def test_the_lstm():
+    assert_equal_forms(
+        lambda x, *weights: crnn.bidirectional(x, [weights[:2], weights[2:]]),
+        lambda x, *weights: lstm.bidirectional(x, [weights[:2], weights[2:]], tf.float32),
+        [(24, 3, 5), *[(5 + 256, 1024), (1024,)] * 2],
+    )
