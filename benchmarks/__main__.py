@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 import tempfile
-import time
+import timeit
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -38,7 +38,9 @@ def seconds(timings: list[Timing]) -> list[float]:
 
 def speed(workload: Workload, precision: str, settings: Settings) -> None:
     steps = settings.steps + _WARM_UP
-    peers = ["pytorch", "bare_loop", *["keras_mirrored"] * (workload.model == "captcha" and precision == "float32")]
+    peers = ["pytorch"]
+    if precision == "float32":
+        peers += ["bare_loop", "keras_mirrored"] if workload.model == "captcha" else ["bare_loop"]
     commands = {"ours": ours(workload, steps, precision=precision)}
     commands |= {peer: ["-m", "benchmarks.peers", peer, workload.model, precision, str(steps)] for peer in peers}
     results: dict[str, list[Timing]] = {name: [] for name in commands}
@@ -58,9 +60,8 @@ def speed(workload: Workload, precision: str, settings: Settings) -> None:
 
 
 def yardsticks(settings: Settings) -> None:
-    began = time.perf_counter()
-    launch(["-c", "import tensorflow"], {}).wait()
-    say(f"Importing TensorFlow takes {time.perf_counter() - began:.1f} s.")
+    imports = timeit.repeat(lambda: launch(["-c", "import tensorflow"], {}).wait(), number=1, repeat=settings.rounds)
+    say(f"Importing TensorFlow takes {median(imports):.1f} s.")
     for precision in settings.precisions:
         product = timed(["-m", "benchmarks.peers", "matrix_product", "captcha", precision, "10"], {})
         say(f"A 2048 x 2048 product in {precision} reaches {2 * 2048**3 / median(product.steps) / 1e9:.0f} GFLOP/s.")
