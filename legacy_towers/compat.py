@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.eager import context
-from tensorflow.python.framework import ops
+from tensorflow.python.framework import config, ops
 from tensorflow.python.lib.io import tf_record
 
 from .errors import Failure, install_hint
@@ -68,6 +68,19 @@ def seed_op(operation: tf.Operation, first: int, second: int) -> None:
     """Seeds a stateful random op that is already built."""
     operation._set_attr("seed", attr_value_pb2.AttrValue(i=first))
     operation._set_attr("seed2", attr_value_pb2.AttrValue(i=second))
+
+
+@contextmanager
+def repeatable_kernels(wanted: bool) -> Iterator[None]:
+    """Enter it once the graph is built: while it is on, TensorFlow refuses to build an unseeded random op."""
+    switched = wanted and not config.is_op_determinism_enabled()
+    if switched:
+        config.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if switched:
+            config.disable_op_determinism()
 
 
 def reroute(old: tf.Tensor, new: tf.Tensor) -> None:

@@ -39,6 +39,52 @@ def test_the_same_command_twice_deletes_nothing(capsys):
     assert "starting afresh; looked in run" in err and "resuming from run/model.ckpt-2" in err
 
 
+def test_another_programs_metrics_and_run_files_are_set_aside():
+    legacy_checkpoint("run/model.ckpt-4")
+    theirs = {Path("metrics.jsonl"): b'{"epoch": 1}\n', Path("run.json"): b'{"owner": "lab"}'}
+    for name, content in theirs.items():
+        put("run" / name, content)
+    toy.train(6)
+    assert contents(set_aside()) == theirs and [row["step"] for row in metrics("run")] == [5]
+
+
+def shared_start(tower, batch):
+    start = tf.constant(0.1)
+    w, b = (tf.get_variable(name, initializer=start) for name in "wb")
+    return tf.reduce_mean(tf.square(w * batch[0] + b - batch[1]))
+
+
+def named_like_an_old_cell(tower, batch):
+    return tf.reduce_mean(tf.square(tf.get_variable("my_cell/weights", []) * batch[0] - batch[1]))
+
+
+def with_an_average_of_its_own(tower, batch):
+    averages, mean = tf.train.ExponentialMovingAverage(0.9), tf.reduce_mean(batch[0])
+    with tf.control_dependencies([averages.apply([mean])]):
+        return toy.line(tower, (batch[0] - averages.average(mean).read_value(), batch[1]))
+
+
+@pytest.mark.parametrize("loss", [shared_start, named_like_an_old_cell, with_an_average_of_its_own])
+def test_unusual_variables_resume(loss):
+    for folder, steps in (("whole", 5), ("run", 3), ("run", 5)):
+        toy.train(steps, loss, toy.adam, folder=folder, towers=1, more={"ema_decay": 1})
+    assert_same_run("whole", "run")
+
+
+def test_a_folder_named_like_a_pattern_resumes():
+    for folder, steps in (("whole", 5), ("lr[0.1]", 3), ("lr[0.1]", 5)):
+        toy.train(steps, folder=folder)
+    assert losses("whole") == losses("lr[0.1]")
+
+
+def test_restore_step_beside_a_checkpoint_with_no_number():
+    toy.train(3, checkpoint_every=1)
+    legacy_checkpoint("run/model.ckpt")
+    before = losses("run")
+    toy.train(3, restore_step=1)
+    assert losses("run") == before
+
+
 def test_norestore_sets_the_run_aside(capsys):
     toy.train(3)
     before = tensors("run"), losses("run")
@@ -159,7 +205,7 @@ def test_an_hourly_checkpoint_is_never_pruned(home, monkeypatch):
 def test_resuming_a_million_steps_reads_only_the_tail(monkeypatch):
     toy.train(1)
     events = {path: path.read_bytes() for path in Path("run").glob("events*")}
-    head = "".join(f'{{"step": {step}, "loss": 1.0}}\n' for step in range(1_000_000))
+    head = "".join(f'{{"step": {step}, "tower_losses": [1.0]}}\n' for step in range(1_000_000))
     put("run/metrics.jsonl", head + '{"step": 1000000, "loss": 9.0}\n{"step": 10')
     legacy_checkpoint("run/model.ckpt-999999")
     parsed, loads = [], json.loads

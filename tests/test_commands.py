@@ -23,6 +23,7 @@ from samples import TINY_CAPTCHA, assert_same_run, contents, losses, put, saved,
 
 from legacy_towers.commands.scripts import sources
 from legacy_towers.flags import CommandLine
+from legacy_towers.inputs.records import write_records
 from legacy_towers.recipes import MODELS, recipe_of, scripts_of
 
 LEGACY_DEFAULTS = {
@@ -161,6 +162,28 @@ def test_checkpoints_at_the_legacy_default_path_are_pointed_out():
     run(SCRIPTS["captcha"], *TINY_CAPTCHA, "--max_steps=1", "--train_dir=logs", "--checkpoint=captcha_train/captcha")
     err = run(SCRIPTS["captcha"], *TINY_CAPTCHA, "--max_steps=1", "--train_dir=other").err
     assert "captcha_train/captcha-0 lies at the legacy default path" in err
+
+
+@pytest.mark.parametrize("prefix", ["saved/", "saved/captcha"])
+def test_captcha_checkpoints_outside_the_run_folder(prefix):
+    write_tiny_captcha()
+    flags = ["--train_dir=run", f"--checkpoint={prefix}"]
+    run(SCRIPTS["captcha"], *TINY_CAPTCHA, *flags, "--max_steps=1", "--deterministic")
+    assert saved("saved") == [0]
+    # The images' size is not repeated here, so it must come from the run folder.
+    scored = run(ROOT / "models/captcha/captcha_eval.py", "--train_dir=run", "--checkpoint=saved")
+    assert "total_sample_count: 40" in scored.out
+
+
+def test_a_run_that_diverges_exits_with_a_way_past():
+    write_tiny_captcha()
+    assert "--clip_norm" in refusal(SCRIPTS["captcha"], *TINY_CAPTCHA, "--learning_rate=1e30", "--max_steps=5")
+
+
+def test_inspect_reads_captchas_of_another_size():
+    row = {"height": 2, "width": 3, "image_raw": bytes(12), "label_raw": bytes(8)}
+    write_records(Path("a.tfrecords"), [row, row])
+    assert "2 records, for captcha" in run("inspect", "a.tfrecords").out
 
 
 def test_capsnet_lines_cadences_and_resume():

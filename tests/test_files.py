@@ -148,6 +148,7 @@ def test_three_broken_images_among_eight(capsys):
     assert [seen[place] for place in (0, 2, 3, 5, 7)] == [0, 22, 33, 55, 77] == sorted(set(seen))
     assert sorted(re.findall(r"(\d)\.png", capsys.readouterr().err)) == ["1", "4", "6"]
     assert_same_run("run", "resumed")
+    assert len(crnn.Words(CrnnSettings())) == 8
 
 
 def test_a_wrong_image_folder_stops_at_once():

@@ -11,6 +11,7 @@ from pytest import approx
 from samples import assert_same_run, losses, metrics, saved, summaries, tensors
 
 from legacy_towers import Failure, Hook, TowerTrainer, array_inputs, average_gradients
+from legacy_towers.training import placement
 
 
 def test_two_weights_by_hand():
@@ -124,7 +125,8 @@ def test_a_second_tower_may_not_create_a_variable(make):
 @pytest.mark.parametrize(
     ("poison", "fault"), [(np.nan, "loss is nan"), (np.inf, "loss is inf"), (0, "gradient is NaN")]
 )
-def test_a_step_that_is_not_finite_is_not_applied(poison, fault, monkeypatch):
+@pytest.mark.parametrize("tower", [0, 1])
+def test_a_step_that_is_not_finite_is_not_applied(poison, fault, tower, monkeypatch):
     def read_then_close(session, close=tf.Session.close):
         if not weights:
             weights.extend(session.run(session.graph.get_collection("trainable_variables")))
@@ -134,9 +136,10 @@ def test_a_step_that_is_not_finite_is_not_applied(poison, fault, monkeypatch):
         return tf.reduce_mean(tf.sqrt(tf.get_variable("w", initializer=1.0) * batch[0]))
 
     x, weights = np.ones(12, "f4"), []
-    x[9] = poison
+    x[9 + 2 * tower] = poison
     monkeypatch.setattr(tf.Session, "close", read_then_close)
-    with pytest.raises(Failure, match=f"step 2, tower 0: (the|a) {fault}.*examples 8, 9 .*ckpt-1, is good.*--seed"):
+    examples = ["8, 9", "10, 11"][tower]
+    with pytest.raises(Failure, match=f"step 2, tower {tower}: (the|a) {fault}.*{examples} .*ckpt-1, is good.*--seed"):
         toy.train(5, loss, data=[x], checkpoint_every=1)
     assert saved("run") == [0, 1] and len(metrics("run")) == 2
     assert weights[0] == tensors("run")["w"]
@@ -150,6 +153,20 @@ def test_float16_overflow_skips_the_update_and_lowers_the_saved_scale():
     first, second = (tensors(f"run/model.ckpt-{n}") for n in range(2))
     assert (first["w"], first["legacy_towers/loss_scale"], first["w"].dtype) == (1, 2**14, np.float32)
     assert (second["w"], second["legacy_towers/loss_scale"]) == (approx(0.97), 2**14)
+
+
+def test_deterministic_gives_the_same_run_and_is_switched_off_again():
+    loss = lambda tower, batch: toy.noisy_line(tower, batch) * tf.get_variable("random", [])  # noqa: E731
+    for folder, steps, deterministic in (("run", 2, True), ("run", 4, True), ("plain", 4, False)):
+        toy.train(steps, loss, folder=folder, deterministic=deterministic)
+    assert_same_run("run", "plain")
+
+
+def test_a_gpu_that_tensorflow_cannot_see_is_pointed_out(monkeypatch, capsys):
+    monkeypatch.setattr(placement, "_NVIDIA_DEVICE", Path("."))
+    monkeypatch.setattr(placement, "count_gpus", lambda: 0)
+    toy.train(1)
+    assert 'pip install ".[gpu]"' in capsys.readouterr().err
 
 
 def test_one_seed_gives_one_run_even_when_resumed():

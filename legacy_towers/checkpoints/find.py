@@ -70,7 +70,7 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
         path = path.parent
     if path.is_dir():
         found = in_folder(path)
-    elif files_of(prefix_of(path)):
+    elif files_of(prefix_of(path)) and (number is None or not series(path)):
         found = [prefix_of(path)]
     else:
         found = series(path)

@@ -78,5 +78,9 @@ def in_scopes(names: Iterable[str], scopes: Sequence[str], flag: str) -> set[str
 
 def initialize(session: tf.Session, variables: Mapping[str, tf.Variable], values: Tensors) -> None:
     """Gives each variable its value, or its initial one where `values` has none."""
-    feed = {variable.initializer.inputs[1]: values[name] for name, variable in variables.items() if name in values}
-    session.run([variable.initializer for variable in variables.values()], feed)
+    waiting = {name: variable.initializer for name, variable in variables.items() if name in values}
+    while waiting:
+        # A value is fed in place of the initial tensor, so variables that share theirs must take turns.
+        turn = {initializer.inputs[1]: name for name, initializer in waiting.items()}
+        session.run([waiting.pop(name) for name in turn.values()], {fed: values[name] for fed, name in turn.items()})
+    session.run([variable.initializer for name, variable in variables.items() if name not in values])

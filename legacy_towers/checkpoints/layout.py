@@ -1,7 +1,7 @@
 """How a graph's variables are named and shaped in a checkpoint."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from itertools import count, takewhile
 
@@ -12,6 +12,13 @@ from .read import EXACT_STEP, GLOBAL_STEP, Tensors
 # TensorFlow 1.2 renamed the RNN cells' tensors.
 _OLD_CELL_NAME = re.compile(r"(?<=_cell/)(weights|biases)(?=/|$)")
 _NEW_CELL_NAME = {"weights": "kernel", "biases": "bias"}
+
+
+def with_current_names(stored: Tensors, but: Container[str] = ()) -> Tensors:
+    def current(name: str) -> str:
+        return name if name in but else _OLD_CELL_NAME.sub(lambda old: _NEW_CELL_NAME[old[0]], name)
+
+    return {current(name): value for name, value in stored.items()}
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,10 @@ class Layout:
         return stored
 
     def unpack(self, stored: Tensors) -> Tensors:
-        variables = {_OLD_CELL_NAME.sub(lambda old: _NEW_CELL_NAME[old[0]], n): v for n, v in stored.items()}
+        return with_current_names(self.unstack(stored))
+
+    def unstack(self, stored: Tensors) -> Tensors:
+        variables = dict(stored)
         for scope, stem in self.stacks.items():
             for rest in [name[len(stem) + 1 :] for name in stored if name.startswith(f"{stem}0/")]:
                 rows = list(takewhile(stored.__contains__, (f"{stem}{i}{rest}" for i in count())))

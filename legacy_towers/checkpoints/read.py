@@ -1,6 +1,9 @@
 """Reading a checkpoint of any age into arrays."""
 
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +34,9 @@ class Checkpoint:
 def read(path: Path) -> Checkpoint:
     """Reads every tensor, which also checks every CRC."""
     try:
-        reader = tf.train.load_checkpoint(str(path))
-        tensors = {name: np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()}
+        with _without_wildcards(path) as plain:
+            reader = tf.train.load_checkpoint(str(plain))
+            tensors = {name: np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()}
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
         cause = re.split(r"[\n;]", getattr(error, "message", str(error)))[0]
         raise Failure(f"{path} is damaged, cut short or not a checkpoint ({cause}).") from None
@@ -40,6 +44,18 @@ def read(path: Path) -> Checkpoint:
         raise Failure(f"{path} holds no tensors.")
     exact, stored = tensors.pop(EXACT_STEP, None), tensors.pop(GLOBAL_STEP, None)
     return Checkpoint(path, _steps_done(path, stored if exact is None else exact), tensors)
+
+
+@contextmanager
+def _without_wildcards(path: Path) -> Iterator[Path]:
+    """TensorFlow takes the name for a pattern, and so would not find `lr[0.1]/model.ckpt`."""
+    if not set(str(path)) & set("[]*?\\"):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as links:
+        for file in find.files_of(path):
+            Path(links, "linked" + file.name.removeprefix(path.name)).symlink_to(file.absolute())
+        yield Path(links, "linked")
 
 
 def _steps_done(path: Path, stored: np.ndarray | None) -> int:

@@ -33,8 +33,11 @@ class Features:
     def integer(self, name: str) -> int:
         return self._single(name, "int64_list")
 
+    def raw(self, name: str) -> bytes:
+        return self._single(name, "bytes_list")
+
     def array(self, name: str, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-        raw, expected = self._single(name, "bytes_list"), int(np.prod(shape)) * np.dtype(dtype).itemsize
+        raw, expected = self.raw(name), int(np.prod(shape)) * np.dtype(dtype).itemsize
         if len(raw) != expected:
             form = f"{' x '.join(map(str, shape))} {np.dtype(dtype).name}"
             raise Failure(f"{self.where}: expected {expected} bytes of {name} ({form}), found {len(raw)}.")

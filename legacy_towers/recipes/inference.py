@@ -68,7 +68,7 @@ class Model:
         checkpoint = replace(checkpoint, tensors=kind.conventions.layout.unpack(checkpoint.tensors))
         if weights.ema:
             checkpoint = replace(checkpoint, tensors=fit.averaged_weights(checkpoint.tensors, checkpoint.path))
-        settings = line.settings(kind.settings_type, **implied_flags(kind, checkpoint))
+        settings = line.settings(kind.settings_type, **implied_flags(kind, checkpoint, asked.run_folder))
         tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
         note(f"using {checkpoint.path} at step {checkpoint.step}{', EMA weights' * weights.ema}")
         return cls(kind(settings), checkpoint)
@@ -101,9 +101,13 @@ class Model:
         return [hit for _, (_, labels), answers in batches for hit in answers["class"] == labels]
 
 
-def implied_flags(kind: type[Recipe[Any]], checkpoint: Checkpoint) -> dict[str, Any]:
+def implied_flags(kind: type[Recipe[Any]], checkpoint: Checkpoint, run_folder: Path | None = None) -> dict[str, Any]:
     """The net's flags as run.json records them, or as the tensors show them."""
     run = run_file.read(checkpoint.path.parent)
+    if not run and run_folder and (elsewhere := run_file.read(run_folder)):
+        # A run may save its checkpoints outside its folder.
+        prefix = elsewhere["flags"].get("checkpoint")
+        run = elsewhere if prefix and Path(f"{prefix}-0").parent == checkpoint.path.parent else {}
     recorded = run["flags"] if run.get("model") == kind.name else {}
     shown = kind.recognise(checkpoint.tensors) or {}
     return {name: recorded[name] for name in kind.net_flags if name in recorded} | shown

@@ -14,7 +14,7 @@ def update_averages(variables: Sequence[tf.Variable], decay: float, steps_done: 
     count. The variables are read under the caller's control dependencies, so after its update.
     """
     count = tf.cast(steps_done, tf.float32)
-    rate = 1 - tf.minimum(decay, (1 + count) / (10 + count))
+    rate = 1 - tf.minimum(float(decay), (1 + count) / (10 + count))
     moves = []
     for variable in variables:
         with tf.colocate_with(variable):

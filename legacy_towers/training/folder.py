@@ -94,9 +94,14 @@ class RunFolder:
         went_back = self._store.rewind_to(resumed_from)
         if not resumed_from:
             self._set_aside([p for p in (metrics_path, run_path, *self.path.glob(events.PATTERN)) if p.exists()])
-        elif went_back and metrics_path.exists():
-            shutil.copy(metrics_path, self._aside)
-        if resumed_from:
+        else:
+            foreign = {
+                metrics_path: metrics.is_foreign(metrics_path),
+                run_path: run_path.exists() and not self._earlier,
+            }
+            self._set_aside([path for path in foreign if foreign[path]])
+            if went_back and metrics_path.exists():
+                shutil.copy(metrics_path, self._aside)
             for name, (old, new) in run_file.differences(self._earlier, description).items():
                 note(f"changed since this run was saved: {name} was {old}, and is now {new}")
         files.write_whole(run_path, json.dumps(description, indent=1) + "\n")

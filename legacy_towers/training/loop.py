@@ -20,6 +20,7 @@ from ..inputs.order import Share
 from .cluster import Cluster
 from .folder import RunFolder
 from .hooks import Hook, Run, Step, StepGraph
+from .options import Options
 from .profile import Profile
 from .stopping import stop_signals
 
@@ -51,8 +52,8 @@ class Loop:
         self._unsaved: Step | None = None
         self._profile: Profile | None = None
 
-    def train(self, max_steps: int, *, profile: bool) -> None:
-        if profile and self._folder:
+    def train(self, max_steps: int, options: Options) -> None:
+        if options.profile and self._folder:
             self._profile = Profile(self._run.first_step, max_steps)
         if self._run.first_step >= max_steps:
             note(f"nothing to train: {self._run.first_step} steps are done, and {max_steps} were asked for")
@@ -74,7 +75,9 @@ class Loop:
             self._save_and_wait()
             self._cluster.leave()
         if stopped_at is not None:
-            note(f"stopped and saved with {stopped_at} steps done; the same command resumes")
+            rewinds = "--norestore" if not options.restore else "--restore_step" * (options.restore_step is not None)
+            command = f"the same command without {rewinds}" if rewinds else "the same command"
+            note(f"stopped and saved with {stopped_at} steps done; {command} resumes")
             raise SystemExit(128 + (signals[0] if signals else signal.SIGTERM))
         for hook in self._hooks:
             hook.end(self._run)
@@ -118,7 +121,7 @@ class Loop:
         if error.op and error.op.name.startswith("split_among_towers"):
             return InputFailure(f"step {number}: the towers cannot share the batch evenly. Use drop_remainder=True.")
         if failed_op == "HistogramSummary":
-            return Failure(f"step {number}: {error.op.name} is NaN or infinite. {_WAY_PAST}")
+            return self._not_finite(number, 0, f"{error.op.name} is NaN or infinite")
         if isinstance(error, tf.errors.ResourceExhaustedError):
             return Failure(f"step {number} ran out of memory. More towers with a smaller batch each will take turns.")
         if failed_op == "IteratorGetNext" and self._cluster.size == 1:
@@ -134,6 +137,9 @@ class Loop:
             return
         tower = int((bad_losses if bad_losses.any() else bad_gradients).argmax())
         fault = f"the loss is {values['losses'][tower]}" if bad_losses.any() else "a gradient is NaN or infinite"
+        raise self._not_finite(number, tower, fault)
+
+    def _not_finite(self, number: int, tower: int, fault: str) -> Failure:
         if isinstance(self._inputs, StepInputs):
             taken = self._inputs.taken_by(self._share, number, tower)
             examples = f"examples {listing(taken, 16)} of {self._inputs.examples.name}, counted from 0"
@@ -143,7 +149,7 @@ class Loop:
         if self._folder:
             self._folder.collect(0)
             kept = f" The last checkpoint, {latest}, is good." if (latest := self._folder.latest()) else ""
-        raise Failure(f"step {number}, tower {tower}: {fault}, on {examples}. It was not applied.{kept} {_WAY_PAST}")
+        return Failure(f"step {number}, tower {tower}: {fault}, on {examples}. It was not applied.{kept} {_WAY_PAST}")
 
     def _record(self, folder: RunFolder, step: Step, summaries: list[bytes], for_hooks: list[Any]) -> None:
         self._unsaved = step
@@ -163,7 +169,8 @@ class Loop:
 
     def _save(self, folder: RunFolder, step: Step) -> None:
         values = self._session.run(self._variables)
-        broken = [n for n, v in self._variables.items() if v.trainable and not np.isfinite(values[n]).all()]
+        learned = (name for name, variable in self._variables.items() if variable.trainable or "/moving_" in name)
+        broken = [name for name in learned if not np.isfinite(values[name]).all()]
         if broken:
             raise Failure(f"step {step.number} left {listing(broken, 3)} not finite, and is not saved. {_WAY_PAST}")
         with suppress(BrokenPipeError):  # a reader who has left must not cost the checkpoint

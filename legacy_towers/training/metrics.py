@@ -8,6 +8,14 @@ from pathlib import Path
 from .hooks import Step
 
 
+def is_foreign(path: Path) -> bool:
+    """Whether some other program wrote a file of this name."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file:
+        return b'"tower_losses"' not in file.read(200)
+
+
 def length_before(path: Path, step: int) -> int:
     """The bytes of the file that describe earlier steps. It reads only the lines after them."""
     if not step or not path.exists() or not path.stat().st_size:

@@ -50,10 +50,8 @@ def place(num_towers: int, options: Options, task: str) -> Placement:
 
 
 def session_config(options: Options) -> tf.ConfigProto:
-    """The Session's settings. It also sets the two GPU switches that TensorFlow keeps per process."""
+    """The Session's settings. It also sets TensorFloat-32, which TensorFlow keeps per process."""
     tf.config.experimental.enable_tensor_float_32_execution(options.tensor_float_32)
-    if options.deterministic:
-        tf.config.experimental.enable_op_determinism()
     config = tf.ConfigProto(allow_soft_placement=True, log_device_placement=options.log_device_placement)
     config.device_count["CPU"] = 1 + options.logical_devices
     config.gpu_options.allow_growth = True

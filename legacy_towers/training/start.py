@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints import find, fit
+from ..checkpoints.layout import with_current_names
 from ..checkpoints.read import GLOBAL_STEP, OWN_SCOPE, Checkpoint, Tensors, read_first_whole, read_newest
 from ..console import listing, note, warn
 from ..errors import Failure, UsageError
@@ -27,7 +28,7 @@ class Origin:
 
 def choose(folder: RunFolder, options: Options, conventions: Conventions) -> Origin:
     def unpacked(checkpoint: Checkpoint) -> Checkpoint:
-        checkpoint = replace(checkpoint, tensors=conventions.layout.unpack(checkpoint.tensors))
+        checkpoint = replace(checkpoint, tensors=conventions.layout.unstack(checkpoint.tensors))
         return conventions.mend(checkpoint) if conventions.mend else checkpoint
 
     if options.restore_step is not None and not options.restore:
@@ -59,14 +60,14 @@ def choose(folder: RunFolder, options: Options, conventions: Conventions) -> Ori
 def load(session: tf.Session, graph: StepGraph, origin: Origin, options: Options) -> None:
     """Gives every variable its first value."""
     variables = fit.by_name(tf.global_variables())
+    model = fit.by_name(graph.model_variables)
     values: Tensors = {}
-    if origin.checkpoint and origin.resumed_from:
-        values = _to_resume(origin.checkpoint, variables, fit.by_name(graph.model_variables))
-    elif origin.checkpoint:
-        values = _to_warm_start(origin.checkpoint, fit.by_name(graph.model_variables), options)
+    if origin.checkpoint:
+        stored = replace(origin.checkpoint, tensors=with_current_names(origin.checkpoint.tensors, but=variables))
+        values = _to_resume(stored, variables, model) if origin.resumed_from else _to_warm_start(stored, model, options)
     fit.initialize(session, variables, values | {GLOBAL_STEP: np.array(origin.step)})
 
-    unset = [name for name in variables if name.endswith(fit.EMA_SUFFIX) and name not in values]
+    unset = [name for name in variables if name.endswith(fit.EMA_SUFFIX) and name not in values and name not in model]
     if unset:
         weights = session.run({name: variables[name.removesuffix(fit.EMA_SUFFIX)] for name in unset})
         fit.initialize(session, {name: variables[name] for name in unset}, weights)

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .. import limits
+from .. import compat, limits
 from ..checkpoints.fit import in_scopes
 from ..checkpoints.read import GLOBAL_STEP
 from ..console import listing, note, warn
@@ -111,6 +111,7 @@ class TowerTrainer:
                     with shared_variables(placement.variables):
                         hook.build(step_graph)
                 randomness.seed_by_name(graph, options.seed)
+                stack.enter_context(compat.repeatable_kernels(options.deterministic))
                 session = stack.enter_context(closing(tf.Session(cluster.target, config=config)))
                 start.load(session, step_graph, origin, options)
             cluster.copy_from_chief(session)
@@ -123,7 +124,7 @@ class TowerTrainer:
             # A second call goes on from this one, wherever this one started.
             self._options = replace(options, restore=True, restore_step=None)
             loop = Loop(run, step_graph, share, self._inputs, cluster, folder, hooks)
-            loop.train(max_steps, profile=options.profile)
+            loop.train(max_steps, options)
 
     def _build_step(self, share: Share, placement: Placement, cluster: Cluster) -> StepGraph:
         options = self._options

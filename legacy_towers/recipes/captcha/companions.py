@@ -40,7 +40,7 @@ def evaluate(arguments: Sequence[str], usage: str) -> None:
     line = CommandLine(arguments, _Evaluation, Settings, usage=usage)
     flags = line.settings(_Evaluation)
     line.given["batch_size"] = flags.batch_size
-    model = Model.load(Captcha, line, flags.checkpoint_dir)
+    model = Model.load(Captcha, line, line.given.get("checkpoint_dir"))
     examples = Captcha(model.recipe.settings).validation()
     total = min(flags.num_examples, len(examples))
     say(f">> loop: {-(-total // flags.batch_size)}, total_sample_count: {total}")
@@ -56,7 +56,7 @@ def recognize(arguments: Sequence[str], usage: str) -> None:
     line = CommandLine(arguments, _Recognition, Settings, usage=usage)
     flags = line.settings(_Recognition)
     paths = find_images([flags.captcha_dir])
-    model = Model.load(Captcha, line, flags.checkpoint_dir)
+    model = Model.load(Captcha, line, line.given.get("checkpoint_dir"))
     say(str(model.checkpoint.path))
     hits = []
     for indices, _, answers in model.run(ImageFiles(paths, model.recipe.preprocess)):

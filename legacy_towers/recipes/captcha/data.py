@@ -22,6 +22,14 @@ def decoder(form: Format) -> Decoder:
     return decode
 
 
+def decoder_like(first: Features) -> Decoder:
+    """For records whose flags are unknown: each must have the first one's sizes."""
+    stated = "height" in first and "width" in first
+    size = (first.integer("height"), first.integer("width")) if stated else (Format.image_height, Format.image_width)
+    label = (len(first.raw("label_raw")),)
+    return lambda features: (features.array("image_raw", "<i2", size), features.array("label_raw", "u1", label))
+
+
 def preprocess(rgb: tf.Tensor, form: Format) -> tf.Tensor:
     small = images.resize_nearest(rgb, form.image_height, form.image_width)
     return tf.reshape(tf.cast(images.to_grey(small), tf.int16), [form.image_height, form.image_width])

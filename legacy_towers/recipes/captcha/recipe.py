@@ -20,7 +20,7 @@ from ...training.tower import Tower
 from ..base import Evaluation, Figures, Recipe, accuracy, existing
 from ..inference import Model
 from . import data, net, prepare
-from .settings import Format, Settings
+from .settings import Settings
 
 _LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
 
@@ -110,11 +110,12 @@ class Captcha(Recipe[Settings]):
 
     @staticmethod
     def record_decoder(first: Features) -> Decoder | None:
-        return data.decoder(Format()) if "label_raw" in first else None
+        return data.decoder_like(first) if "label_raw" in first else None
 
     def _records(self, path: str, flag_name: str) -> Records:
         remedy = "make it with `legacy-towers prepare captcha --generate`."
         return Records([existing(path, flag_name, remedy)], data.decoder(self.settings))
 
     def _prefix_as_typed(self) -> str:
-        return self.settings.checkpoint or f"{self.settings.train_dir.rstrip('/')}/captcha"
+        typed = self.settings.checkpoint or f"{self.settings.train_dir.rstrip('/')}/"
+        return f"{typed}captcha" if typed.endswith("/") else typed

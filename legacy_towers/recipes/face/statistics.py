@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ... import compat
 from ...checkpoints import fit
 from ...checkpoints.read import Checkpoint, Tensors
 from ...console import progress
@@ -36,7 +37,7 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
         if (mismatch := fit.mismatch(checkpoint.tensors, body, body)).missing or mismatch.reshaped:
             return checkpoint  # whoever loads it reports this
         seen = []
-        with tf.Session(config=session_config(settings)) as session:
+        with compat.repeatable_kernels(settings.deterministic), tf.Session(config=session_config(settings)) as session:
             fit.initialize(session, body, checkpoint.tensors)
             for batch in progress(batches, "estimating statistics", unit=" batches"):
                 if usable := [example for _, example in examples.usable(batch.tolist())]:
