@@ -67,8 +67,10 @@ def metrics(folder):
 
 
 def steps_logged(folder):
-    path = Path(folder, "metrics.jsonl")
-    return path.read_bytes().count(b"\n") if path.exists() else 0
+    try:
+        return Path(folder, "metrics.jsonl").read_bytes().count(b"\n")
+    except FileNotFoundError:  # not yet written, or just set aside
+        return 0
 
 
 def losses(folder):

@@ -235,7 +235,8 @@ def test_face_lines_weight_decay_and_restore_step(net):
     ]
     flags += ["--max_steps=3", "--train_dir=run"]
     done = run(*flags)
-    assert shape(done.out)[-9:] == shape(legacy_log("face"))[:-1] and "Decay steps     : 2\n" in done.out
+    printed = shape(done.out.replace(net, "resnet_v1_50"))
+    assert printed == shape(legacy_log("face"))[:-1] and "Decay steps     : 2\n" in done.out
     assert "holds 5 records" in done.err
     first = {value.tag: value.simple_value for step, value in summaries("run") if step == 0}
     squares = sum(

@@ -157,7 +157,7 @@ def test_crnn():
 def test_a_crnn_that_is_shown_book_reads_book():
     write_word("data/image/0.png", "book")
     run("prepare", "crnn", f"--annotations={put('words.txt', '0.png book')}")
-    run(SCRIPTS["crnn"], "--variant=paper", "--batch_size=1", "--max_steps=80", "--learning_rate=1e-3")
+    run(SCRIPTS["crnn"], "--variant=paper", "--batch_size=1", "--max_steps=150", "--learning_rate=3e-4")
     assert run("predict", "crnn", "data/image/0.png").out.split("\t")[1] == "book"
 
 

@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow.compat.v1 as tf
 
@@ -14,6 +14,7 @@ from .gradients import GradientList
 from .options import Options
 
 _SLURM_PORT = 8888
+T = TypeVar("T")
 
 
 class Cluster:
@@ -34,6 +35,13 @@ class Cluster:
     def meeting(self, config: tf.ConfigProto, description: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Joins the job. What worker 0 puts in the dictionary, all find there after the block."""
         yield {}
+
+    def in_time(self, call: Callable[[], T]) -> T:
+        """Makes a call that waits for the other workers, and gives up on it if they do not answer."""
+        return call()
+
+    def close(self, session: tf.Session) -> None:
+        session.close()
 
     def copy_from_chief(self, session: tf.Session) -> None:
         """Gives every worker the values of worker 0's variables."""

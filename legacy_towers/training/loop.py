@@ -105,8 +105,9 @@ class Loop:
         summaries = self._graph.summaries if self._run.summary_is_due(number) else []
         fetches = (self._graph.fetches, summaries, [hook.fetches(self._run, number) for hook in self._hooks])
         tracing = self._profile.arguments(number) if self._profile else {}
+        feed = {self._graph.stop_asked: float(stop)}
         try:
-            return self._session.run(fetches, {self._graph.stop_asked: float(stop)}, **tracing)
+            return self._cluster.in_time(lambda: self._session.run(fetches, feed, **tracing))
         except tf.errors.OpError as error:
             if failure := self._explain(error, number):
                 raise failure from None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,8 @@ class TowerTrainer:
                         hook.build(step_graph)
                 randomness.seed_by_name(graph, options.seed)
                 stack.enter_context(compat.repeatable_kernels(options.deterministic))
-                session = stack.enter_context(closing(tf.Session(cluster.target, config=config)))
+                session = tf.Session(cluster.target, config=config)
+                stack.callback(cluster.close, session)
                 start.load(session, step_graph, origin, options)
             cluster.copy_from_chief(session)
             if share.first_step >= max_steps:

@@ -6,7 +6,7 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -19,7 +19,7 @@ from .. import run_file
 from ..checkpoints.fit import by_name, initialize
 from ..console import counted, listing, warn
 from ..errors import Failure
-from .cluster import Cluster
+from .cluster import Cluster, T
 from .gradients import GradientList
 
 _BUCKET_BYTES = 64 << 20
@@ -51,6 +51,7 @@ class Workers(Cluster):
         self.task = f"/job:worker/replica:0/task:{index}"
         self._last_reduction: list[tf.Tensor] = []
         self._structure: list[Any] = []
+        self._abandoned_a_call = False
 
     def describe(self, towers: int) -> str:
         return f"worker {self.index} of {self.size}, with {counted(self.size * towers, 'tower')} in all: "
@@ -85,6 +86,26 @@ class Workers(Cluster):
                 self.leave()
                 raise Failure(f"the workers disagree: {'; '.join(faults)}. Give all the same flags and data.")
         from_chief.update(greetings[0]["from_chief"])
+
+    def in_time(self, call: Callable[[], T]) -> T:
+        # TensorFlow's own timeout can crash the process, and never ends a call to a worker 0 that is absent.
+        outcome = futures.Future[T]()
+
+        def run() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        if futures.wait([outcome], self._timeout).not_done:
+            self._abandoned_a_call = True
+            raise self._lost_peer()
+        return outcome.result()
+
+    def close(self, session: tf.Session) -> None:
+        if not self._abandoned_a_call:  # closing would wait for it
+            session.close()
 
     def copy_from_chief(self, session: tf.Session) -> None:
         variables = by_name(session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES))
@@ -179,24 +200,12 @@ class Workers(Cluster):
             merge_op="Add",
             final_op="Id",
             communication_hint="nccl" if on_gpu else "ring",
-            timeout_seconds=self._timeout,
         )
 
     def _sum_words(self, words: np.ndarray) -> np.ndarray:
-        feed, total = {self._words: words, self._key: next(_instance_keys)}, futures.Future[np.ndarray]()
-
-        def run() -> None:
-            try:
-                total.set_result(self._session.run(self._word_sum, feed))
-            except Exception as error:
-                total.set_exception(error)
-
-        # No timeout of TensorFlow's ends a call to a worker 0 that never came, so we must be able to abandon it.
-        threading.Thread(target=run, daemon=True).start()
+        feed = {self._words: words, self._key: next(_instance_keys)}
         try:
-            return total.result(self._timeout + 1)
-        except futures.TimeoutError:
-            raise self._lost_peer() from None
+            return self.in_time(lambda: self._session.run(self._word_sum, feed))
         except tf.errors.OpError as error:
             raise self.explain(error) or error from None
 
