@@ -18,6 +18,7 @@ setup(
         "numpy>=2.2,<3",
         "absl-py>=2.5,<3",
         "tf-slim==1.1.0",
+        "google-crc32c>=1.9,<2",
         "tqdm>=4.70,<5",
     ],
     extras_require={

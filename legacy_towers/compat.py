@@ -11,7 +11,6 @@ import tensorflow.compat.v1 as tf
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, ops
-from tensorflow.python.lib.io import tf_record
 
 from .errors import Failure, install_hint
 
@@ -95,8 +94,3 @@ def eager_on_cpu() -> Iterator[None]:
     """Runs ops at once, even in a program that has switched eager execution off."""
     with context.eager_mode(), tf.device("/cpu:0"):
         yield
-
-
-def open_records(path: str) -> Any:
-    """A thread-safe reader whose `read(offset)` checks the CRC, and gives the record and next offset."""
-    return tf_record.tf_record_random_reader(path)

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -123,16 +122,13 @@ def _from_events(paths: list[Path], tag: str | None) -> dict[str, Series]:
 
 
 def _event_records(path: Path) -> Iterator[bytes]:
-    from tensorflow import errors
-
-    from .. import compat
-
-    reader = compat.open_records(os.fspath(path))
     try:
         with suppress(record_index.CutShort):  # every killed run leaves one
             for offset in record_index.scan(path, longest=_LARGEST_EVENT):
-                yield reader.read(offset)[0]
-    except (Failure, errors.DataLossError):
+                if (record := record_index.read_record(path, offset, longest=_LARGEST_EVENT)) is None:
+                    raise Failure("a checksum is wrong")
+                yield record
+    except Failure:
         warn(f"{path} is corrupt part of the way through; only what comes before is read.")
 
 

@@ -6,9 +6,9 @@ import struct
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 
 from .. import files, limits
@@ -24,16 +24,26 @@ class CutShort(Failure):
     """The file ends inside a record, as one does whose writer was killed."""
 
 
-@lru_cache(maxsize=4096)
+def _checksum(data: bytes) -> bytes:
+    """The format's masked CRC-32C."""
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
 def _header_for(length: int) -> bytes:
-    """A record's length, followed by the masked CRC-32C of those eight bytes."""
-    crc = 0xFFFFFFFF
-    for byte in struct.pack("<Q", length):
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<QI", length, (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+    stated = struct.pack("<Q", length)
+    return stated + _checksum(stated)
+
+
+def read_record(path: Path, offset: int, *, longest: int = limits.RECORD_BYTES) -> bytes | None:
+    """The record there, or None if it is damaged. TensorFlow's own reader takes milliseconds to seek."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        length = stated_length(file.read(HEADER_BYTES))
+        if length is None or length > longest:
+            return None
+        record = file.read(length)
+        return record if file.read(FOOTER_BYTES) == _checksum(record) else None
 
 
 def stated_length(header: bytes) -> int | None:

@@ -1,5 +1,6 @@
 """TFRecord files, read by position."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,12 +10,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
-from .. import compat, files
+from .. import files
 from ..console import listing
 from ..errors import Failure, UsageError
 from .batches import Inputs, StepInputs
 from .examples import Example, Examples
-from .record_index import record_offsets
+from .record_index import read_record, record_offsets
 
 
 class Features:
@@ -37,7 +38,7 @@ class Features:
         return self._single(name, "bytes_list")
 
     def array(self, name: str, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-        raw, expected = self.raw(name), int(np.prod(shape)) * np.dtype(dtype).itemsize
+        raw, expected = self.raw(name), math.prod(shape) * np.dtype(dtype).itemsize
         if len(raw) != expected:
             form = f"{' x '.join(map(str, shape))} {np.dtype(dtype).name}"
             raise Failure(f"{self.where}: expected {expected} bytes of {name} ({form}), found {len(raw)}.")
@@ -82,11 +83,12 @@ class Records(Examples):
         number = index - int(self._starts[file])
         where = f"{self._paths[file]}, record {number}"
         try:
-            return compat.open_records(str(self._paths[file])).read(int(self._offsets[file][number]))[0], where
-        except tf.errors.DataLossError:
-            raise Failure(f"{where}: its checksum is wrong, so it is corrupt. Copy the file again.") from None
-        except (tf.errors.OpError, IndexError):
-            raise Failure(f"{where}: the file has changed or gone since it was opened.") from None
+            record = read_record(self._paths[file], int(self._offsets[file][number]))
+        except OSError as error:
+            raise Failure(f"{where}: the file can no longer be read ({error.strerror}).") from None
+        if record is None:
+            raise Failure(f"{where}: its checksum is wrong, so it is corrupt or has changed. Copy the file again.")
+        return record, where
 
 
 def record_inputs(
