@@ -11,6 +11,7 @@ from pathlib import Path
 from .errors import Failure
 
 _SAMPLES, _SAMPLE_BYTES = 16, 16_384
+SCRATCH_PREFIX = ".unfinished-"
 
 
 def sync(path: Path) -> None:
@@ -26,13 +27,13 @@ def sync(path: Path) -> None:
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder for unfinished output, on the same disk as its destination."""
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as scratch:
         yield Path(scratch)
 
 
 def clear_scratch(parent: Path) -> None:
     """Removes what a killed process left unfinished. Only the holder of the folder's lock may."""
-    for scratch in parent.glob(".unfinished-*"):
+    for scratch in parent.glob(f"{SCRATCH_PREFIX}*"):
         shutil.rmtree(scratch, ignore_errors=True)
 
 

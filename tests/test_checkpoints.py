@@ -154,6 +154,15 @@ def test_a_folder_of_only_damaged_checkpoints_is_not_restarted():
         toy.train(2)
 
 
+def test_a_kill_between_the_renames_of_the_first_save(capsys):
+    toy.train(1)
+    Path("run/.unfinished-a").mkdir()
+    Path("run/model.ckpt-0.index").rename("run/.unfinished-a/model.ckpt-0.index")
+    Path("run/checkpoint").unlink()
+    toy.train(2)
+    assert "resuming from run/model.ckpt-0" in capsys.readouterr().err and saved("run") == [0, 1]
+
+
 def test_a_disk_that_fills_during_a_save():
     write_tiny_captcha()
     run("train", "captcha", *TINY_CAPTCHA, "--max_steps=2")

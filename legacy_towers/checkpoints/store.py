@@ -29,6 +29,15 @@ def write_bundle(prefix: Path, tensors: Tensors) -> None:
         )
 
 
+def finish_interrupted_saves(folder: Path) -> None:
+    """A kill between a save's renames leaves its data in place, and its index alone in the scratch folder."""
+    for index in list(folder.glob(f"{files.SCRATCH_PREFIX}*/*.index")):
+        target = folder / index.name
+        left, moved = (find.files_of(find.prefix_of(file)) for file in (index, target))
+        if left == [index] and moved and target not in moved:
+            index.replace(target)
+
+
 class Store:
     """The checkpoints named PREFIX-NUMBER.
 

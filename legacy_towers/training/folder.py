@@ -21,7 +21,7 @@ import tensorflow.compat.v1 as tf
 from .. import files, run_file
 from ..checkpoints import find
 from ..checkpoints.read import Tensors
-from ..checkpoints.store import Store
+from ..checkpoints.store import Store, finish_interrupted_saves
 from ..console import note
 from ..errors import Failure
 from ..inputs.batches import Inputs, StepInputs
@@ -73,6 +73,7 @@ class RunFolder:
                     fcntl.flock(stack.enter_context((folder / ".lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     raise Failure(f"another trainer is using {folder}. Stop it, or choose another folder.") from None
+                finish_interrupted_saves(folder)
                 files.clear_scratch(folder)
             self._earlier = run_file.read(self.path)
             self._stack = stack.pop_all()
