@@ -96,11 +96,10 @@ class RunFolder:
         if not resumed_from:
             self._set_aside([p for p in (metrics_path, run_path, *self.path.glob(events.PATTERN)) if p.exists()])
         else:
-            foreign = {
-                metrics_path: metrics.is_foreign(metrics_path),
-                run_path: run_path.exists() and not self._earlier,
-            }
-            self._set_aside([path for path in foreign if foreign[path]])
+            foreign = [metrics_path] if metrics.is_foreign(metrics_path) else []
+            if run_path.exists() and not self._earlier:
+                foreign.append(run_path)
+            self._set_aside(foreign)
             if went_back and metrics_path.exists():
                 shutil.copy(metrics_path, self._aside)
             for name, (old, new) in run_file.differences(self._earlier, description).items():

@@ -27,6 +27,14 @@ from .stopping import stop_signals
 _WAY_PAST = "To get past it, resume with another --seed (other examples), --clip_norm or a lower learning rate."
 
 
+def _command_that_resumes(options: Options) -> str:
+    if not options.restore:
+        return "the same command without --norestore"
+    if options.restore_step is not None:
+        return "the same command without --restore_step"
+    return "the same command"
+
+
 class InputFailure(Failure):
     """The step could not fetch its batch, so it changed nothing."""
 
@@ -75,9 +83,7 @@ class Loop:
             self._save_and_wait()
             self._cluster.leave()
         if stopped_at is not None:
-            rewinds = "--norestore" if not options.restore else "--restore_step" * (options.restore_step is not None)
-            command = f"the same command without {rewinds}" if rewinds else "the same command"
-            note(f"stopped and saved with {stopped_at} steps done; {command} resumes")
+            note(f"stopped and saved with {stopped_at} steps done; {_command_that_resumes(options)} resumes")
             raise SystemExit(128 + (signals[0] if signals else signal.SIGTERM))
         for hook in self._hooks:
             hook.end(self._run)
