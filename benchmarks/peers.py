@@ -1,6 +1,6 @@
-"""What ours is timed beside: python -m benchmarks.peers PEER WORKLOAD PRECISION STEPS
+"""What ours is timed beside: python -m benchmarks.peers PEER WORKLOAD PRECISION
 
-Each trains on one batch in memory and, like ours, adds a line to run/metrics.jsonl after each step.
+Each trains on one batch in memory and, like ours, adds a line to PEER/metrics.jsonl after each step, until it is killed.
 """
 
 import json
@@ -12,15 +12,16 @@ import numpy as np
 
 from legacy_towers import runtime
 
+from .timing import ENDLESS
 from .workloads import WORKLOADS, Workload
 
 
 def _record(loss: float) -> None:
-    with Path("run/metrics.jsonl").open("a") as file:
+    with Path(sys.argv[1], "metrics.jsonl").open("a") as file:
         file.write(json.dumps({"loss": float(loss)}) + "\n")
 
 
-def pytorch(workload: Workload, precision: str, steps: int) -> None:
+def pytorch(workload: Workload, precision: str) -> None:
     import torch
 
     from . import torch_nets
@@ -32,7 +33,7 @@ def pytorch(workload: Workload, precision: str, steps: int) -> None:
     averages = [parameter.detach().clone() for parameter in parameters if with_ema]
     rate = {"face": 1e-2, "capsnet": 1e-3}.get(workload.model, 1e-4)
     optimizer = (torch.optim.SGD if with_ema else torch.optim.Adam)(parameters, rate, fused=True)
-    for _ in range(steps):
+    while True:
         optimizer.zero_grad()
         total = 0.0
         for batch in towers:
@@ -47,7 +48,7 @@ def pytorch(workload: Workload, precision: str, steps: int) -> None:
         _record(total)
 
 
-def keras_mirrored(workload: Workload, precision: str, steps: int) -> None:
+def keras_mirrored(workload: Workload, precision: str) -> None:
     runtime.start_tensorflow()
     import keras
     import tensorflow as tf
@@ -65,10 +66,10 @@ def keras_mirrored(workload: Workload, precision: str, steps: int) -> None:
         model.compile(keras.optimizers.Adam(1e-4), keras.losses.CategoricalCrossentropy(from_logits=True))
     batches = tf.data.Dataset.from_tensors((np.float32(images[..., None] / 255 - 0.5), np.float32(labels))).repeat()
     report = keras.callbacks.LambdaCallback(on_train_batch_end=lambda _, logs: _record(logs["loss"]))
-    model.fit(batches, steps_per_epoch=steps, callbacks=[report], verbose=0)
+    model.fit(batches, steps_per_epoch=ENDLESS, callbacks=[report], verbose=0)
 
 
-def bare_loop(workload: Workload, precision: str, steps: int) -> None:
+def bare_loop(workload: Workload, precision: str) -> None:
     """Our own graph, with no reading, hooks, summaries or saves."""
     runtime.start_tensorflow()
     import tensorflow as tf
@@ -82,9 +83,8 @@ def bare_loop(workload: Workload, precision: str, steps: int) -> None:
 
         def begin(self, run: Any) -> None:
             run.session.run(self.graph.iterator.initializer)
-            for _ in range(steps):
+            while True:
                 _record(run.session.run(self.graph.fetches)["losses"].mean())
-            sys.exit()
 
     def trainer(
         tower_loss: Any, optimizer: Any, _inputs: Any, hooks: Any, conventions: Any = None, **more: Any
@@ -101,16 +101,16 @@ def bare_loop(workload: Workload, precision: str, steps: int) -> None:
     recipe.train()
 
 
-def matrix_product(workload: Workload, precision: str, steps: int) -> None:
+def matrix_product(workload: Workload, precision: str) -> None:
     runtime.start_tensorflow()
     import tensorflow as tf
 
     matrix = tf.cast(tf.random.normal([2048, 2048]), precision)
-    for _ in range(steps):
+    while True:
         _record((matrix @ matrix)[0, 0])
 
 
 if __name__ == "__main__":
-    peer, name, precision, steps = sys.argv[1:]
-    Path("run").mkdir()
-    globals()[peer](WORKLOADS[name], precision, int(steps))
+    peer, name, precision = sys.argv[1:]
+    Path(peer).mkdir()
+    globals()[peer](WORKLOADS[name], precision)

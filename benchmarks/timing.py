@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,40 +17,79 @@ from legacy_towers import Failure
 from .workloads import Workload
 
 _ROOT = str(Path(__file__).resolve().parent.parent)
+ENDLESS = 10**6
 
 
-@dataclass(frozen=True)
-class Timing:
-    launch: float  # seconds until the first step is done
-    steps: list[float]  # the seconds of each later step
-    losses: list[float]
-    peak_megabytes: float
-
-
-def ours(workload: Workload, steps: int, **more: Any) -> list[str]:
+def ours(workload: Workload, steps: int = ENDLESS, **more: Any) -> list[str]:
     flags = workload.flags() | {"max_steps": steps, "shuffle": False} | more
-    flags |= {"test_ratio": 0} if workload.model == "crnn" else {}
+    flags |= {"test_ratio": 0, "n_epochs": ENDLESS} if workload.model == "crnn" else {}
     return ["-m", "legacy_towers", "train", workload.model, *(f"--{name}={value}" for name, value in flags.items())]
 
 
-def launch(arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = ()) -> subprocess.Popen[bytes]:
-    with Path("output.txt").open("a") as output:
-        environment = {**os.environ, "PYTHONPATH": _ROOT, **env}
-        return subprocess.Popen([*prefix, sys.executable, *arguments], env=environment, stdout=output, stderr=output)
+def peer(name: str, workload: Workload, precision: str) -> list[str]:
+    return ["-m", "benchmarks.peers", name, workload.model, precision]
 
 
-def timed(arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = ()) -> Timing:
+@contextmanager
+def launch(
+    arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = ()
+) -> Iterator[subprocess.Popen[bytes]]:
+    environment, command = {**os.environ, "PYTHONPATH": _ROOT, **env}, [*prefix, sys.executable, *arguments]
+    with Path("output.txt").open("a") as log, subprocess.Popen(command, env=environment, stdout=log, stderr=log) as job:
+        try:
+            yield job
+        finally:
+            job.kill()
+
+
+def _failed(arguments: object) -> Failure:
+    return Failure(f"{arguments} failed:\n{Path('output.txt').read_text()[-2000:]}")
+
+
+class Contestant:
+    """A process that is frozen between its steps, so that several can take turns on the whole machine.
+
+    Shared cores change speed from minute to minute, but little from one turn to the next.
+    """
+
+    def __init__(self, process: subprocess.Popen[bytes], metrics: Path) -> None:
+        self._process, self._metrics = process, metrics
+        self._steps_done = 0
+        self.launch_seconds = self.step()
+        self.first_loss: float = json.loads(metrics.read_text().splitlines()[0])["loss"]
+
+    def step(self) -> float:
+        """Lets it run until it reports one more step, and returns the seconds that took."""
+        began = time.perf_counter()
+        self._process.send_signal(signal.SIGCONT)
+        while (done := self._lines()) == self._steps_done:
+            if self._process.poll() is not None:
+                raise _failed(self._process.args)
+            time.sleep(0.002)
+        self._process.send_signal(signal.SIGSTOP)
+        steps, self._steps_done = done - self._steps_done, done
+        return (time.perf_counter() - began) / steps
+
+    def _lines(self) -> int:
+        return self._metrics.read_bytes().count(b"\n") if self._metrics.exists() else 0
+
+
+@contextmanager
+def contestant(
+    folder: str, arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = ()
+) -> Iterator[Contestant]:
+    """Runs a command, which writes `folder`/metrics.jsonl, up to its first step."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with launch(arguments, env, prefix) as process:
+        yield Contestant(process, Path(folder, "metrics.jsonl"))
+
+
+def whole_run(arguments: Sequence[str]) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a command, from start to end."""
     shutil.rmtree("run", ignore_errors=True)
-    metrics, moments = Path("run/metrics.jsonl"), [time.perf_counter()]
-    process, ended = launch(arguments, env, prefix), 0
-    while not ended:
-        time.sleep(0.005)
-        ended, status, usage = os.wait4(process.pid, os.WNOHANG)
-        lines = metrics.read_bytes().count(b"\n") if metrics.exists() else 0
-        moments += [time.perf_counter()] * (lines + 1 - len(moments))
-    process.returncode = status
-    if status:
-        raise Failure(f"{' '.join(arguments)} failed:\n{Path('output.txt').read_text()[-2000:]}")
-    first, *later = (after - before for before, after in zip(moments, moments[1:]))
-    losses = [json.loads(line)["loss"] for line in metrics.read_text().splitlines()]
-    return Timing(first, later, losses, usage.ru_maxrss / 1024)
+    began = time.perf_counter()
+    with launch(arguments, {}) as process:
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise _failed(arguments)
+    return time.perf_counter() - began, usage.ru_maxrss / 1024

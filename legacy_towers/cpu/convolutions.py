@@ -13,21 +13,26 @@ def cheaper_form(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str
     """The convolution, or None where TensorFlow's own is as fast."""
     _, height, width, depth = images.shape
     taps, filters = kernel.shape[0], kernel.shape[3]
-    if kernel.shape[:2] == [height, width] and (padding == "VALID" or height == width == 1):
-        weights = tf.cast(tf.reshape(kernel, [-1, filters]), images.dtype)
-        return tf.reshape(tf.matmul(tf.reshape(images, [-1, height * width * depth]), weights), [-1, 1, 1, filters])
-    if not 3 * stride <= taps <= 5 * stride or height < 4:
+    if taps == stride == 1:
+        return _as_product(images, kernel, [height, width, filters])
+    if kernel.shape[:2] == [height, width] and padding == "VALID":
+        return _as_product(images, kernel, [1, 1, filters])
+    if not 3 * stride <= taps <= 5 * stride or height < 4 or images.dtype == tf.float16:
         return None
-    if images.dtype != tf.float32:
-        # Winograd's form needs float32, and beats 16-bit arithmetic only where it saves the most.
-        if depth >= 256 and width >= 16 and height + width <= depth // 4:
-            images, kernel, dtype = tf.cast(images, tf.float32), tf.cast(kernel, tf.float32), images.dtype
-            return tf.cast(winograd.conv2d(images, kernel, stride, padding), dtype)
-    elif depth >= 128 and height + width <= depth // 2:
-        return winograd.conv2d(images, kernel, stride, padding)
-    elif 64 <= depth < 128 and 8 <= height <= 32 and (stride, padding) == (1, "SAME"):
+    exact = images.dtype == tf.float32
+    if depth >= 128 and height + width <= depth // 2:
+        # A larger kernel's form would round too much in bfloat16, and is faster than the plain one even in float32.
+        working = images if taps == 3 else tf.cast(images, tf.float32)
+        return tf.cast(winograd.conv2d(working, kernel, stride, padding), images.dtype)
+    if 64 <= depth < 128 and 8 <= height <= 56 and (stride, padding) == (1, "SAME") and (exact or filters >= 128):
         return winograd.conv2d_by_rows(images, kernel)
     return None
+
+
+def _as_product(images: tf.Tensor, kernel: tf.Tensor, shape: list[int]) -> tf.Tensor:
+    """Where no two outputs share a pixel. It spares oneDNN's copies of the kernel into a layout of its own."""
+    weights = tf.reshape(tf.cast(kernel, images.dtype), [1, -1, shape[-1]])
+    return tf.reshape(tf.matmul(tf.reshape(images, [1, -1, weights.shape[1]]), weights), [-1, *shape])
 
 
 @contextmanager

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-# Small points keep rounding near float32's own; more than these would not.
-_POINTS = (0.0, 1.0, -1.0, 0.5, -2.0, -0.5)
+# These points round least, and more would round too much. With the first five, the matrices that
+# meet the images are exact in bfloat16.
+_POINTS = (0.0, 0.75, -0.75, 1.5, -1.5, 0.375)
 
 
 class _Axis(NamedTuple):
@@ -40,8 +41,11 @@ def _axis(length: int, taps: int, stride: int, padding: str, tile: int) -> _Axis
         points = tile + len(phase_taps) - 1
         pixel = (np.arange(points)[:, None] + tile * np.arange(tiles)) * stride + phase - margin
         picked = pixel[..., None] == np.arange(length)
-        images.append(np.einsum("qp,qtl->ptl", np.linalg.inv(_powers(points, points)), picked))
-        kernels.append(_powers(points, len(phase_taps)) @ phase_taps)
+        interpolation = np.linalg.inv(_powers(points, points))
+        # The awkward fractions go to the kernel's side, which is always in float32.
+        fractions = np.append(interpolation[-2, :-1], 1.0)
+        images.append(np.einsum("qp,qtl->ptl", interpolation / fractions, picked))
+        kernels.append(fractions[:, None] * _powers(points, len(phase_taps)) @ phase_taps)
         results.append(_powers(points, tile))
     kernel = np.vstack(kernels)
     output = np.einsum("pm,st->smpt", np.vstack(results), np.eye(tiles))
@@ -54,33 +58,34 @@ def _axis(length: int, taps: int, stride: int, padding: str, tile: int) -> _Axis
     )
 
 
-def _change_basis(grid: tf.Tensor, rows: np.ndarray, columns: np.ndarray, depth: int) -> tf.Tensor:
-    """Applies one matrix down and one across a stack of [height, width, depth] grids."""
-    height, width = rows.shape[1], columns.shape[1]
-    grid = tf.matmul(rows[None], tf.reshape(grid, [-1, height, width * depth]))
-    return tf.matmul(columns[None], tf.reshape(grid, [-1, width, depth]))
+def _times(matrix: np.ndarray, stack: tf.Tensor, depth: int | tf.Tensor) -> tf.Tensor:
+    """Applies the matrix to the axis that has `depth` values after it."""
+    stack = tf.reshape(stack, [-1, matrix.shape[1], depth])
+    return tf.matmul(tf.constant(matrix[None], stack.dtype), stack)
 
 
 def conv2d(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
-    """Equals `tf.nn.conv2d` on float32 NHWC images, up to rounding.
+    """Equals `tf.nn.conv2d` on NHWC images, up to rounding.
 
     It pays on small images with a hundred channels or more, and kernels of up to five taps a stride.
     """
     _, height, width, depth = images.shape
     kernel_height, kernel_width, _, filters = kernel.shape
     tile = 4 if max(kernel_height, kernel_width) <= 3 * stride else 3
-    down = _axis(height, kernel_height, stride, padding, min(tile, height))
+    # Rounding grows with the tile along each axis, and sixteen bits can afford that along only one.
+    down = _axis(height, kernel_height, stride, padding, min(tile if images.dtype == tf.float32 else 2, height))
     across = _axis(width, kernel_width, stride, padding, tile)
-    points = down.points * across.points
+    columns = tf.shape(images)[0] * down.tiles
 
-    patches = _change_basis(images, down.image, across.image, depth)
-    patches = tf.reshape(patches, [-1, down.points, down.tiles, across.points, across.tiles * depth])
-    patches = tf.reshape(tf.transpose(patches, [1, 3, 0, 2, 4]), [points, -1, depth])
-    weights = _change_basis(kernel, down.kernel, across.kernel, depth * filters)
-    products = tf.matmul(patches, tf.reshape(weights, [points, depth, filters]))
+    patches = tf.reshape(_times(down.image, images, width * depth), [-1, down.points, down.tiles, width, depth])
+    patches = _times(across.image, tf.transpose(patches, [1, 3, 2, 0, 4]), columns * depth)
+    weights = _times(np.kron(down.kernel, across.kernel), tf.cast(kernel, tf.float32), depth * filters)
+    weights = tf.reshape(tf.cast(weights, images.dtype), [-1, depth, filters])
+    products = tf.matmul(tf.reshape(patches, [down.points * across.points, -1, depth]), weights)
 
-    products = tf.reshape(products, [down.points, across.points, -1, down.tiles, across.tiles * filters])
-    result = _change_basis(tf.transpose(products, [2, 0, 3, 1, 4]), down.output, across.output, filters)
+    result = _times(across.output, products, columns * filters)
+    result = tf.reshape(result, [down.points, len(across.output), down.tiles, -1, filters])
+    result = _times(down.output, tf.transpose(result, [3, 0, 2, 1, 4]), len(across.output) * filters)
     return tf.reshape(result, [-1, len(down.output), len(across.output), filters])
 
 
@@ -92,11 +97,9 @@ def conv2d_by_rows(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     _, height, width, depth = images.shape
     kernel_height, kernel_width, _, filters = kernel.shape
     down = _axis(height, kernel_height, 1, "SAME", min(4, height))
-    rows = down.points * down.tiles
-    patches = tf.matmul(down.image[None], tf.reshape(images, [-1, height, width * depth]))
-    patches = tf.split(tf.reshape(patches, [-1, rows, width, depth]), down.points, 1)
-    weights = tf.matmul(down.kernel, tf.reshape(kernel, [kernel_height, -1]))
-    weights = tf.split(tf.reshape(weights, [down.points, kernel_width, depth, filters]), down.points)
+    patches = _times(down.image, images, width * depth)
+    patches = tf.split(tf.reshape(patches, [-1, down.points * down.tiles, width, depth]), down.points, 1)
+    weights = _times(down.kernel, tf.cast(kernel, tf.float32), kernel_width * depth * filters)
+    weights = tf.split(tf.reshape(tf.cast(weights, images.dtype), [-1, kernel_width, depth, filters]), down.points)
     products = tf.concat([tf.nn.conv2d(*pair, 1, "SAME") for pair in zip(patches, weights)], 1)
-    result = tf.matmul(down.output[None], tf.reshape(products, [-1, rows, width * filters]))
-    return tf.reshape(result, [-1, height, width, filters])
+    return tf.reshape(_times(down.output, products, width * filters), [-1, height, width, filters])
