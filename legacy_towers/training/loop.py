@@ -67,9 +67,6 @@ class Loop:
             note(f"nothing to train: {self._run.first_step} steps are done, and {max_steps} were asked for")
         for hook in self._hooks:
             hook.begin(self._run)
-        with self._session.graph.as_default():
-            # Reader threads that outlive the interpreter would abort it.
-            close_inputs = tf.raw_ops.DestroyResourceOp(resource=self._graph.iterator.initializer.inputs[1])
         with stop_signals() as signals:
             try:
                 self._session.run(self._graph.iterator.initializer)
@@ -78,8 +75,7 @@ class Loop:
                 self._save_and_wait()
                 raise
             finally:
-                with suppress(tf.errors.OpError):
-                    self._session.run(close_inputs)
+                self._close_inputs()
             self._save_and_wait()
             self._cluster.leave()
         if stopped_at is not None:
@@ -88,6 +84,11 @@ class Loop:
         for hook in self._hooks:
             hook.end(self._run)
         self._save_and_wait()
+
+    def _close_inputs(self) -> None:
+        """Reader threads that outlive the interpreter would abort it."""
+        with self._session.graph.as_default(), suppress(tf.errors.OpError):
+            self._session.run(tf.raw_ops.DestroyResourceOp(resource=self._graph.iterator.initializer.inputs[1]))
 
     def _take_steps(self, max_steps: int, signals: list[int]) -> int | None:
         """Returns the steps done, if a signal stopped the run short."""

@@ -65,13 +65,15 @@ def load(session: tf.Session, graph: StepGraph, origin: Origin, options: Options
     if origin.checkpoint:
         stored = replace(origin.checkpoint, tensors=with_current_names(origin.checkpoint.tensors, but=variables))
         values = _to_resume(stored, variables, model) if origin.resumed_from else _to_warm_start(stored, model, options)
-    fit.initialize(session, variables, values | {GLOBAL_STEP: np.array(origin.step)})
 
+    # These are built before anything runs: the Session copies the whole graph each time it has grown.
+    afterwards = [tf.local_variables_initializer(), tf.tables_initializer()]
     unset = [name for name in variables if name.endswith(fit.EMA_SUFFIX) and name not in values and name not in model]
-    if unset:
-        weights = session.run({name: variables[name.removesuffix(fit.EMA_SUFFIX)] for name in unset})
-        fit.initialize(session, {name: variables[name] for name in unset}, weights)
-    session.run([tf.local_variables_initializer(), tf.tables_initializer()])
+    for name in unset:
+        average, weight = variables.pop(name), variables[name.removesuffix(fit.EMA_SUFFIX)]
+        afterwards.append(average.assign(weight, read_value=False))
+    fit.initialize(session, variables, values | {GLOBAL_STEP: np.array(origin.step)})
+    session.run(afterwards)
 
 
 def _to_resume(checkpoint: Checkpoint, variables: dict[str, tf.Variable], model: dict[str, tf.Variable]) -> Tensors:
