@@ -1,11 +1,13 @@
 """Each fast form against its plain definition, in value and in gradient."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
 from legacy_towers.cpu import lstm, winograd
-from legacy_towers.cpu.convolutions import cheaper_forms
+from legacy_towers.cpu.convolutions import cheaper_form, cheaper_forms
 from legacy_towers.recipes.crnn import net as crnn
 
 
@@ -39,7 +41,11 @@ def test_winograd_by_rows(height):
     ("size", "taps", "depth", "stride", "padding", "replaced"),
     [
         (1, 1, 6, 1, "SAME", True),
+        (5, 1, 6, 1, "SAME", True),
+        (5, 1, 6, 2, "SAME", False),
         (7, 7, 6, 1, "VALID", True),
+        (3, 2, 128, 1, "VALID", True),
+        (1, 3, 128, 1, "SAME", True),
         (7, 3, 128, 1, "SAME", True),
         (7, 7, 128, 1, "SAME", False),
         (9, 3, 128, 2, "VALID", False),
@@ -56,6 +62,35 @@ def test_replacing_the_convolutions_of_a_built_net(size, taps, depth, stride, pa
 
     kinds = assert_equal_forms(plain, fast, [(2, size, size, depth), (taps, taps, depth, 4)])
     assert ("Conv2D" not in kinds) == replaced
+
+
+def has_avx512():
+    return Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_text()
+
+
+@pytest.mark.skipif(not has_avx512(), reason="without oneDNN's kernels, TensorFlow also adds up in sixteen bits")
+@pytest.mark.parametrize(
+    ("shape", "taps", "filters", "stride", "padding"),
+    [
+        ((4, 25, 256), 3, 8, 1, "SAME"),
+        ((2, 25, 256), 2, 8, 1, "VALID"),
+        ((14, 14, 128), 3, 8, 1, "SAME"),
+        ((16, 10, 64), 3, 128, 1, "SAME"),
+        ((20, 20, 128), 9, 8, 2, "VALID"),
+        ((7, 7, 64), 1, 8, 1, "SAME"),
+    ],
+)
+def test_bfloat16_forms_keep_their_stated_error(shape, taps, filters, stride, padding):
+    random = np.random.RandomState(0)
+    with tf.Graph().as_default(), tf.Session() as session:
+        x = tf.constant(random.randn(2, *shape), tf.float32)
+        kernel = tf.constant(random.randn(taps, taps, shape[-1], filters), tf.float32)
+        plain = tf.nn.conv2d(x, kernel, stride, padding)
+        fast = tf.cast(cheaper_form(tf.cast(x, tf.bfloat16), kernel, stride, padding), tf.float32)
+        weights = tf.constant(random.randn(*plain.shape), tf.float32)
+        results = session.run([[y, *tf.gradients(y, [x, kernel], weights)] for y in (plain, fast)])
+    for expected, found in zip(*results):
+        assert np.linalg.norm(found - expected) < 0.015 * np.linalg.norm(expected)
 
 
 def test_the_lstm():

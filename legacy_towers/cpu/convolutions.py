@@ -17,12 +17,12 @@ def cheaper_form(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str
         return _as_product(images, kernel, [height, width, filters])
     if kernel.shape[:2] == [height, width] and padding == "VALID":
         return _as_product(images, kernel, [1, 1, filters])
-    if not 3 * stride <= taps <= 5 * stride or height < 4 or images.dtype == tf.float16:
+    if not 2 * stride <= taps <= 5 * stride or images.dtype == tf.float16:
         return None
     exact = images.dtype == tf.float32
     if depth >= 128 and height + width <= depth // 2:
         # A larger kernel's form would round too much in bfloat16, and is faster than the plain one even in float32.
-        working = images if taps == 3 else tf.cast(images, tf.float32)
+        working = images if taps <= 3 else tf.cast(images, tf.float32)
         return tf.cast(winograd.conv2d(working, kernel, stride, padding), images.dtype)
     if 64 <= depth < 128 and 8 <= height <= 56 and (stride, padding) == (1, "SAME") and (exact or filters >= 128):
         return winograd.conv2d_by_rows(images, kernel)

@@ -33,6 +33,7 @@ def _powers(points: int, terms: int) -> np.ndarray:
 def _axis(length: int, taps: int, stride: int, padding: str, tile: int) -> _Axis:
     outputs = -(-length // stride) if padding == "SAME" else (length - taps) // stride + 1
     margin = max((outputs - 1) * stride + taps - length, 0) // 2
+    tile = min(tile, outputs)
     tiles = -(-outputs // tile)
     images, kernels, results = [], [], []
     # A strided convolution is the sum of `stride` plain ones, each on its own phase of the input.
@@ -42,8 +43,8 @@ def _axis(length: int, taps: int, stride: int, padding: str, tile: int) -> _Axis
         pixel = (np.arange(points)[:, None] + tile * np.arange(tiles)) * stride + phase - margin
         picked = pixel[..., None] == np.arange(length)
         interpolation = np.linalg.inv(_powers(points, points))
-        # The awkward fractions go to the kernel's side, which is always in float32.
-        fractions = np.append(interpolation[-2, :-1], 1.0)
+        # The awkward fractions go to the kernel's side, which then is the only one to round its matrix.
+        fractions = np.append(interpolation[points - 2, :-1], 1.0)
         images.append(np.einsum("qp,qtl->ptl", interpolation / fractions, picked))
         kernels.append(fractions[:, None] * _powers(points, len(phase_taps)) @ phase_taps)
         results.append(_powers(points, tile))
@@ -73,14 +74,14 @@ def conv2d(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> t
     kernel_height, kernel_width, _, filters = kernel.shape
     tile = 4 if max(kernel_height, kernel_width) <= 3 * stride else 3
     # Rounding grows with the tile along each axis, and sixteen bits can afford that along only one.
-    down = _axis(height, kernel_height, stride, padding, min(tile if images.dtype == tf.float32 else 2, height))
+    down = _axis(height, kernel_height, stride, padding, tile if images.dtype == tf.float32 else 2)
     across = _axis(width, kernel_width, stride, padding, tile)
     columns = tf.shape(images)[0] * down.tiles
 
     patches = tf.reshape(_times(down.image, images, width * depth), [-1, down.points, down.tiles, width, depth])
     patches = _times(across.image, tf.transpose(patches, [1, 3, 2, 0, 4]), columns * depth)
-    weights = _times(np.kron(down.kernel, across.kernel), tf.cast(kernel, tf.float32), depth * filters)
-    weights = tf.reshape(tf.cast(weights, images.dtype), [-1, depth, filters])
+    weights = _times(np.kron(down.kernel, across.kernel), tf.cast(kernel, images.dtype), depth * filters)
+    weights = tf.reshape(weights, [-1, depth, filters])
     products = tf.matmul(tf.reshape(patches, [down.points * across.points, -1, depth]), weights)
 
     result = _times(across.output, products, columns * filters)
@@ -96,10 +97,10 @@ def conv2d_by_rows(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """
     _, height, width, depth = images.shape
     kernel_height, kernel_width, _, filters = kernel.shape
-    down = _axis(height, kernel_height, 1, "SAME", min(4, height))
+    down = _axis(height, kernel_height, 1, "SAME", 4)
     patches = _times(down.image, images, width * depth)
     patches = tf.split(tf.reshape(patches, [-1, down.points * down.tiles, width, depth]), down.points, 1)
-    weights = _times(down.kernel, tf.cast(kernel, tf.float32), kernel_width * depth * filters)
-    weights = tf.split(tf.reshape(tf.cast(weights, images.dtype), [-1, kernel_width, depth, filters]), down.points)
+    weights = _times(down.kernel, tf.cast(kernel, images.dtype), kernel_width * depth * filters)
+    weights = tf.split(tf.reshape(weights, [-1, kernel_width, depth, filters]), down.points)
     products = tf.concat([tf.nn.conv2d(*pair, 1, "SAME") for pair in zip(patches, weights)], 1)
     return tf.reshape(_times(down.output, products, width * filters), [-1, height, width, filters])
