@@ -114,6 +114,12 @@ def test_untrained_statistics_are_estimated_to_infer_resume_and_warm_start():
     np.testing.assert_allclose(mended[mean], first.mean((0, 1, 2)), atol=0.05)
     np.testing.assert_allclose(mended[variance], first.var((0, 1, 2)), rtol=1e-3)
 
+    write_bundle(Path("stale/resnet_v1_50.ckpt-0"), mended | {variance: 2 * mended[variance]})
+    for asked, factor in ((False, 2), (True, 1)):
+        recipe = kind(kind.settings_type(num_classes=10, batch_size=4, estimate_statistics=asked))
+        opened = recipe.ready_to_infer(read_newest(Path("stale")), None).tensors
+        np.testing.assert_allclose(opened[variance], factor * mended[variance], rtol=1e-5)
+
     tuning = [
         "--init_checkpoint=old",
         "--train_dir=new",

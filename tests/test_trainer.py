@@ -302,3 +302,10 @@ def test_arguments_that_make_no_sense():
         array_inputs(toy.X, toy.Y[:3], batch_size=1)
     with pytest.raises(Failure, match="scalar"):
         toy.train(1, lambda tower, batch: batch[0])
+
+
+def test_float32_means_float32_unless_tensor_float_32_is_asked_for():
+    toy.train(1, tensor_float_32=True)
+    assert tf.config.experimental.tensor_float_32_execution_enabled()
+    toy.train(2)
+    assert not tf.config.experimental.tensor_float_32_execution_enabled()

@@ -74,7 +74,7 @@ class Store:
             cause = error.strerror if isinstance(error, OSError) else error.message.split("; ")[-1]
             raise Failure(
                 f"could not save {target}: {cause}. Earlier checkpoints are untouched; "
-                "make room, and the same command resumes."
+                "make room, and the same command resumes (leave out any --norestore or --restore_step)."
             ) from None
 
     def rewind_to(self, checkpoint: Path | None) -> list[Path]:

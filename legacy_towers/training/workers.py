@@ -160,7 +160,10 @@ class Workers(Cluster):
         else:
             silent = " or ".join(f"worker {worker} ({address})" for worker, address in list(others.items())[:4])
             cause = f"{silent} is frozen, or did not answer within --peer_timeout={self._timeout:g} seconds"
-        return Failure(f"{cause}. Start every worker again with the same commands, and the run resumes.")
+        return Failure(
+            f"{cause}. Start every worker again with the same commands, and the run resumes "
+            "(leave out any --norestore or --restore_step)."
+        )
 
     def leave(self) -> None:
         with suppress(Failure):
