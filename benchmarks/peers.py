@@ -1,6 +1,6 @@
 """What ours is timed beside: python -m benchmarks.peers PEER WORKLOAD PRECISION
 
-Each trains on one batch in memory and, like ours, adds a line to PEER/metrics.jsonl after each step, until it is killed.
+Each trains on one batch in memory until it is killed. Like ours, it adds a line to PEER/metrics.jsonl a step.
 """
 
 import json
