@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import median, quantiles
 
 from legacy_towers import runtime
@@ -24,13 +25,15 @@ _ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000", "
 _ONE_THREAD = {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
 # After the first step, ours writes a checkpoint and summaries beside these. What they lose is reported.
 _WARM_UP = 3
+# Without instructions for it, bfloat16 is emulated, slowly.
+_PRECISIONS = ("float32", "bfloat16") if "bf16" in Path("/proc/cpuinfo").read_text() else ("float32",)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Flags):
     parts: tuple[str, ...] = flag(("speed", "memory", "workers"), "What to measure.")
     workloads: tuple[str, ...] = flag(tuple(WORKLOADS), "Which workloads.")
-    precisions: tuple[str, ...] = flag(("float32", "bfloat16"), "bfloat16 needs AVX-512 to be of any use.")
+    precisions: tuple[str, ...] = flag(_PRECISIONS, "By default, bfloat16 only on a CPU that has it.")
     rounds: int = flag(3, "How many times each contestant is launched.", at_least=1)
     steps: int = flag(6, "The fewest timed steps a launch.", at_least=2)
 
