@@ -20,6 +20,8 @@ setup(
         "tf-slim==1.1.0",
         "google-crc32c>=1.9,<2",
         "tqdm>=4.70,<5",
+        "pillow>=11",
+        "charset-normalizer>=3.4,<4",
     ],
     extras_require={
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
@@ -27,8 +29,8 @@ setup(
         "captcha": ["captcha>=0.7.1,<0.8"],
         "layers": [f"tf-keras{TENSORFLOW}"],
         "bench": ["torch==2.13.0"],
-        "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pillow"],
-        "lint": ["ruff", "mypy"],
+        "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless"],
+        "lint": ["ruff", "mypy", "import-linter"],
     },
     entry_points={"console_scripts": ["legacy-towers = legacy_towers.commands:main"]},
 )

@@ -13,9 +13,10 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from legacy_towers import runtime
+from legacy_towers.commands.command_line import CommandLine
 from legacy_towers.console import say
 from legacy_towers.errors import Failure, exit_on_failure, require
-from legacy_towers.flags import CommandLine, Flags, flag
+from legacy_towers.flags import Flags, flag
 
 from .timing import Contestant, contestant, launch, ours, peer, whole_run
 from .workloads import WORKLOADS, Workload, lay_out

@@ -2,16 +2,31 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import Failure
+from .errors import Failure, UsageError
 
-_SAMPLES, _SAMPLE_BYTES = 16, 16_384
+_SAMPLES = 16
+_SAMPLE_BYTES = 16_384
+# pathlib turns `gs://bucket` into `gs:/bucket`, so one slash is enough.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 SCRATCH_PREFIX = ".unfinished-"
+
+
+def local_path(path: str | os.PathLike[str], argument: str = "a path") -> Path:
+    """Every path from a user comes through here: a URL would otherwise become a folder named `gs:`."""
+    text = os.fspath(path)
+    if _URL.match(text):
+        raise UsageError(
+            f"{argument} must be a local file or folder, not the URL {text}. "
+            "Mount the bucket (with gcsfuse or mountpoint-s3, say) or copy the files, and name that path."
+        )
+    return Path(text)
 
 
 def sync(path: Path) -> None:
@@ -38,19 +53,19 @@ def clear_scratch(parent: Path) -> None:
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Yields a draft path for a file or folder, which becomes `path` if the block succeeds."""
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yields a temporary path for a file or folder, which becomes `path` if the block succeeds."""
     with scratch_folder(path.parent) as scratch:
-        draft = scratch / path.name
-        yield draft
-        sync(draft)
-        draft.replace(path)
+        temporary = scratch / path.name
+        yield temporary
+        sync(temporary)
+        temporary.replace(path)
         sync(path.parent)
 
 
-def write_whole(path: Path, text: str) -> None:
-    with whole(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
 
 
 def refuse_existing(*paths: Path) -> None:

@@ -1,28 +1,15 @@
-"""Settings as frozen dataclasses, each field of which is also an absl flag."""
+"""Settings as frozen dataclasses, each field of which is also a flag."""
 
 import math
 import operator
-import re
-import sys
-import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import Field, dataclass, field, fields
-from pathlib import Path
-from typing import Any, TypeVar
-
-from absl import flags as absl_flags
+from typing import Any
 
 from .errors import UsageError
-from .text import numbered_lines
+from .files import local_path
 
-_BOUNDS = {"at least": operator.ge, "above": operator.gt, "at most": operator.le, "below": operator.lt}
-_DEFINERS: dict[type, Any] = {
-    bool: absl_flags.DEFINE_boolean,
-    int: absl_flags.DEFINE_integer,
-    float: absl_flags.DEFINE_float,
-    str: absl_flags.DEFINE_string,
-    tuple: absl_flags.DEFINE_list,
-}
+_COMPARISONS = {"at least": operator.ge, "above": operator.gt, "at most": operator.le, "below": operator.lt}
 
 
 def flag(
@@ -34,11 +21,19 @@ def flag(
     at_most: float | None = None,
     below: float | None = None,
     choices: Sequence[str] = (),
+    path: bool = False,
+    bookkeeping: bool = False,
 ) -> Any:
-    """Declares a dataclass field as a flag, with its help text and the values that it accepts."""
-    given = zip(_BOUNDS, (at_least, above, at_most, below))
-    bounds = {word: bound for word, bound in given if bound is not None}
-    return field(default=default, metadata={"help": help, "bounds": bounds, "choices": choices})
+    """Declares a dataclass field as a flag, with its help text and the values that it accepts.
+
+    Args:
+        path: It names a local file or folder, so a URL is refused and workers may differ in it.
+        bookkeeping: It does not shape the loss curve, so a change in it is not reported.
+    """
+    given = {"at least": at_least, "above": above, "at most": at_most, "below": below}
+    bounds = {words: bound for words, bound in given.items() if bound is not None}
+    metadata = {"help": help, "bounds": bounds, "choices": choices, "path": path, "bookkeeping": bookkeeping}
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,120 +43,36 @@ class Flags:
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            if value is not None and (rule := _broken_rule(setting, value)):
+            if value is None:
+                continue
+            rule = _broken_rule(setting, value)
+            if rule:
                 raise UsageError(f"--{setting.name} must be {rule}, not {value!r}.")
+            if setting.metadata.get("path"):
+                for path in value if isinstance(value, tuple | list) else [value]:
+                    local_path(path, f"--{setting.name}")
 
 
 def _broken_rule(setting: Field[Any], value: Any) -> str | None:
-    if (choices := setting.metadata.get("choices")) and value not in choices:
+    choices = setting.metadata.get("choices")
+    if choices and value not in choices:
         return "one of " + ", ".join(choices)
     if isinstance(value, float) and not math.isfinite(value):
         return "a finite number"
     if isinstance(setting.default, tuple) and isinstance(value, str):
         return "a tuple of strings"
-    for word, bound in setting.metadata.get("bounds", {}).items():
-        if not _BOUNDS[word](value, bound):
-            return f"{word} {bound}"
+    for words, bound in setting.metadata.get("bounds", {}).items():
+        if not _COMPARISONS[words](value, bound):
+            return f"{words} {bound}"
     return None
 
 
+def with_role(settings: Flags, role: str) -> list[str]:
+    """The names of the flags that were declared as `path` or as `bookkeeping`."""
+    return [setting.name for setting in fields(settings) if setting.metadata.get(role)]
+
+
 def help_text(setting: Field[Any]) -> str:
+    text = setting.metadata.get("help", setting.name)
     choices = setting.metadata.get("choices")
-    return setting.metadata.get("help", setting.name) + (f" One of: {', '.join(choices)}." if choices else "")
-
-
-F = TypeVar("F", bound=Flags)
-
-
-class CommandLine:
-    """Arguments parsed against some settings classes, with no global flag defined.
-
-    Args:
-        arguments: What follows the command's name.
-        *classes: The settings whose fields are the flags.
-        usage: Printed above the flags by `--help`.
-        words: The least and the most arguments that are not flags.
-        borrowed: absl flags defined elsewhere, to accept as well.
-    """
-
-    def __init__(
-        self,
-        arguments: Sequence[str],
-        *classes: type[Flags],
-        usage: str,
-        words: tuple[int, float] = (0, 0),
-        borrowed: Sequence[absl_flags.Flag] = (),
-    ) -> None:
-        self._values = absl_flags.FlagValues()
-        for settings in classes:
-            self._define(settings)
-        for other in borrowed:
-            if other.name not in self._values:
-                self._values[other.name] = other
-        if {"-h", "--help", "--helpfull"} & set(arguments):
-            self._exit_with_help(usage)
-        try:
-            self.words = self._values(["", *self._join_booleans(_expand_flagfiles(arguments))])[1:]
-        except absl_flags.Error as error:
-            raise UsageError(f"{str(error).rstrip('.')}. See --help.") from None
-        if len(self.words) > words[1]:
-            stray = self.words[int(words[1])]
-            meant = f"--{stray}" if stray.split("=")[0] in self._values else "--NAME=VALUE"
-            raise UsageError(f"stray word {stray!r}. Did you mean {meant}? See --help.")
-        if len(self.words) < words[0]:
-            raise UsageError(f"usage: {usage.splitlines()[0]}")
-        self.given = {name: self._values[name].value for name in self._values if self._values[name].present}
-
-    def settings(self, kind: type[F], **defaults: Any) -> F:
-        """Freezes the flags of one class. `defaults` stand where the user gave no value."""
-        names = {setting.name for setting in fields(kind)}
-        chosen = {name: value for name, value in (defaults | self.given).items() if name in names}
-        frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in chosen.items()}
-        return kind(**frozen)
-
-    def _define(self, settings: type[Flags]) -> None:
-        hints = typing.get_type_hints(settings)
-        for setting in fields(settings):
-            if setting.name not in self._values:
-                hint = hints[setting.name]
-                kind = next(k for k in (hint, typing.get_origin(hint), *typing.get_args(hint)) if k in _DEFINERS)
-                default = list(setting.default) if isinstance(setting.default, tuple) else setting.default
-                _DEFINERS[kind](setting.name, default, help_text(setting), flag_values=self._values)
-
-    def _join_booleans(self, arguments: Iterator[str]) -> list[str]:
-        """The old scripts' parsers took `--flag False` as two words; absl does not."""
-        joined: list[str] = []
-        for word in arguments:
-            name = joined[-1][2:] if joined and joined[-1].startswith("--") else ""
-            if word.lower() in ("true", "false") and name in self._values and self._values[name].boolean:
-                joined[-1] += f"={word}"
-            else:
-                joined.append(word)
-        return joined
-
-    def _exit_with_help(self, usage: str) -> None:
-        print(f"usage: {usage}\n")
-        for name in sorted(self._values):
-            entry = self._values[name]
-            default = "" if entry.default in (None, []) else f" (default: {entry.default})"
-            line = f"--{'[no]' * entry.boolean}{name}: {entry.help}{default}"
-            print(absl_flags.text_wrap(line, indent="      ", firstline_indent="  "))
-        sys.exit(0)
-
-
-def _expand_flagfiles(arguments: Sequence[str], inside: tuple[Path, ...] = ()) -> Iterator[str]:
-    """As absl's own --flagfile, but for files in any encoding that an editor may choose."""
-    rest = iter(arguments)
-    for word in rest:
-        option, equals, name = word.partition("=")
-        if option not in ("--flagfile", "-flagfile"):
-            yield word
-            continue
-        path = Path(name if equals else next(rest, "")).expanduser()
-        if not path.is_file():
-            raise UsageError(f"--flagfile: there is no file {path}.")
-        if path.resolve() in inside:
-            raise UsageError(f"--flagfile: {path} includes itself.")
-        lines = [line for _, line in numbered_lines(path) if not line.startswith(("#", "//"))]
-        spelt = [re.sub(r"^(--\w+)\s*[=\s]\s*([\"']?)(.*)\2$", r"\1=\3", line) for line in lines]
-        yield from _expand_flagfiles(spelt, (*inside, path.resolve()))
+    return f"{text} One of: {', '.join(choices)}." if choices else text

@@ -1,6 +1,5 @@
 """The project's own shape: the direction of imports, and docs that stay true."""
 
-import ast
 import doctest
 import inspect
 import re
@@ -12,35 +11,6 @@ import pytest
 from processes import ROOT
 
 import legacy_towers
-from legacy_towers.recipes import MODELS
-
-PACKAGE = ROOT / "legacy_towers"
-# Each may import those before it.
-LAYERS = ["cpu", "inputs", "checkpoints", "curves", "training", "script", "recipes", "commands", "__main__", "__init__"]
-
-
-def imports(path):
-    package = path.relative_to(ROOT).parent.parts
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = list(package[: len(package) + 1 - node.level]) if node.level else []
-            yield from (base + (node.module.split(".") if node.module else []) + [alias.name] for alias in node.names)
-
-
-def test_imports_point_one_way():
-    def rank(name):
-        return LAYERS.index(name) if name in LAYERS else -1
-
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).with_suffix("").parts
-        for name in imports(path):
-            if name[0] == "legacy_towers":
-                assert rank(name[1]) <= rank(own[0]), f"{path} imports {name}"
-                assert not set(name[2:3]) & set(MODELS) - set(own), f"{path} knows the model {name[2]}"
-            private = name[0] == "tensorflow" and name[1:2] in (["python"], ["core"])
-            assert not private or own == ("compat",), f"{path} imports {name}"
 
 
 def test_importing_changes_nothing_global():

@@ -8,9 +8,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .. import compat, files
+from .. import files
 from ..console import warn
 from ..errors import Failure
+from ..tf1 import compat
 from . import find
 from .read import Tensors
 
@@ -114,7 +115,7 @@ class Store:
         names = [json.dumps(path.name, ensure_ascii=False) for path in newest_first]
         lines = [f"model_checkpoint_path: {names[0]}"]
         lines += [f"all_model_checkpoint_paths: {name}" for name in reversed(names)]
-        files.write_whole(state, "\n".join(lines) + "\n")
+        files.write_text(state, "\n".join(lines) + "\n")
 
     def _forget_absent(self) -> None:
         present = {find.prefix_of(file).name for file in self._folder.iterdir()}
@@ -132,4 +133,4 @@ class Store:
             return {}
 
     def _write_ledger(self) -> None:
-        files.write_whole(self._folder / _LEDGER, json.dumps(self._own, indent=1) + "\n")
+        files.write_text(self._folder / _LEDGER, json.dumps(self._own, indent=1) + "\n")

@@ -7,11 +7,12 @@ from typing import Any
 
 from .. import runtime
 from ..checkpoints import find
+from ..compare.curves import METHODS, compare_curves
+from ..compare.plot import plot
 from ..console import note, say
-from ..curves.compare import METHODS, compare_curves
-from ..curves.plot import plot
 from ..errors import UsageError
-from ..flags import CommandLine, Flags, flag
+from ..flags import Flags, flag
+from .command_line import CommandLine
 
 _USAGE = """legacy-towers compare A B [FLAGS]
 Each side is a run folder, metrics.jsonl, event file, TensorBoard CSV or legacy log; or both are checkpoints."""
@@ -35,8 +36,8 @@ def run(arguments: Sequence[str]) -> None:
         if settings.plot:
             raise UsageError("--plot draws loss curves, and these are checkpoints.")
         runtime.start_tensorflow()
-        from ..checkpoints.difference import difference
         from ..checkpoints.read import read_newest
+        from ..compare.checkpoints import difference
 
         result = difference(read_newest(Path(a)), read_newest(Path(b)), settings.tolerance or 0)
     else:

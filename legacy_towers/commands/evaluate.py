@@ -3,10 +3,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..console import say
-from ..flags import CommandLine, flag
-from ..recipes.base import Weights, say_figures
+from ..flags import flag
+from ..recipes.base import Weights, say_metrics
 from ..recipes.inference import Model
 from . import take_model
+from .command_line import CommandLine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,4 +27,4 @@ def run(arguments: Sequence[str]) -> None:
     if line.settings(Output).json:
         say(json.dumps({"checkpoint": str(model.checkpoint.path), "step": model.checkpoint.step} | figures))
     else:
-        say_figures(figures)
+        say_metrics(figures)

@@ -6,10 +6,10 @@ import tensorflow.compat.v1 as tf
 from .. import files
 from ..console import say
 from ..errors import Failure
-from ..flags import CommandLine
 from ..recipes.base import Weights
 from ..recipes.inference import Model
 from . import take_model
+from .command_line import CommandLine
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -20,9 +20,9 @@ def run(arguments: Sequence[str]) -> None:
     files.refuse_existing(folder)
     net, session = Model.load(kind, line).open()
     try:
-        with files.whole(folder.resolve()) as draft, net.graph.as_default(), session:
+        with files.atomic_write(folder.resolve()) as temporary, net.graph.as_default(), session:
             signature = tf.saved_model.predict_signature_def({"images": net.encoded}, net.outputs)
-            builder = tf.saved_model.Builder(str(draft))
+            builder = tf.saved_model.Builder(str(temporary))
             builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature}, clear_devices=True)
             builder.save()
     except tf.errors.OpError as error:

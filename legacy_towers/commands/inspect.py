@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import run_file
-from ..checkpoints import find, fit
+from ..checkpoints import find, matching
 from ..checkpoints.read import Checkpoint, read
+from ..compare.read import read_curve
 from ..console import counted, listing, progress, say
-from ..curves.read import read_curve
 from ..errors import Failure
-from ..flags import CommandLine
 from ..inputs import idx, images
 from ..inputs.lists import Column
 from ..inputs.records import Records
 from ..recipes import MODELS, recipe_of
 from ..recipes.inference import Net, implied_flags
+from ..runs import description as run_file
+from .command_line import CommandLine
 
 # A description is its lines, and a Failure for each thing that is wrong.
 Findings = Iterator[str | Failure]
@@ -111,7 +111,7 @@ def _checkpoint(path: Path) -> Findings:
     stored = read(path)
     yield from _contents(stored)
     for kind in map(recipe_of, MODELS):
-        checkpoint = replace(stored, tensors=kind.conventions.layout.unpack(stored.tensors))
+        checkpoint = replace(stored, tensors=kind.checkpoint_policy.layout.unpack(stored.tensors))
         if (shown := kind.recognise(checkpoint.tensors)) is None:
             continue
         settings = kind.settings_type(**implied_flags(kind, checkpoint))
@@ -124,9 +124,10 @@ def _checkpoint(path: Path) -> Findings:
         yield from (f"  {remark}" for remark in kind.remarks(checkpoint.tensors))
         break
     else:
-        yield f"  it fits none of {', '.join(MODELS)}; it holds {listing(sorted(fit.weights_only(stored.tensors)))}"
-    extras = stored.tensors.keys() - fit.weights_only(stored.tensors).keys()
-    averages = {name for name in extras if name.endswith(fit.EMA_SUFFIX)}
+        held = listing(sorted(matching.weights_only(stored.tensors)))
+        yield f"  it fits none of {', '.join(MODELS)}; it holds {held}"
+    extras = stored.tensors.keys() - matching.weights_only(stored.tensors).keys()
+    averages = {name for name in extras if name.endswith(matching.EMA_SUFFIX)}
     yield f"  optimizer slots: {'yes' if extras - averages else 'no'}; EMA weights: {'yes' if averages else 'no'}"
 
 

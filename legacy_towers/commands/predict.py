@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ..console import say
 from ..errors import Failure
-from ..flags import CommandLine, flag
+from ..flags import flag
 from ..inputs.images import ImageFiles, find_images
 from ..recipes.base import Weights
 from ..recipes.inference import Model
 from . import take_model
+from .command_line import CommandLine
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from ..flags import CommandLine
 from . import take_model
+from .command_line import CommandLine
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -3,10 +3,10 @@ from pathlib import Path
 
 from ..console import listing, say
 from ..errors import Failure
-from ..files import write_whole
-from ..flags import CommandLine
+from ..files import write_text
 from ..recipes import scripts_of
 from . import take_model
+from .command_line import CommandLine
 
 _SOURCE = '''"""{summary} See --help."""
 
@@ -29,5 +29,5 @@ def run(arguments: Sequence[str]) -> None:
     if taken := [p for p, source in wanted.items() if p.exists() and p.read_bytes() != source.encode()]:
         raise Failure(f"nothing was written, so as not to overwrite {listing(taken)}. Move those away first.")
     for path, source in wanted.items():
-        write_whole(path, source)
+        write_text(path, source)
         say(str(path))

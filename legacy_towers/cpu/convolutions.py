@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import tensorflow.compat.v1 as tf
 
-from .. import compat
+from ..tf1 import compat
 from . import winograd
 
 

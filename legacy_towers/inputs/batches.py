@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .. import compat
 from ..console import note, warn
 from ..errors import Failure, UsageError
-from .examples import Arrays, Example, Examples, Unusable, stack
+from ..tf1 import compat
+from .examples import Arrays, Example, Examples, UnusableExample, stack
 from .order import Order, Share
 
 Inputs = Callable[[Share], tf.data.Dataset]
@@ -97,11 +97,23 @@ class StepInputs:
     def _try(self, index: int) -> Example | None:
         try:
             return self.examples[index]
-        except Unusable as fault:
+        except UnusableExample as fault:
             if index not in self._named:
                 self._named.add(index)
                 warn(f"{fault} Another example takes its place.")
             return None
+
+
+def example_inputs(
+    examples: Examples,
+    *,
+    batch_size: int,
+    parse: Callable[..., Any] | None = None,
+    shuffle_block: int = 1,
+    readers: int = 2,
+) -> Inputs:
+    """Inputs from any sequence of examples, read by position."""
+    return StepInputs(examples, batch_size, parse=parse, block=shuffle_block, readers=readers)
 
 
 def array_inputs(*arrays: np.ndarray, batch_size: int) -> Inputs:

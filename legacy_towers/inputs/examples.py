@@ -15,7 +15,7 @@ Example = tuple[np.ndarray, ...]
 _PROBES = 200
 
 
-class Unusable(Failure):
+class UnusableExample(Failure):
     """One example cannot be used, though the others may be."""
 
 
@@ -30,7 +30,7 @@ class Examples(ABC):
 
     @abstractmethod
     def __getitem__(self, index: int) -> Example:
-        """Raises Unusable to be passed over, or any other Failure to stop the job."""
+        """Raises UnusableExample to be passed over, or any other Failure to stop the job."""
 
     def sample(self) -> Example:
         """Any usable example. Trying only a spread of them makes a wrong folder fail at once."""
@@ -40,7 +40,7 @@ class Examples(ABC):
         for index in np.unique(np.linspace(0, len(self) - 1, _PROBES, dtype=int)):
             try:
                 return self[int(index)]
-            except Unusable as fault:
+            except UnusableExample as fault:
                 faults.append(fault)
         raise Failure(f"none of the {len(faults)} examples tried in {self.name} can be used. First: {faults[0]}")
 
@@ -49,7 +49,7 @@ class Examples(ABC):
         for index in indices:
             try:
                 yield index, self[index]
-            except Unusable as fault:
+            except UnusableExample as fault:
                 warn(f"{fault} Left out.")
 
     def in_batches(self, size: int, most: int | None = None) -> Iterator[tuple[Sequence[int], Example]]:

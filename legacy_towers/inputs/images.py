@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from .. import limits
 from ..errors import Failure
-from .examples import Example, Examples, Unusable
+from .examples import Example, Examples, UnusableExample
 
 Transform = Callable[[tf.Tensor], tf.Tensor]
 
@@ -87,19 +87,19 @@ class ImageReader:
     def __call__(self, path: Path) -> np.ndarray:
         try:
             if path.stat().st_size > limits.IMAGE_BYTES:
-                raise Unusable(f"{path} is larger than the limit of {limits.IMAGE_BYTES} bytes.")
+                raise UnusableExample(f"{path} is larger than the limit of {limits.IMAGE_BYTES} bytes.")
             data = path.read_bytes()
         except OSError as error:
-            raise Unusable(f"{path}: {error.strerror}.") from None
+            raise UnusableExample(f"{path}: {error.strerror}.") from None
         size = stated_size(data)
         if size is None:
-            raise Unusable(f"{path} is {'not a JPEG, PNG, BMP or GIF image' if data else 'empty'}.")
+            raise UnusableExample(f"{path} is {'not a JPEG, PNG, BMP or GIF image' if data else 'empty'}.")
         if abs(size[0] * size[1]) > limits.IMAGE_PIXELS:
-            raise Unusable(f"{path} claims {size[0]} x {size[1]} pixels; the limit is {limits.IMAGE_PIXELS}.")
+            raise UnusableExample(f"{path} claims {size[0]} x {size[1]} pixels; the limit is {limits.IMAGE_PIXELS}.")
         try:
             return self._decode(data)
         except tf.errors.OpError:
-            raise Unusable(f"{path} is a damaged image.") from None
+            raise UnusableExample(f"{path} is a damaged image.") from None
 
 
 class ImageFiles(Examples):

@@ -97,8 +97,8 @@ def record_offsets(path: Path, *, cache: bool = True) -> np.ndarray:
     offsets = np.array(found, "<i8")
     for place in places:
         with suppress(OSError):
-            with files.whole(place) as draft:
-                draft.write_bytes(hashlib.sha256(identity + offsets.tobytes()).digest() + offsets.tobytes())
+            with files.atomic_write(place) as temporary:
+                temporary.write_bytes(hashlib.sha256(identity + offsets.tobytes()).digest() + offsets.tobytes())
             break
     return offsets
 

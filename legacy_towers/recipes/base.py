@@ -11,21 +11,23 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints import find
+from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Checkpoint, Tensors
+from ..commands.command_line import CommandLine
 from ..console import say, warn
+from ..distributed.cluster import find_cluster
 from ..errors import Failure
-from ..flags import CommandLine, Flags, flag
+from ..flags import Flags, flag
 from ..inputs.examples import Examples
 from ..inputs.records import Decoder, Features
-from ..training.cluster import find_cluster
-from ..training.options import Conventions, Options
-from ..training.tower import Tower
+from ..options import Options
+from ..towers.tower import Tower
 from ..training.trainer import TowerTrainer
 
 if TYPE_CHECKING:
     from .inference import Model
 
-Figures = dict[str, float | int]
+Metrics = dict[str, float | int]
 
 
 class Script(NamedTuple):
@@ -65,7 +67,7 @@ class Recipe(ABC, Generic[S]):
     settings_type: ClassVar[type[Options]]
     evaluation_type: ClassVar[type[Evaluation]] = Evaluation
     preparation_type: ClassVar[type[Flags]]
-    conventions: ClassVar[Conventions]
+    checkpoint_policy: ClassVar[CheckpointPolicy]
     # Flags that shape the net, which inference takes from the run rather than from the user.
     net_flags: ClassVar[tuple[str, ...]]
     # The flags that replace a legacy config.py, if the script had one.
@@ -98,7 +100,7 @@ class Recipe(ABC, Generic[S]):
         """The net on preprocessed images: at least a string `label` and a `confidence` for each."""
 
     @abstractmethod
-    def evaluate(self, model: "Model", evaluation: Any) -> Figures: ...
+    def evaluate(self, model: "Model", evaluation: Any) -> Metrics: ...
 
     @staticmethod
     @abstractmethod
@@ -133,11 +135,11 @@ class Recipe(ABC, Generic[S]):
     def total_towers(self, local_towers: int) -> int:
         return local_towers * find_cluster(self.settings).size
 
-    def trainer(self, *parts: Any, conventions: Conventions | None = None, **more: Any) -> TowerTrainer:
+    def trainer(self, *parts: Any, checkpoint_policy: CheckpointPolicy | None = None, **more: Any) -> TowerTrainer:
         """A TowerTrainer with this model's folder, settings and legacy habits."""
         self._warn_of_ignored_files()
-        habits = replace(conventions or self.conventions, model=self.name, prefix=str(self.prefix))
-        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, _conventions=habits, **more)
+        habits = replace(checkpoint_policy or self.checkpoint_policy, model=self.name, prefix=str(self.prefix))
+        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, checkpoint_policy=habits, **more)
 
     def _warn_of_ignored_files(self) -> None:
         defaults: Any = self.settings_type()
@@ -157,11 +159,11 @@ def existing(path: str | Path, flag_name: str, remedy: str) -> Path:
     return Path(path)
 
 
-def accuracy(hits: Sequence[bool]) -> Figures:
+def accuracy(hits: Sequence[bool]) -> Metrics:
     return {"examples": len(hits), "correct": int(np.sum(hits)), "accuracy": float(np.mean(hits))}
 
 
-def say_figures(figures: Figures) -> None:
+def say_metrics(figures: Metrics) -> None:
     for name, value in figures.items():
         say(
             f"{name.replace('_', ' ')}: {value:.4f}"

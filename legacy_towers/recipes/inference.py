@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .. import run_file
-from ..checkpoints import fit
+from ..checkpoints import matching
 from ..checkpoints.read import Checkpoint, read_newest
+from ..commands.command_line import CommandLine
 from ..console import note, warn
 from ..errors import Failure
-from ..flags import CommandLine
 from ..inputs import images as image_files
 from ..inputs.examples import Example, Examples
-from ..training.tower import shared_variables
+from ..runs import description as run_file
+from ..towers.tower import shared_variables
 from .base import Recipe, Weights
 
 Outputs = dict[str, np.ndarray]
@@ -37,10 +37,10 @@ class Net:
                 )
             self.images = tf.identity(decoded)
             self.outputs = (infer or recipe.infer)(self.images)
-            self.variables = fit.by_name(tf.global_variables())
+            self.variables = matching.by_name(tf.global_variables())
 
-    def mismatch(self, checkpoint: Checkpoint) -> fit.Mismatch:
-        return fit.mismatch(fit.weights_only(checkpoint.tensors), self.variables, self.variables)
+    def mismatch(self, checkpoint: Checkpoint) -> matching.Mismatch:
+        return matching.mismatch(matching.weights_only(checkpoint.tensors), self.variables, self.variables)
 
     def session(self, checkpoint: Checkpoint) -> tf.Session:
         mismatch = self.mismatch(checkpoint)
@@ -50,7 +50,7 @@ class Net:
         config = tf.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         session = tf.Session(graph=self.graph, config=config)
-        fit.initialize(session, self.variables, checkpoint.tensors)
+        matching.initialize(session, self.variables, checkpoint.tensors)
         return session
 
 
@@ -65,9 +65,9 @@ class Model:
         """Opens the checkpoint that the flags name. Flags that were not given come from the run."""
         weights, asked = line.settings(Weights), kind(line.settings(kind.settings_type))
         checkpoint = read_newest(Path(path or weights.checkpoint or asked.run_folder), asked.settings.restore_step)
-        checkpoint = replace(checkpoint, tensors=kind.conventions.layout.unpack(checkpoint.tensors))
+        checkpoint = replace(checkpoint, tensors=kind.checkpoint_policy.layout.unpack(checkpoint.tensors))
         if weights.ema:
-            checkpoint = replace(checkpoint, tensors=fit.averaged_weights(checkpoint.tensors, checkpoint.path))
+            checkpoint = replace(checkpoint, tensors=matching.averaged_weights(checkpoint.tensors, checkpoint.path))
         settings = line.settings(kind.settings_type, **implied_flags(kind, checkpoint, asked.run_folder))
         tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
         note(f"using {checkpoint.path} at step {checkpoint.step}{', EMA weights' * weights.ema}")

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..console import say
-from .gradients import GradientList
-from .tower import Tower
+from ..towers.gradients import GradientList
+from ..towers.tower import Tower
 
 if TYPE_CHECKING:
-    from .folder import RunFolder
+    from ..runs.folder import RunFolder
 
 
 @dataclass(frozen=True)

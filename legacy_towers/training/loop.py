@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints.fit import by_name
+from ..checkpoints.matching import by_name
 from ..checkpoints.read import GLOBAL_STEP
 from ..console import listing, note, progress
+from ..distributed.cluster import Cluster
 from ..errors import Failure
 from ..inputs.batches import Inputs, StepInputs, failure_inside
 from ..inputs.order import Share
-from .cluster import Cluster
-from .folder import RunFolder
+from ..options import Options
+from ..runs.folder import RunFolder
 from .hooks import Hook, Run, Step, StepGraph
-from .options import Options
 from .profile import Profile
 from .stopping import stop_signals
 

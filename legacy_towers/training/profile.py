@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from ..console import counted, note
-from ..files import write_whole
+from ..files import write_text
 
 _WARM_UP, _STEPS = 2, 3
 
@@ -49,7 +49,7 @@ class Profile:
             total += max(op["ts"] + op["dur"] for op in ops) - min(op["ts"] for op in ops)
             events += ops
         waited = sum(op["dur"] for op in events if op["name"] == "IteratorGetNext")
-        write_whole(path, json.dumps({"traceEvents": events}))
+        write_text(path, json.dumps({"traceEvents": events}))
         note(
             f"profile: {counted(len(self._traces), 'step')} took {total / 1e6:.3f} s and waited "
             f"{waited / 1e6:.3f} s ({waited / total:.1%}) for input; the trace is {path}"

@@ -9,25 +9,28 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .. import compat, limits
-from ..checkpoints.fit import in_scopes
+from .. import limits
+from ..checkpoints.matching import in_scopes
+from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import GLOBAL_STEP
 from ..console import listing, note, warn
+from ..distributed.cluster import Cluster, find_cluster
 from ..errors import Failure, UsageError
 from ..inputs.batches import Inputs, dataset_inputs
 from ..inputs.order import Share
-from . import randomness, start
-from .cluster import Cluster, find_cluster
-from .ema import update_averages
-from .folder import RunFolder, describe_run
-from .gradients import GradientList, all_finite, average_gradients, clip_gradients, scale_gradients
+from ..options import Options
+from ..runs.folder import RunFolder, describe_run
+from ..tf1 import compat
+from ..towers import randomness
+from ..towers.ema import update_averages
+from ..towers.gradients import GradientList, all_finite, average_gradients, clip_gradients, scale_gradients
+from ..towers.placement import Placement, place, session_config
+from ..towers.precision import LossScale
+from ..towers.review import review_tower
+from ..towers.tower import Tower, TowerScopes, shared_variables
+from . import restore
 from .hooks import Hook, Run, StepGraph
 from .loop import Loop
-from .options import Conventions, Options
-from .placement import Placement, place, session_config
-from .precision import LossScale
-from .review import review_tower
-from .tower import Tower, TowerScopes, shared_variables
 
 
 class TowerTrainer:
@@ -62,7 +65,7 @@ class TowerTrainer:
         ema_decay: float | None = None,
         options: Options | None = None,
         hooks: Sequence[Hook] = (),
-        _conventions: Conventions | None = None,  # for our own recipes; not public
+        checkpoint_policy: CheckpointPolicy | None = None,
     ) -> None:
         if not 1 <= num_towers <= limits.TOWERS:
             raise UsageError(f"num_towers must be from 1 to {limits.TOWERS}, not {num_towers}.")
@@ -72,7 +75,7 @@ class TowerTrainer:
         self._inputs = inputs if callable(inputs) else dataset_inputs(inputs)
         self._train_dir, self._num_towers, self._ema_decay = Path(train_dir), num_towers, ema_decay
         self._options, self._hooks = options or Options(), hooks
-        self._conventions = _conventions or Conventions()
+        self._conventions = checkpoint_policy or CheckpointPolicy()
 
     def train(self, max_steps: int) -> None:
         """Trains until `max_steps` steps are done in all, and saves the last.
@@ -89,11 +92,11 @@ class TowerTrainer:
         config = session_config(options)
         description = describe_run(options, conventions, self._inputs, placement, cluster.size)
         with ExitStack() as stack:
-            folder, origin = None, start.Origin()
+            folder, origin = None, restore.Origin()
             with cluster.meeting(config, description | {"max_steps": max_steps}) as from_chief:
                 if cluster.is_chief:
                     folder = stack.enter_context(RunFolder(self._train_dir, options, conventions))
-                    origin = start.choose(folder, options, conventions)
+                    origin = restore.choose(folder, options, conventions)
                     from_chief["step"] = origin.step
             towers = self._num_towers
             share = Share(
@@ -114,7 +117,7 @@ class TowerTrainer:
                 stack.enter_context(compat.repeatable_kernels(options.deterministic))
                 session = tf.Session(cluster.target, config=config)
                 stack.callback(cluster.close, session)
-                start.load(session, step_graph, origin, options)
+                restore.load(session, step_graph, origin, options)
             cluster.copy_from_chief(session)
             if share.first_step >= max_steps:
                 folder = None  # nothing will be written, so nothing is set aside
@@ -142,7 +145,7 @@ class TowerTrainer:
         towers, losses, tower_grads, checks = [], [], [], []
         turn_ends: dict[str, list[tf.Tensor]] = {}
         for index, (device, batch) in enumerate(zip(placement.towers, batches), share.first_tower):
-            scope = self._conventions.tower_name.format(index) + "/"
+            scope = self._conventions.tower_scope.format(index) + "/"
             tower = Tower(index, scope, device, tf.as_dtype(options.precision), step, options.seed)
             # Towers on one device take turns, so that it holds one tower's activations at a time.
             with tf.device(device), tf.control_dependencies(turn_ends.get(device, [])), scopes.enter(tower):

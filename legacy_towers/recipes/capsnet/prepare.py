@@ -58,9 +58,9 @@ def prepare(flags: Preparation) -> None:
         if not site:
             raise UsageError(f"{folder} has no {name}. Say where to download it with --url.")
         url, path = f"{site.rstrip('/')}/{name}.gz", folder / f"{name}.gz"
-        with files.whole(path) as draft:
-            _download(url, draft)
-            _verify(draft, expected, url, "Try again, or name another site with --url.")
+        with files.atomic_write(path) as temporary:
+            _download(url, temporary)
+            _verify(temporary, expected, url, "Try again, or name another site with --url.")
         say(f"{path}: downloaded, checksum right")
 
 

@@ -9,16 +9,16 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.layout import Layout
+from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint, Tensors
+from ...commands.command_line import CommandLine
 from ...console import note, say
-from ...flags import CommandLine
 from ...inputs import images as image_files
-from ...inputs.batches import StepInputs
+from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
+from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
-from ...training.options import Conventions
-from ...training.tower import Tower
-from ..base import Evaluation, Figures, Recipe, accuracy, say_figures
+from ..base import Evaluation, Metrics, Recipe, accuracy, say_metrics
 from ..inference import Model
 from . import data, net, prepare
 from .settings import IDLE_FLAGS, Settings
@@ -36,8 +36,8 @@ class CapsNet(Recipe[Settings]):
     name = "capsnet"
     settings_type = Settings
     preparation_type = prepare.Preparation
-    conventions = Conventions(
-        layout=Layout(np.float32, {net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}), tower_name="tower__{}"
+    checkpoint_policy = CheckpointPolicy(
+        layout=Layout(np.float32, {net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}), tower_scope="tower__{}"
     )
     net_flags = ("iter_routing", "batch_size_per_gpu", "dataset")
     config_flags = "flags of the same names, such as --dataset, --num_gpu, --batch_size_per_gpu and --epoch"
@@ -65,7 +65,7 @@ class CapsNet(Recipe[Settings]):
             cls(settings).train()
         else:
             model = Model.load(cls, line)
-            say_figures(model.recipe.evaluate(model, Evaluation()))
+            say_metrics(model.recipe.evaluate(model, Evaluation()))
 
     def train(self) -> None:
         settings = self.settings
@@ -76,11 +76,13 @@ class CapsNet(Recipe[Settings]):
         self.trainer(
             self.tower_loss,
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
-            StepInputs(examples, settings.batch_size_per_gpu, readers=settings.thread_per_gpu),
+            example_inputs(examples, batch_size=settings.batch_size_per_gpu, readers=settings.thread_per_gpu),
             num_towers=settings.num_gpu,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[LegacyReport()],
-            conventions=replace(self.conventions, checkpoint_every=steps_per_epoch, max_checkpoints=settings.epoch),
+            checkpoint_policy=replace(
+                self.checkpoint_policy, checkpoint_every=steps_per_epoch, max_checkpoints=settings.epoch
+            ),
         ).train(settings.max_steps or settings.epoch * steps_per_epoch)
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
@@ -111,7 +113,7 @@ class CapsNet(Recipe[Settings]):
             )
         return checkpoint
 
-    def evaluate(self, model: Model, evaluation: Evaluation) -> Figures:
+    def evaluate(self, model: Model, evaluation: Evaluation) -> Metrics:
         return accuracy(
             model.hits(data.examples(data.folder_of(self.settings.dataset), "t10k"), evaluation.num_examples)
         )

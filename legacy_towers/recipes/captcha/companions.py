@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from ...commands.command_line import CommandLine
 from ...console import say
-from ...flags import CommandLine, Flags, flag
+from ...flags import Flags, flag
 from ...inputs.images import ImageFiles, find_images
 from ...training.hooks import PrintProgress
 from ..inference import Model

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ... import files
+from ...commands.command_line import CommandLine
 from ...console import listing, progress, say
 from ...errors import Failure, UsageError, require
-from ...flags import CommandLine, flag
+from ...flags import flag
 from ...inputs.images import ImageFiles, find_images
 from ...inputs.records import write_records
 from . import data
@@ -69,11 +70,11 @@ def generate(flags: Generation) -> None:
     texts = random.Random(flags.seed)
     with ExitStack() as outputs:
         for folder, count in counts.items():
-            draft = outputs.enter_context(files.whole(folder))
-            draft.mkdir()
+            temporary = outputs.enter_context(files.atomic_write(folder))
+            temporary.mkdir()
             for number in progress(range(count), str(folder), unit=" images"):
                 text = "".join(texts.sample(characters, flags.string_length))
-                drawer.write(text, str(draft / f"{text}_num{number}.png"))
+                drawer.write(text, str(temporary / f"{text}_num{number}.png"))
     for folder, count in counts.items():
         say(f"{count} captchas in {folder}")
 
@@ -88,7 +89,7 @@ def convert(flags: Folders) -> None:
     files.refuse_existing(*sources)
     with ExitStack() as outputs:
         counts = {
-            records: write_records(outputs.enter_context(files.whole(records)), _rows(paths, flags))
+            records: write_records(outputs.enter_context(files.atomic_write(records)), _rows(paths, flags))
             for records, paths in sources.items()
         }
     for records, count in counts.items():

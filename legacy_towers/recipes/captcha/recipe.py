@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Tensors
 from ...console import say
-from ...inputs.batches import StepInputs
+from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...inputs.records import Decoder, Features, Records
+from ...towers.tower import Tower
 from ...training.hooks import Hook, PrintProgress, Run, Step
-from ...training.options import Conventions
-from ...training.tower import Tower
-from ..base import Evaluation, Figures, Recipe, accuracy, existing
+from ..base import Evaluation, Metrics, Recipe, accuracy, existing
 from ..inference import Model
 from . import data, net, prepare
 from .settings import Settings
@@ -37,7 +37,7 @@ class Captcha(Recipe[Settings]):
     name = "captcha"
     settings_type = Settings
     preparation_type = prepare.Preparation
-    conventions = Conventions()
+    checkpoint_policy = CheckpointPolicy()
     net_flags = ("image_height", "image_width", "alphabet", "string_length")
     config_flags = "--image_height, --image_width, --alphabet, --string_length, --train_file and --valid_file"
     prepare = staticmethod(prepare.prepare)
@@ -60,7 +60,7 @@ class Captcha(Recipe[Settings]):
         self.trainer(
             self.tower_loss,
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
-            StepInputs(examples, settings.batch_size),
+            example_inputs(examples, batch_size=settings.batch_size),
             num_towers=settings.num_gpus,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[
@@ -92,7 +92,7 @@ class Captcha(Recipe[Settings]):
             "confidence": tf.reduce_prod(tf.reduce_max(tf.nn.softmax(logits), -1), -1),
         }
 
-    def evaluate(self, model: Model, evaluation: Evaluation) -> Figures:
+    def evaluate(self, model: Model, evaluation: Evaluation) -> Metrics:
         right = np.concatenate(list(self.right_characters(model, self.validation(), evaluation.num_examples)))
         return accuracy([word.all() for word in right]) | {"character_accuracy": float(right.mean())}
 

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from ... import files
 from ...errors import Failure
 from ...inputs import images
-from ...inputs.examples import Example, Examples, Unusable
+from ...inputs.examples import Example, Examples, UnusableExample
 from ...inputs.lists import Column, listed_path, paired_rows
 from ..base import existing
 from . import ctc
@@ -60,7 +60,7 @@ class Words(Examples):
         path, label = listed_path(self._folder, self._images[self._rows[index]]), self._labels[index]
         word = self._lexicon[label].lower()
         if fault := ctc.fault_in(word):
-            raise Unusable(f"{path}: {fault} ({self._lexicon.path}, line {label + 1}).")
+            raise UnusableExample(f"{path}: {fault} ({self._lexicon.path}, line {label + 1}).")
         return self._read(path), ctc.encode(word)
 
 

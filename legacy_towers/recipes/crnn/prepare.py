@@ -36,8 +36,10 @@ def prepare(flags: Preparation) -> None:
     numbers: dict[str, int] = {}
     count = 0
     with ExitStack() as stack:
-        drafts = [stack.enter_context(files.whole(path)) for path in outputs]
-        images, labels, lexicon = (stack.enter_context(draft.open("w", encoding="utf-8")) for draft in drafts)
+        temporaries = [stack.enter_context(files.atomic_write(path)) for path in outputs]
+        images, labels, lexicon = (
+            stack.enter_context(temporary.open("w", encoding="utf-8")) for temporary in temporaries
+        )
         for annotations in map(Path, flags.annotations):
             for where, path, word in _entries(annotations, source):
                 if word not in numbers:

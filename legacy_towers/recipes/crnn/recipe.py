@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Tensors
+from ...commands.command_line import CommandLine
 from ...console import note
+from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
-from ...flags import CommandLine
-from ...inputs.batches import StepInputs
-from ...training.cluster import find_cluster
-from ...training.options import Conventions
-from ...training.tower import Tower
-from ..base import Figures, Recipe
+from ...inputs.batches import example_inputs
+from ...towers.tower import Tower
+from ..base import Metrics, Recipe
 from ..inference import Model
 from . import ctc, data, net, prepare
 from .report import LegacyReport
@@ -27,7 +27,7 @@ class Crnn(Recipe[Settings]):
     settings_type = Settings
     evaluation_type = CrnnEvaluation
     preparation_type = prepare.Preparation
-    conventions = Conventions(counts_from=1)
+    checkpoint_policy = CheckpointPolicy(counts_from=1)
     net_flags = ("val_ratio", "test_ratio")
     prepare = staticmethod(prepare.prepare)
 
@@ -58,7 +58,7 @@ class Crnn(Recipe[Settings]):
         self.trainer(
             self.tower_loss,
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
-            StepInputs(training, per_tower, readers=4),
+            example_inputs(training, batch_size=per_tower, readers=4),
             num_towers=settings.n_gpus,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[report],
@@ -77,7 +77,7 @@ class Crnn(Recipe[Settings]):
         classes, probability = ctc.read(net.logits(images, self.settings, training=False))
         return {"classes": classes, "label": ctc.text(classes), "confidence": probability}
 
-    def evaluate(self, model: Model, evaluation: CrnnEvaluation) -> Figures:
+    def evaluate(self, model: Model, evaluation: CrnnEvaluation) -> Metrics:
         words = data.Words(self.settings).split(evaluation.split)
         if not len(words):
             raise Failure(f"the {evaluation.split} split is empty. Choose another with --split, such as --split=all.")

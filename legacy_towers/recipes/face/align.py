@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ... import compat
-from ...inputs.examples import Example, Examples, Unusable
+from ...inputs.examples import Example, Examples, UnusableExample
 from ...inputs.images import ImageReader
 from ...inputs.lists import unquoted
+from ...tf1 import compat
 from . import data
 from .net import SIZE
 
@@ -82,5 +82,5 @@ class Faces(Examples):
             return (self._read_resized(path),)
         face = align(self._read_whole(path), landmarks)
         if face is None:
-            raise Unusable(f"{path}: its landmarks put the mouth above the eyes.")
+            raise UnusableExample(f"{path}: its landmarks put the mouth above the eyes.")
         return (face[..., ::-1],)

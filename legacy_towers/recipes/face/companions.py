@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ...commands.command_line import CommandLine
 from ...console import say
-from ...flags import CommandLine
 from ..base import Weights
 from ..inference import Model
 from .recipe import Face

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import files
+from ...commands.command_line import CommandLine
 from ...console import progress, say
 from ...errors import Failure
-from ...flags import CommandLine, Flags, flag
+from ...flags import Flags, flag
 from ...inputs.images import find_images
 from ...inputs.lists import listed_path
 from ...inputs.records import write_records
@@ -66,10 +67,10 @@ def prepare(flags: Preparation) -> None:
         {"image_raw": image.tobytes(), "label": labels.setdefault(entries[index].person, len(labels))}
         for index, (image,) in faces.usable(present())
     )
-    with files.whole(output) as draft:
-        count = write_records(draft, rows)
+    with files.atomic_write(output) as temporary:
+        count = write_records(temporary, rows)
         names = "".join(f"{person}\n" for person in labels)
-        files.write_whole(data.names_file(output), names.encode(errors="backslashreplace").decode())
+        files.write_text(data.names_file(output), names.encode(errors="backslashreplace").decode())
     say(f"{count} records in {output}; train with --num_classes={len(labels)} --num_images_per_epoch={count}")
 
 

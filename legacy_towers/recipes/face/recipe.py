@@ -9,18 +9,18 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.layout import Layout
+from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint, Tensors
 from ...console import note, warn
 from ...cpu.convolutions import cheaper_forms
+from ...distributed.cluster import find_cluster
 from ...errors import Failure
-from ...inputs.batches import StepInputs
+from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...inputs.records import Decoder, Features, Records
-from ...training.cluster import find_cluster
+from ...towers.tower import Tower
 from ...training.hooks import PrintProgress
-from ...training.options import Conventions
-from ...training.tower import Tower
-from ..base import Figures, Recipe, accuracy, existing
+from ..base import Metrics, Recipe, accuracy, existing
 from ..inference import Model
 from . import data, net, prepare, report, statistics, verification
 from .settings import NETS, FaceEvaluation, Settings
@@ -31,7 +31,7 @@ class Face(Recipe[Settings]):
     settings_type = Settings
     evaluation_type = FaceEvaluation
     preparation_type = prepare.Preparation
-    conventions = Conventions(layout=Layout(np.float32), hourly=True)
+    checkpoint_policy = CheckpointPolicy(layout=Layout(np.float32), hourly=True)
     net_flags = ("dataset", "tfrecord_filename")
     prepare = staticmethod(prepare.prepare)
 
@@ -49,7 +49,7 @@ class Face(Recipe[Settings]):
 
     def train(self) -> None:
         settings, examples, towers = self.settings, self._records(), self.total_towers(self.settings.num_gpus)
-        inputs = StepInputs(examples, settings.batch_size, block=settings.shuffle_block)
+        inputs = example_inputs(examples, batch_size=settings.batch_size, shuffle_block=settings.shuffle_block)
         if len(examples) != settings.num_images_per_epoch:
             warn(
                 f"{examples.name} holds {len(examples)} records, but the learning rate decays by "
@@ -72,7 +72,9 @@ class Face(Recipe[Settings]):
             learning_rate=learning_rate,
             ema_decay=settings.moving_average_decay,
             hooks=[report.LegacyReport(), PrintProgress(settings.batch_size, line=report.PROGRESS_LINE)],
-            conventions=replace(self.conventions, mend=lambda checkpoint: self.ready_to_infer(checkpoint, examples)),
+            checkpoint_policy=replace(
+                self.checkpoint_policy, migrate=lambda checkpoint: self.ready_to_infer(checkpoint, examples)
+            ),
         ).train(settings.max_steps)
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
@@ -118,7 +120,7 @@ class Face(Recipe[Settings]):
         note(f"{state + '; ' if untrained else ''}estimating batch-norm statistics from {images.name}")
         return statistics.estimate(checkpoint, images, self.settings)
 
-    def evaluate(self, model: Model, evaluation: FaceEvaluation) -> Figures:
+    def evaluate(self, model: Model, evaluation: FaceEvaluation) -> Metrics:
         if evaluation.pairs_file:
             return verification.verify(model, evaluation)
         return accuracy(model.hits(self._records(), evaluation.num_examples))

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ... import compat
-from ...checkpoints import fit
+from ...checkpoints import matching
 from ...checkpoints.read import Checkpoint, Tensors
 from ...console import progress
 from ...inputs.examples import Examples, stack
-from ...training.placement import session_config
-from ...training.tower import shared_variables
+from ...tf1 import compat
+from ...towers.placement import session_config
+from ...towers.tower import shared_variables
 from . import net
 from .settings import Settings
 
@@ -30,15 +30,15 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
         images = tf.placeholder(tf.uint8, [None, net.SIZE, net.SIZE, 3])
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
-        updates, variables = tf.get_collection(tf.GraphKeys.UPDATE_OPS), fit.by_name(tf.global_variables())
+        updates, variables = tf.get_collection(tf.GraphKeys.UPDATE_OPS), matching.by_name(tf.global_variables())
         statistics = {name: v for name, v in variables.items() if "/moving_" in name}
         # The classifier comes after every batch norm, and a warm start may be replacing it.
         body = {name: v for name, v in variables.items() if "/logits/" not in name}
-        if (mismatch := fit.mismatch(checkpoint.tensors, body, body)).missing or mismatch.reshaped:
+        if (mismatch := matching.mismatch(checkpoint.tensors, body, body)).missing or mismatch.reshaped:
             return checkpoint  # whoever loads it reports this
         seen = []
         with compat.repeatable_kernels(settings.deterministic), tf.Session(config=session_config(settings)) as session:
-            fit.initialize(session, body, checkpoint.tensors)
+            matching.initialize(session, body, checkpoint.tensors)
             for batch in progress(batches, "estimating statistics", unit=" batches"):
                 if usable := [example for _, example in examples.usable(batch.tolist())]:
                     session.run(updates, {images: stack(usable)[0]})

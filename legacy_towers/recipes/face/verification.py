@@ -14,7 +14,7 @@ from ...console import note, progress
 from ...errors import Failure, UsageError
 from ...inputs.examples import stack
 from ...text import numbered_lines
-from ..base import Figures, existing
+from ..base import Metrics, existing
 from ..inference import Model, Net
 from ..layers import flatten
 from . import align, net
@@ -74,10 +74,10 @@ def best_threshold(cosines: np.ndarray, same: np.ndarray) -> float:
     return float(thresholds[np.argmax(rejected_different - rejected_same)])
 
 
-def score(cosines: np.ndarray, same: np.ndarray) -> Figures:
+def score(cosines: np.ndarray, same: np.ndarray) -> Metrics:
     threshold = best_threshold(cosines, same)
     correct = int(((cosines > threshold) == same).sum())
-    figures: Figures = {
+    figures: Metrics = {
         "pairs": len(same),
         "threshold": threshold,
         "correct": correct,
@@ -93,7 +93,7 @@ def score(cosines: np.ndarray, same: np.ndarray) -> Figures:
     return figures | {"ten_fold_accuracy": float(np.mean(folds)), "ten_fold_standard_error": float(error)}
 
 
-def verify(model: Model, flags: FaceEvaluation) -> Figures:
+def verify(model: Model, flags: FaceEvaluation) -> Metrics:
     pairs = list(read_pairs(existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")))[
         : flags.num_examples
     ]
@@ -119,7 +119,7 @@ def verify(model: Model, flags: FaceEvaluation) -> Figures:
         raise Failure(f"no pair in {flags.pairs_file} has two images that can be read.")
     same = np.array([pair.same for pair in scored])
     if flags.features_file:
-        with files.whole(Path(flags.features_file)) as draft, draft.open("wb") as file:
+        with files.atomic_write(Path(flags.features_file)) as temporary, temporary.open("wb") as file:
             np.savez(file, features=np.array(kept), images=np.array([pair[:2] for pair in scored]), same=same)
     return score(np.array(cosines), same) | {"left_out": len(pairs) - len(scored)}
 

@@ -1,1 +1,0 @@
-"""Reading, comparing and plotting loss curves."""

@@ -1,0 +1,64 @@
+"""Which device runs each tower, and which holds the variables."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import tensorflow.compat.v1 as tf
+
+from ..console import counted, warn
+from ..errors import Failure, install_hint
+from ..options import Options
+
+_NVIDIA_DEVICE = Path("/dev/nvidiactl")
+
+
+@dataclass(frozen=True)
+class Placement:
+    host: str  # this process's CPU, where inputs are read
+    variables: str
+    towers: list[str]
+
+    def __str__(self) -> str:
+        def short(device: str) -> str:
+            return device.split("device:")[-1]
+
+        used = list(dict.fromkeys(self.towers))
+        turns = ", taking turns" if len(used) < len(self.towers) else ""
+        places = ", ".join(map(short, used))
+        return f"{counted(len(self.towers), 'tower')} on {places}{turns}; variables on {short(self.variables)}"
+
+
+def count_gpus() -> int:
+    return len(tf.config.get_visible_devices("GPU"))
+
+
+def place(num_towers: int, options: Options, task: str) -> Placement:
+    """A tower a GPU, dealt round where there are fewer, and all on the CPU where there are none."""
+    gpus = 0 if options.logical_devices else count_gpus()
+    if options.require_gpus and gpus < num_towers:
+        raise Failure(
+            f"--require_gpus: {counted(num_towers, 'tower')}, but TensorFlow sees {counted(gpus, 'GPU')}. "
+            "Use fewer towers, or leave the flag out and they will take turns."
+        )
+    if not gpus and not options.logical_devices and _NVIDIA_DEVICE.exists():
+        warn(f"this machine has NVIDIA hardware, but TensorFlow sees no GPU. {install_hint('gpu')}")
+    host = f"{task}/device:CPU:0"
+    devices = [f"{task}/device:GPU:{i}" for i in range(gpus)]
+    devices = devices or [f"{task}/device:CPU:{i + 1}" for i in range(options.logical_devices)] or [host]
+    towers = [devices[tower % len(devices)] for tower in range(num_towers)]
+    return Placement(host, host if options.variable_device == "cpu" else towers[0], towers)
+
+
+def session_config(options: Options) -> tf.ConfigProto:
+    """The Session's settings. It also sets TensorFloat-32, which TensorFlow keeps per process."""
+    tf.config.experimental.enable_tensor_float_32_execution(options.tensor_float_32)
+    config = tf.ConfigProto(allow_soft_placement=True, log_device_placement=options.log_device_placement)
+    config.device_count["CPU"] = 1 + options.logical_devices
+    config.gpu_options.allow_growth = True
+    rewrites = config.graph_options.rewrite_options
+    # Reordered sums differ from run to run.
+    rewrites.arithmetic_optimization = rewrites.OFF
+    if options.logical_devices or not count_gpus():
+        # On a CPU, Grappler costs seconds at every launch and saves nothing in a training step.
+        rewrites.disable_meta_optimizer = True
+    return config

@@ -1,0 +1,215 @@
+"""Several real worker processes, on loopback in a network namespace of their own where one can be made."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pinned
+import pytest
+from processes import ROOT, SCRIPTS, Process, refusal, run
+from samples import TINY_CAPTCHA, assert_same_run, losses, metrics, saved, steps_logged, write_tiny_captcha
+
+from legacy_towers import Options
+from legacy_towers.distributed.cluster import find_cluster
+
+CAPTCHA = [SCRIPTS["captcha"], *TINY_CAPTCHA]
+
+
+@pytest.fixture
+def new_network():
+    """Makes a network namespace, held by a process, and gives that process's id; or None if we may not."""
+    holders = []
+
+    def make():
+        script = "ip link set lo up && echo ready && exec cat"
+        try:
+            holder = subprocess.Popen(
+                ["unshare", "--net", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+        except FileNotFoundError:
+            return None
+        holders.append(holder)
+        return holder.pid if holder.stdout.readline() else None
+
+    yield make
+    for holder in holders:
+        holder.communicate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class Job:
+    def __init__(self, addresses, holders):
+        self.addresses, self.holders, self.started = addresses, holders, []
+
+    def start(self, index, *command, size=2, **options):
+        config = {"cluster": {"worker": self.addresses[:size]}, "task": {"type": "worker", "index": index}}
+        network = self.holders[index] and f"/proc/{self.holders[index]}/ns/net"
+        self.started.append(Process(*command, env={"TF_CONFIG": json.dumps(config)}, network=network, **options))
+        return self.started[-1]
+
+    def start_all(self, *command, size=2):
+        return [self.start(index, *command, size=size) for index in range(size)]
+
+    def run(self, *command, size=2):
+        return [worker.wait() for worker in self.start_all(*command, size=size)]
+
+
+@pytest.fixture
+def job(new_network):
+    job = Job([f"127.0.0.1:{free_port()}" for _ in range(3)], [new_network()] * 3)
+    yield job
+    for process in job.started:
+        process.signal(signal.SIGKILL)
+
+
+def assert_resumes_as_one_process(job):
+    steps = f"--max_steps={steps_logged('captcha_train') + 3}"
+    job.run(*CAPTCHA, steps)
+    run(*CAPTCHA, steps, "--num_gpus=2", "--train_dir=unbroken")
+    assert_same_run("captcha_train", "unbroken")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["captcha-2x8", "capsnet-2x4", "crnn-2x4", "face-resnet_v2_50-2x2", "face-resnet_v1_50-3x2"]
+)
+def test_a_worker_a_tower_matches_the_recorded_curve(job, name):
+    case = pinned.load(name)
+    pinned.lay_out(case)
+    flags = [*pinned.flags(case, workers=case["towers"]), f"--max_steps={case['steps']}", "--checkpoint_every=1000"]
+    job.run(SCRIPTS[case["model"]], *flags, size=case["towers"])
+    pinned.check_losses(case, metrics(pinned.run_folder(case["model"], case.get("net"))))
+
+
+@pytest.mark.parametrize("example", ["cifar_style", "embedding"])
+def test_two_workers_equal_two_towers_and_checkpoints_move_freely(job, example):
+    command = [ROOT / f"examples/{example}.py"]
+    run(*command, "--num_gpus=2", "--max_steps=12", "--train_dir=unbroken")
+    run(*command, "--num_gpus=2", "--max_steps=4")
+    chief, other = job.run(*command, "--max_steps=12")
+    assert "worker 1 of 2, with 2 towers in all" in other.err and "without authentication" in other.err
+    assert other.out == "" and "resuming from" in chief.err and "resuming" not in other.err
+    if example == "cifar_style":
+        assert_same_run("train_dir", "unbroken")
+    else:  # a sparse gradient's rows are added up in another order
+        assert [row["loss"] for row in metrics("train_dir")] == pytest.approx(
+            [r["loss"] for r in metrics("unbroken")], 1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("victim", "blow", "cause"),
+    [
+        (1, signal.SIGKILL, "cannot be reached"),
+        (0, signal.SIGKILL, "cannot be reached"),
+        (1, signal.SIGSTOP, "is frozen"),
+        (0, signal.SIGSTOP, "is frozen"),
+    ],
+)
+def test_a_lost_worker_ends_the_job_and_it_resumes(job, victim, blow, cause):
+    write_tiny_captcha()
+    workers = job.start_all(*CAPTCHA, "--checkpoint_every=2", "--peer_timeout=10")
+    assert workers[0].wait_until(lambda: steps_logged("captcha_train") > 6), workers[0].err
+    workers[victim].signal(blow)
+    assert re.search(rf"error: worker {victim} \(.*\) {cause}", workers[1 - victim].wait(1).err)
+    workers[victim].signal(signal.SIGKILL)
+    workers[victim].wait(None)
+    assert_resumes_as_one_process(job)
+
+
+@pytest.mark.parametrize("present", [0, 1])
+def test_an_absent_worker(job, present):
+    write_tiny_captcha()
+    run(*CAPTCHA, "--num_gpus=2", "--max_steps=2")
+    alone = job.start(present, *CAPTCHA, "--peer_timeout=2").wait(1)
+    assert re.search(rf"error: worker {1 - present} .* never started", alone.err)
+    assert_resumes_as_one_process(job)
+
+
+def test_sigterm_to_any_worker_stops_all_at_one_saved_step(job):
+    write_tiny_captcha()
+    workers = job.start_all(*CAPTCHA)
+    assert workers[0].wait_until(lambda: steps_logged("captcha_train") > 3), workers[0].err
+    workers[1].signal(signal.SIGTERM)
+    (done,) = {re.search(r"with (\d+) steps done", worker.wait(143).err)[1] for worker in workers}
+    assert saved("captcha_train") == [0, int(done) - 1]
+
+
+@pytest.mark.parametrize(
+    ("flag", "named"), [("--seed=1", "--seed is 0 on worker 0 and 1"), ("--train_file=other", "data is")]
+)
+def test_workers_that_differ_refuse_to_start(job, flag, named):
+    write_tiny_captcha(seed=1)
+    Path("data/train.tfrecords").rename("other")
+    write_tiny_captcha()
+    for worker in [job.start(0, *CAPTCHA), job.start(1, *CAPTCHA, flag)]:
+        assert f"the workers disagree: {named}" in worker.wait(1).err
+
+
+def test_two_hosts_with_no_shared_folder(new_network, monkeypatch, home):
+    holders = [new_network(), new_network()]
+    if not all(holders):
+        pytest.skip("network namespaces cannot be made here")
+
+    def ip(host, words):
+        subprocess.run(["nsenter", f"--target={holders[host]}", "--net", "ip", *words.split()], check=True)
+
+    ip(0, f"link add wire type veth peer name wire netns {holders[1]}")
+    for host in range(2):
+        ip(host, f"address add 10.77.0.{host + 1}/24 dev wire")
+        ip(host, "link set wire up")
+        (home / f"host{host}").mkdir()
+        monkeypatch.chdir(home / f"host{host}")
+        write_tiny_captcha()
+    monkeypatch.chdir(home)
+    job = Job(["10.77.0.1:2222", "10.77.0.2:2222"], holders)
+    for steps in (4, 8):
+        for worker in [job.start(host, *CAPTCHA, f"--max_steps={steps}", cwd=f"host{host}") for host in range(2)]:
+            worker.wait()
+    assert not Path("host1/captcha_train").exists()
+    run(*CAPTCHA, "--num_gpus=2", "--max_steps=8", cwd="host1")
+    assert losses("host0/captcha_train") == losses("host1/captcha_train")
+
+
+def test_no_port_is_opened_without_a_cluster():
+    write_tiny_captcha()
+    process = Process(*CAPTCHA)
+    assert process.wait_until(lambda: steps_logged("captcha_train"))
+    process.signal(signal.SIGSTOP)
+    time.sleep(0.1)
+    held = {link.readlink().name for link in Path(f"/proc/{process.pid}/fd").iterdir()}
+    tables = [Path(f"/proc/{process.pid}/net/{name}") for name in ("tcp", "tcp6")]
+    rows = [row.split() for table in tables if table.exists() for row in table.read_text().splitlines()]
+    process.signal(signal.SIGKILL)
+    assert ".lock" in held and not held & {f"socket:[{row[9]}]" for row in rows}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "{workers}",
+        '{"cluster": {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}}',
+        '{"cluster": {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}, "task": {"type": "worker", "index": 2}}',
+        '{"cluster": {"worker": ["127.0.0.1:1"], "ps": ["127.0.0.1:2"]}, "task": {"type": "worker", "index": 0}}',
+    ],
+)
+def test_a_tf_config_that_cannot_be_used(config):
+    write_tiny_captcha()
+    assert "TF_CONFIG cannot be used" in refusal(*CAPTCHA, env={"TF_CONFIG": config}, status=2)
+
+
+def test_slurm_is_used_only_when_asked(monkeypatch):
+    step = {"PROCID": "2", "STEP_NUM_TASKS": "3", "STEP_NODELIST": "node[1-2]", "STEP_TASKS_PER_NODE": "2,1"}
+    for name, value in step.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    cluster = find_cluster(Options(slurm=True))
+    assert (cluster.index, cluster._addresses) == (2, ["node1:8888", "node1:8889", "node2:8888"])
+    assert find_cluster(Options()).size == 1
