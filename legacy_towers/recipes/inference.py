@@ -12,6 +12,7 @@ from ..checkpoints import matching
 from ..checkpoints.read import Checkpoint, read_newest
 from ..commands.command_line import CommandLine
 from ..console import note, warn
+from ..cpu.batch_of_one import branch_on_batch_of_one
 from ..errors import Failure
 from ..inputs import images as image_files
 from ..inputs.examples import Example, Examples
@@ -36,7 +37,7 @@ class Net:
                     fn_output_signature=tf.TensorSpec(like.shape, like.dtype),
                 )
             self.images = tf.identity(decoded)
-            self.outputs = (infer or recipe.infer)(self.images)
+            self.outputs = branch_on_batch_of_one(infer or recipe.infer, self.images)
             self.variables = matching.by_name(tf.global_variables())
 
     def mismatch(self, checkpoint: Checkpoint) -> matching.Mismatch:

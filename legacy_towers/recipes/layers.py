@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..cpu.convolutions import cheaper_form
+from ..cpu.convolutions import fast_conv2d
 
 
 def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1, fast: bool) -> tf.Tensor:
-    if fast and (cheaper := cheaper_form(images, kernel, stride, padding)) is not None:
+    if fast and (cheaper := fast_conv2d(images, kernel, stride, padding)) is not None:
         return cheaper
     return tf.nn.conv2d(images, tf.cast(kernel, images.dtype), stride, padding)
 

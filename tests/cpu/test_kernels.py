@@ -1,4 +1,4 @@
-"""Each fast form against its plain definition, in value and in gradient."""
+"""Each CPU kernel against its plain definition, in value and in gradient."""
 
 from pathlib import Path
 
@@ -7,12 +7,12 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from legacy_towers.cpu import lstm, winograd
-from legacy_towers.cpu.convolutions import cheaper_form, cheaper_forms
+from legacy_towers.cpu.convolutions import fast_conv2d, fast_convolutions
 from legacy_towers.recipes.crnn import net as crnn
 
 
-def assert_equal_forms(plain, fast, shapes, seed=0):
-    """Returns the kinds of op that the fast form's result needs."""
+def assert_same_results(plain, fast, shapes, seed=0):
+    """Returns the kinds of op that the fast kernel's result needs."""
     random = np.random.RandomState(seed)
     with tf.Graph().as_default() as graph, tf.Session() as session:
         inputs = [tf.constant(0.1 * random.randn(*shape), tf.float32) for shape in shapes]
@@ -25,20 +25,25 @@ def assert_equal_forms(plain, fast, shapes, seed=0):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_winograd(seed):
-    taps, stride = [(3, 1), (9, 2), (2, 1), (5, 1), (3, 2), (7, 2)][seed % 6]
-    padding, size = ["SAME", "VALID"][seed // 6], np.random.RandomState(seed).randint(taps, 27, 2)
-    forms = [lambda x, k, form=form: form(x, k, stride, padding) for form in (tf.nn.conv2d, winograd.conv2d)]
-    assert_equal_forms(*forms, [(2, *size, 5), (taps, taps, 5, 3)], seed)
+    kernel_size, stride = [(3, 1), (9, 2), (2, 1), (5, 1), (3, 2), (7, 2)][seed % 6]
+    padding = ["SAME", "VALID"][seed // 6]
+    size = np.random.RandomState(seed).randint(kernel_size, 27, 2)
+    assert_same_results(
+        lambda x, kernel: tf.nn.conv2d(x, kernel, stride, padding),
+        lambda x, kernel: winograd.conv2d(x, kernel, stride, padding),
+        [(2, *size, 5), (kernel_size, kernel_size, 5, 3)],
+        seed,
+    )
 
 
 @pytest.mark.parametrize("height", [1, 3, 8, 13, 24])
 def test_winograd_by_rows(height):
     shapes = [(2, height, 7, 5), (3, 3, 5, 4)]
-    assert_equal_forms(lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), winograd.conv2d_by_rows, shapes)
+    assert_same_results(lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), winograd.conv2d_by_rows, shapes)
 
 
 @pytest.mark.parametrize(
-    ("size", "taps", "depth", "stride", "padding", "replaced"),
+    ("size", "kernel_size", "depth", "stride", "padding", "replaced"),
     [
         (1, 1, 6, 1, "SAME", True),
         (5, 1, 6, 1, "SAME", True),
@@ -52,15 +57,15 @@ def test_winograd_by_rows(height):
         (7, 3, 6, 1, "SAME", False),
     ],
 )
-def test_replacing_the_convolutions_of_a_built_net(size, taps, depth, stride, padding, replaced):
+def test_replacing_the_convolutions_of_a_built_net(size, kernel_size, depth, stride, padding, replaced):
     def plain(x, kernel):
         return tf.tanh(0.1 * tf.nn.conv2d(x, kernel, stride, padding))
 
     def fast(x, kernel):
-        with cheaper_forms():
+        with fast_convolutions():
             return plain(x, kernel)
 
-    kinds = assert_equal_forms(plain, fast, [(2, size, size, depth), (taps, taps, depth, 4)])
+    kinds = assert_same_results(plain, fast, [(2, size, size, depth), (kernel_size, kernel_size, depth, 4)])
     assert ("Conv2D" not in kinds) == replaced
 
 
@@ -70,7 +75,7 @@ def has_avx512():
 
 @pytest.mark.skipif(not has_avx512(), reason="without oneDNN's kernels, TensorFlow also adds up in sixteen bits")
 @pytest.mark.parametrize(
-    ("shape", "taps", "filters", "stride", "padding"),
+    ("shape", "kernel_size", "filters", "stride", "padding"),
     [
         ((4, 25, 256), 3, 8, 1, "SAME"),
         ((2, 25, 256), 2, 8, 1, "VALID"),
@@ -80,13 +85,13 @@ def has_avx512():
         ((7, 7, 64), 1, 8, 1, "SAME"),
     ],
 )
-def test_bfloat16_forms_keep_their_stated_error(shape, taps, filters, stride, padding):
+def test_bfloat16_kernels_keep_their_stated_error(shape, kernel_size, filters, stride, padding):
     random = np.random.RandomState(0)
     with tf.Graph().as_default(), tf.Session() as session:
         x = tf.constant(random.randn(2, *shape), tf.float32)
-        kernel = tf.constant(random.randn(taps, taps, shape[-1], filters), tf.float32)
+        kernel = tf.constant(random.randn(kernel_size, kernel_size, shape[-1], filters), tf.float32)
         plain = tf.nn.conv2d(x, kernel, stride, padding)
-        fast = tf.cast(cheaper_form(tf.cast(x, tf.bfloat16), kernel, stride, padding), tf.float32)
+        fast = tf.cast(fast_conv2d(tf.cast(x, tf.bfloat16), kernel, stride, padding), tf.float32)
         weights = tf.constant(random.randn(*plain.shape), tf.float32)
         results = session.run([[y, *tf.gradients(y, [x, kernel], weights)] for y in (plain, fast)])
     for expected, found in zip(*results):
@@ -94,7 +99,7 @@ def test_bfloat16_forms_keep_their_stated_error(shape, taps, filters, stride, pa
 
 
 def test_the_lstm():
-    assert_equal_forms(
+    assert_same_results(
         lambda x, *weights: crnn.bidirectional(x, [weights[:2], weights[2:]]),
         lambda x, *weights: lstm.bidirectional(x, [weights[:2], weights[2:]], tf.float32),
         [(24, 3, 5), *[(5 + 256, 1024), (1024,)] * 2],

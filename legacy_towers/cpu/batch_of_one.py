@@ -1,0 +1,143 @@
+"""Keeping a batch of one image off oneDNN's reference convolution.
+
+For a float32 Conv2D of exactly one image, TensorFlow makes oneDNN read the kernel in TensorFlow's own layout.
+Without AVX-512, only the reference code can, and it is hundreds of times slower. The gradients of a Conv2D are
+not affected, but that of a transposed convolution is itself a Conv2D.
+"""
+
+import os
+import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ..tf1.op_replacement import onednn_is_enabled, replacing_ops
+from .convolutions import conv2d_as_matmul
+
+Outputs = dict[str, tf.Tensor]
+
+# Which input of each op holds the images. The kernel is always the second.
+_IMAGES_INPUT = {"Conv2D": 0, "Conv2DBackpropInput": 2}
+_ATTRIBUTES = ("strides", "padding", "explicit_paddings", "data_format", "dilations", "use_cudnn_on_gpu")
+
+
+def fast_batch_of_one() -> AbstractContextManager[None]:
+    """Convolutions built inside are no slower on one image than on two. Take gradients inside or afterwards.
+
+    The graph is left as it is on a CPU that needs no help, and wherever the batch is known to be larger.
+    """
+    return replacing_ops(_replacement) if _cpu_is_affected() else nullcontext()
+
+
+def branch_on_batch_of_one(net: Callable[[tf.Tensor], Outputs], images: tf.Tensor) -> Outputs:
+    """`net(images)` for an inference graph that may be exported, and so must suit every CPU and batch size.
+
+    `net` is called twice and must share its variables. Larger batches keep their own, untouched copy of it.
+    """
+    # Not tf.cond, which hides a net in a function: a SavedModel with slim's collections would then not load.
+    is_one_image = tf.equal(tf.shape(images)[0], 1)
+    other_batch, one_image = tf.raw_ops.Switch(data=images, pred=is_one_image)
+    one_image.set_shape([1, *images.shape[1:]])
+
+    outputs = net(other_batch)
+    with replacing_ops(_replacement):
+        one_image_outputs = net(one_image)
+    return {name: tf.raw_ops.Merge(inputs=[outputs[name], one_image_outputs[name]]).output for name in outputs}
+
+
+def _cpu_is_affected() -> bool:
+    """False only where oneDNN is off, or is known to use AVX-512."""
+    if not onednn_is_enabled():
+        return False
+    is_limited = "ONEDNN_MAX_CPU_ISA" in os.environ or "DNNL_MAX_CPU_ISA" in os.environ
+    has_avx512 = platform.system() == "Linux" and "avx512bw" in Path("/proc/cpuinfo").read_text()
+    return is_limited or not has_avx512
+
+
+def _replacement(convolution: tf.Operation) -> tf.Tensor | None:
+    if convolution.type not in _IMAGES_INPUT:
+        return None
+    images = convolution.inputs[_IMAGES_INPUT[convolution.type]]
+    if images.dtype != tf.float32 or "GPU" in convolution.device.upper():
+        return None
+    if convolution.get_attr("data_format") != b"NHWC":
+        return None  # with channels first, oneDNN is as slow at every batch size
+    if convolution.type == "Conv2DBackpropInput" and convolution.inputs[0].shape != [4]:
+        return None  # the raw op also takes a height and width alone
+
+    batch_size = tf.compat.dimension_value(images.shape[0])
+    if batch_size not in (1, None):
+        return None
+
+    if batch_size == 1 and _is_plain(convolution):
+        result = _without_conv2d(convolution, images)
+    else:
+        result = _with_lone_image_doubled(convolution, images)
+    result.set_shape(convolution.outputs[0].shape)
+    return result
+
+
+def _is_plain(convolution: tf.Operation) -> bool:
+    """Whether it has no dilation, explicit padding or groups."""
+    input_side = convolution.inputs[0] if convolution.type == "Conv2D" else convolution.outputs[0]
+    channels = tf.compat.dimension_value(input_side.shape[3])
+    kernel_channels = tf.compat.dimension_value(convolution.inputs[1].shape[2])
+    return (
+        convolution.get_attr("dilations") == [1, 1, 1, 1]
+        and convolution.get_attr("padding") != b"EXPLICIT"
+        and channels is not None
+        and channels == kernel_channels
+    )
+
+
+def _without_conv2d(convolution: tf.Operation, images: tf.Tensor) -> tf.Tensor:
+    """The same arithmetic as a matrix product, which need not copy the kernel, or else as a Conv3D."""
+    kernel = convolution.inputs[1]
+    _, stride, stride_across, _ = convolution.get_attr("strides")
+    shapes_are_known = images.shape.is_fully_defined() and kernel.shape.is_fully_defined()
+    if convolution.type == "Conv2D" and shapes_are_known and stride == stride_across:
+        product = conv2d_as_matmul(images, kernel, stride, convolution.get_attr("padding").decode())
+        if product is not None:
+            return product
+    return _in_three_dimensions(convolution, images)
+
+
+def _in_three_dimensions(convolution: tf.Operation, images: tf.Tensor) -> tf.Tensor:
+    """The image as a volume of depth 1, for which oneDNN may choose the kernel's layout."""
+    volume = tf.expand_dims(images, 0)
+    kernel = tf.expand_dims(convolution.inputs[1], 0)
+    strides = [1, *convolution.get_attr("strides")]
+    padding = convolution.get_attr("padding")
+
+    if convolution.type == "Conv2D":
+        result = tf.raw_ops.Conv3D(input=volume, filter=kernel, strides=strides, padding=padding)
+    else:
+        sizes = tf.concat([[1], _transposed_shape(convolution, 1)], 0)
+        result = tf.raw_ops.Conv3DBackpropInputV2(
+            input_sizes=sizes, filter=kernel, out_backprop=volume, strides=strides, padding=padding
+        )
+    return tf.squeeze(result, [0])
+
+
+def _with_lone_image_doubled(convolution: tf.Operation, images: tf.Tensor) -> tf.Tensor:
+    """The same op, on two copies if the batch turns out to be one image. Other batches pass through uncopied."""
+    batch_size = tf.shape(images)[0]
+    copies = tf.where(tf.equal(batch_size, 1), 2, 1)
+    doubled = tf.tile(images, [copies, 1, 1, 1])
+    kernel = convolution.inputs[1]
+    attributes: dict[str, Any] = {name: convolution.get_attr(name) for name in _ATTRIBUTES}
+
+    if convolution.type == "Conv2D":
+        result = tf.raw_ops.Conv2D(input=doubled, filter=kernel, **attributes)
+    else:
+        sizes = _transposed_shape(convolution, batch_size * copies)
+        result = tf.raw_ops.Conv2DBackpropInput(input_sizes=sizes, filter=kernel, out_backprop=doubled, **attributes)
+    return tf.slice(result, [0, 0, 0, 0], [batch_size, -1, -1, -1])
+
+
+def _transposed_shape(convolution: tf.Operation, batch_size: int | tf.Tensor) -> tf.Tensor:
+    """The shape that a transposed convolution was asked for, with another batch size."""
+    return tf.concat([[batch_size], convolution.inputs[0][1:]], 0)

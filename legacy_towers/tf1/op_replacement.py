@@ -1,0 +1,67 @@
+"""Replacing ops as model code builds them, which TensorFlow offers only under private names."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.eager import context
+from tensorflow.python.framework import op_callbacks
+from tensorflow.python.util import _pywrap_util_port
+
+# Given a new op with one output, a rule builds an equal tensor, or returns None to keep the op.
+Rule = Callable[[tf.Operation], tf.Tensor | None]
+
+
+class _ThreadState(threading.local):
+    rules: tuple[Rule, ...] = ()  # innermost first
+
+
+_state = _ThreadState()
+
+
+def onednn_is_enabled() -> bool:
+    return _pywrap_util_port.IsMklEnabled()
+
+
+@contextmanager
+def replacing_ops(rule: Rule) -> Iterator[None]:
+    """Offers `rule` each op that this thread builds inside, and hands the op's caller the replacement.
+
+    The replacement is built where the op is: on its device, and in its branch or loop. The op stays in the
+    graph, unused. An inner block's rule is asked first, and what it builds is offered to the other rules.
+    """
+    with ExitStack() as stack:
+        if not _state.rules:
+            op_callbacks.add_op_callback(_offer)
+            stack.callback(op_callbacks.remove_op_callback, _offer)
+        stack.enter_context(_using((rule, *_state.rules)))
+        yield
+
+
+@contextmanager
+def _using(rules: tuple[Rule, ...]) -> Iterator[None]:
+    before = _state.rules
+    _state.rules = rules
+    try:
+        yield
+    finally:
+        _state.rules = before
+
+
+def _offer(
+    op_type: str, inputs: Any, attrs: Any, outputs: Sequence[tf.Tensor], op_name: Any = None, graph: Any = None
+) -> list[tf.Tensor] | None:
+    if graph is None or len(outputs) != 1:
+        return None
+
+    # TensorFlow holds callbacks back while one runs, which would hide a rule's ops from the other rules.
+    context.context().invoking_op_callbacks = False
+    for rule in _state.rules:
+        others = tuple(other for other in _state.rules if other is not rule)
+        with _using(others):
+            replacement = rule(outputs[0].op)
+        if replacement is not None:
+            return [replacement]
+    return None
