@@ -1,1 +1,1 @@
-"""Forms of the nets' layers that are faster on a CPU, and equal to the plain ones up to rounding."""
+"""CPU kernels: faster ways to compute some layers, equal to TensorFlow's own up to rounding."""

@@ -73,4 +73,4 @@ def _replacement(operation: tf.Operation) -> tf.Tensor | None:
     return result
 
 
-cheaper_forms = fast_convolutions
+cheaper_forms = fast_convolutions  # the face recipe's name for it

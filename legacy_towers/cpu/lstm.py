@@ -12,19 +12,28 @@ def bidirectional(frames: tf.Tensor, cells: Sequence[tuple[tf.Tensor, tf.Tensor]
     Products are in `dtype`, and the state is in float32.
     """
     time, _, depth = frames.shape
-    kernels, biases = (tf.stack(parts) for parts in zip(*cells))
-    hidden = biases.shape[-1] // 4
-    from_input, from_state = tf.split(tf.cast(kernels, dtype), [depth, hidden], 1)
-    both_ways = tf.cast(tf.stack([frames, tf.reverse(frames, [0])]), dtype)
-    driven = tf.cast(tf.matmul(tf.reshape(both_ways, [2, -1, depth]), from_input), tf.float32)
-    forget_bias = tf.repeat([0.0, 0.0, 1.0, 0.0], hidden)
+    kernels = tf.stack([kernel for kernel, _ in cells])
+    biases = tf.stack([bias for _, bias in cells])
+    units = biases.shape[-1] // 4
+    input_weights, recurrent_weights = tf.split(tf.cast(kernels, dtype), [depth, units], 1)
+
+    # What the inputs and biases add to the gates, for all frames at once.
+    both_directions = tf.cast(tf.stack([frames, tf.reverse(frames, [0])]), dtype)
+    projected = tf.matmul(tf.reshape(both_directions, [2, -1, depth]), input_weights)
+    projected = tf.cast(projected, tf.float32)
+    forget_bias = tf.repeat([0.0, 0.0, 1.0, 0.0], units)
+    projected += (biases + forget_bias)[:, None]
+
+    # The recurrence, from a state of zeros.
     cell = 0.0
     outputs: list[tf.Tensor] = []
-    for gates in tf.split(driven + (biases + forget_bias)[:, None], time, 1):
+    for gates in tf.split(projected, time, 1):
         if outputs:
-            gates += tf.cast(tf.matmul(tf.cast(outputs[-1], dtype), from_state), tf.float32)
-        admit, candidate, keep, show = tf.split(gates, 4, 2)
-        cell = cell * tf.sigmoid(keep) + tf.sigmoid(admit) * tf.tanh(candidate)
-        outputs.append(tf.tanh(cell) * tf.sigmoid(show))
+            recurrent = tf.matmul(tf.cast(outputs[-1], dtype), recurrent_weights)
+            gates += tf.cast(recurrent, tf.float32)
+        input_gate, candidate, forget_gate, output_gate = tf.split(gates, 4, 2)
+        cell = cell * tf.sigmoid(forget_gate) + tf.sigmoid(input_gate) * tf.tanh(candidate)
+        outputs.append(tf.tanh(cell) * tf.sigmoid(output_gate))
+
     forwards, backwards = tf.unstack(tf.stack(outputs, 1))
     return tf.concat([forwards, tf.reverse(backwards, [0])], -1)

@@ -4,6 +4,7 @@ Image and kernel are both moved to a basis in which convolution is a product poi
 Every stage is a matrix product, so TensorFlow derives the gradients itself.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,64 +31,91 @@ def _powers(points: int, terms: int) -> np.ndarray:
     return np.vstack([finite, np.eye(terms)[-1]])
 
 
-def _axis(length: int, taps: int, stride: int, padding: str, tile: int) -> _Axis:
-    outputs = -(-length // stride) if padding == "SAME" else (length - taps) // stride + 1
-    margin = max((outputs - 1) * stride + taps - length, 0) // 2
+def _axis(length: int, kernel_size: int, stride: int, padding: str, tile: int) -> _Axis:
+    """`tile` is how many outputs are computed together."""
+    positions_at_stride_1 = length if padding == "SAME" else length - kernel_size + 1
+    outputs = math.ceil(positions_at_stride_1 / stride)
+    margin = max((outputs - 1) * stride + kernel_size - length, 0) // 2
     tile = min(tile, outputs)
-    tiles = -(-outputs // tile)
-    images, kernels, results = [], [], []
+    tiles = math.ceil(outputs / tile)
+
     # A strided convolution is the sum of `stride` plain ones, each on its own phase of the input.
-    for phase in range(min(stride, taps)):
-        phase_taps = np.eye(taps)[phase::stride]
-        points = tile + len(phase_taps) - 1
-        pixel = (np.arange(points)[:, None] + tile * np.arange(tiles)) * stride + phase - margin
-        picked = pixel[..., None] == np.arange(length)
-        interpolation = np.linalg.inv(_powers(points, points))
+    image_parts = []
+    kernel_parts = []
+    output_parts = []
+    for phase in range(min(stride, kernel_size)):
+        taps = np.eye(kernel_size)[phase::stride]
+        points = tile + len(taps) - 1
+
+        # The pixel that each point of each tile reads, one-hot. Padding reads none.
+        positions = np.arange(points)[:, None] + tile * np.arange(tiles)
+        pixels = positions * stride + phase - margin
+        one_hot = pixels[..., None] == np.arange(length)
+
         # The awkward fractions go to the kernel's side, which then is the only one to round its matrix.
+        interpolation = np.linalg.inv(_powers(points, points))
         fractions = np.append(interpolation[points - 2, :-1], 1.0)
-        images.append(np.einsum("qp,qtl->ptl", interpolation / fractions, picked))
-        kernels.append(fractions[:, None] * _powers(points, len(phase_taps)) @ phase_taps)
-        results.append(_powers(points, tile))
-    kernel = np.vstack(kernels)
-    output = np.einsum("pm,st->smpt", np.vstack(results), np.eye(tiles))
+        image_parts.append(np.einsum("qp,qtl->ptl", interpolation / fractions, one_hot))
+        kernel_parts.append(fractions[:, None] * _powers(points, len(taps)) @ taps)
+        output_parts.append(_powers(points, tile))
+
+    image = np.vstack(image_parts).reshape(-1, length)
+    kernel = np.vstack(kernel_parts)
+    output = np.einsum("pm,st->smpt", np.vstack(output_parts), np.eye(tiles))
+    output = output.reshape(tiles * tile, -1)[:outputs]
     return _Axis(
-        image=np.vstack(images).reshape(-1, length).astype(np.float32),
+        image=image.astype(np.float32),
         kernel=kernel.astype(np.float32),
-        output=output.reshape(tiles * tile, -1)[:outputs].astype(np.float32),
+        output=output.astype(np.float32),
         points=len(kernel),
         tiles=tiles,
     )
 
 
-def _times(matrix: np.ndarray, stack: tf.Tensor, depth: int | tf.Tensor) -> tf.Tensor:
-    """Applies the matrix to the axis that has `depth` values after it."""
-    stack = tf.reshape(stack, [-1, matrix.shape[1], depth])
+def _transform(matrix: np.ndarray, tensor: tf.Tensor, inner_size: int | tf.Tensor) -> tf.Tensor:
+    """Applies the matrix to the axis that has `inner_size` values after it."""
+    stack = tf.reshape(tensor, [-1, matrix.shape[1], inner_size])
     return tf.matmul(tf.constant(matrix[None], stack.dtype), stack)
 
 
 def conv2d(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
     """Equals `tf.nn.conv2d` on NHWC images, up to rounding.
 
-    It pays on small images with a hundred channels or more, and kernels of up to five taps a stride.
+    It pays on small images with a hundred channels or more, and kernels up to five times the stride.
     """
-    _, height, width, depth = images.shape
+    _, height, width, channels = images.shape
     kernel_height, kernel_width, _, filters = kernel.shape
-    tile = 4 if max(kernel_height, kernel_width) <= 3 * stride else 3
+
     # Rounding grows with the tile along each axis, and sixteen bits can afford that along only one.
-    down = _axis(height, kernel_height, stride, padding, tile if images.dtype == tf.float32 else 2)
-    across = _axis(width, kernel_width, stride, padding, tile)
-    columns = tf.shape(images)[0] * down.tiles
+    tile_width = 4 if max(kernel_height, kernel_width) <= 3 * stride else 3
+    tile_height = tile_width if images.dtype == tf.float32 else 2
+    down = _axis(height, kernel_height, stride, padding, tile_height)
+    across = _axis(width, kernel_width, stride, padding, tile_width)
+    tile_rows = tf.shape(images)[0] * down.tiles
 
-    patches = tf.reshape(_times(down.image, images, width * depth), [-1, down.points, down.tiles, width, depth])
-    patches = _times(across.image, tf.transpose(patches, [1, 3, 2, 0, 4]), columns * depth)
-    weights = _times(np.kron(down.kernel, across.kernel), tf.cast(kernel, images.dtype), depth * filters)
-    weights = tf.reshape(weights, [-1, depth, filters])
-    products = tf.matmul(tf.reshape(patches, [down.points * across.points, -1, depth]), weights)
+    # Transform the images, one axis after the other.
+    patches = _transform(down.image, images, width * channels)
+    patches = tf.reshape(patches, [-1, down.points, down.tiles, width, channels])
+    patches = tf.transpose(patches, [1, 3, 2, 0, 4])
+    patches = _transform(across.image, patches, tile_rows * channels)
 
-    result = _times(across.output, products, columns * filters)
-    result = tf.reshape(result, [down.points, len(across.output), down.tiles, -1, filters])
-    result = _times(down.output, tf.transpose(result, [3, 0, 2, 1, 4]), len(across.output) * filters)
-    return tf.reshape(result, [-1, len(down.output), len(across.output), filters])
+    # Transform the kernel, along both axes at once.
+    both_axes = np.kron(down.kernel, across.kernel)
+    weights = _transform(both_axes, tf.cast(kernel, images.dtype), channels * filters)
+    weights = tf.reshape(weights, [-1, channels, filters])
+
+    # One matrix product per point.
+    patches = tf.reshape(patches, [down.points * across.points, -1, channels])
+    products = tf.matmul(patches, weights)
+
+    # Transform back.
+    output_height = len(down.output)
+    output_width = len(across.output)
+    result = _transform(across.output, products, tile_rows * filters)
+    result = tf.reshape(result, [down.points, output_width, down.tiles, -1, filters])
+    result = tf.transpose(result, [3, 0, 2, 1, 4])
+    result = _transform(down.output, result, output_width * filters)
+    return tf.reshape(result, [-1, output_height, output_width, filters])
 
 
 def conv2d_by_rows(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -95,12 +123,19 @@ def conv2d_by_rows(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
     It saves half the multiplications where `conv2d` saves three quarters, but moves far less memory.
     """
-    _, height, width, depth = images.shape
+    _, height, width, channels = images.shape
     kernel_height, kernel_width, _, filters = kernel.shape
     down = _axis(height, kernel_height, 1, "SAME", 4)
-    patches = _times(down.image, images, width * depth)
-    patches = tf.split(tf.reshape(patches, [-1, down.points * down.tiles, width, depth]), down.points, 1)
-    weights = _times(down.kernel, tf.cast(kernel, images.dtype), kernel_width * depth * filters)
-    weights = tf.split(tf.reshape(weights, [-1, kernel_width, depth, filters]), down.points)
-    products = tf.concat([tf.nn.conv2d(*pair, 1, "SAME") for pair in zip(patches, weights)], 1)
-    return tf.reshape(_times(down.output, products, width * filters), [-1, height, width, filters])
+
+    patches = _transform(down.image, images, width * channels)
+    patches = tf.reshape(patches, [-1, down.points * down.tiles, width, channels])
+    patches_per_point = tf.split(patches, down.points, 1)
+
+    weights = _transform(down.kernel, tf.cast(kernel, images.dtype), kernel_width * channels * filters)
+    weights = tf.reshape(weights, [-1, kernel_width, channels, filters])
+    weights_per_point = tf.split(weights, down.points)
+
+    # What is left at each point is a convolution along the rows.
+    products = [tf.nn.conv2d(rows, taps, 1, "SAME") for rows, taps in zip(patches_per_point, weights_per_point)]
+    result = _transform(down.output, tf.concat(products, 1), width * filters)
+    return tf.reshape(result, [-1, height, width, filters])

@@ -1,4 +1,4 @@
-"""Layers that the hand-written nets share."""
+"""Layers that the captcha, CapsNet and CRNN nets share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +9,10 @@ from ..cpu.convolutions import fast_conv2d
 
 
 def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1, fast: bool) -> tf.Tensor:
-    if fast and (cheaper := fast_conv2d(images, kernel, stride, padding)) is not None:
-        return cheaper
+    """With `fast`, by one of our CPU kernels where there is one for these shapes."""
+    result = fast_conv2d(images, kernel, stride, padding) if fast else None
+    if result is not None:
+        return result
     return tf.nn.conv2d(images, tf.cast(kernel, images.dtype), stride, padding)
 
 
@@ -27,10 +29,9 @@ def weights_and_biases(
     names: Sequence[str] = ("weights", "biases"),
 ) -> tuple[tf.Variable, tf.Variable]:
     with tf.variable_scope(scope):
-        return (
-            tf.get_variable(names[0], shape, initializer=initializer),
-            tf.get_variable(names[1], shape[-1:], initializer=tf.constant_initializer(bias)),
-        )
+        weights = tf.get_variable(names[0], shape, initializer=initializer)
+        biases = tf.get_variable(names[1], shape[-1:], initializer=tf.constant_initializer(bias))
+    return weights, biases
 
 
 def dense(

@@ -1,6 +1,6 @@
 """The capsule network of Sabour, Frosst and Hinton (2017), and the legacy script's variant of it.
 
-Neither form builds the [batch, 1152, 10, 16] predictions. Each round of routing is instead two
+Neither variant builds the [batch, 1152, 10, 16] predictions. Each round of routing is instead two
 matrix products, with the coupling folded into one of the factors.
 """
 
@@ -9,7 +9,10 @@ import tensorflow.compat.v1 as tf
 from .. import layers
 from .settings import Settings
 
-CAPSULES, CAPSULE_SIZE, CLASSES, CLASS_SIZE = 1152, 8, 10, 16
+CAPSULES = 1152
+CAPSULE_SIZE = 8
+CLASSES = 10
+CLASS_SIZE = 16
 ROUTING_SCOPE = "DigitCaps_layer/DigitCaps_layer_w"
 
 
@@ -19,10 +22,14 @@ def class_capsules(
     """From uint8 [batch, 28, 28] to [batch, 10, 16]. Routing is always in float32."""
     initializer = tf.truncated_normal_initializer(stddev=0.01)
     x = tf.cast(_scaled(images)[..., None], dtype)
+
     kernel, biases = layers.weights_and_biases("Conv1_layer", [9, 9, 1, 256], initializer)
-    x = tf.nn.relu(layers.add_bias(layers.convolve(x, kernel, "VALID", fast=fast), biases))
+    x = layers.convolve(x, kernel, "VALID", fast=fast)
+    x = tf.nn.relu(layers.add_bias(x, biases))
+
     kernel, biases = layers.weights_and_biases("PrimaryCaps_layer", [9, 9, 256, 256], initializer)
-    x = layers.add_bias(layers.convolve(x, kernel, "VALID", stride=2, fast=fast), biases)
+    x = layers.convolve(x, kernel, "VALID", stride=2, fast=fast)
+    x = layers.add_bias(x, biases)
     primary = tf.reshape(tf.cast(x, tf.float32), [-1, CAPSULES, CAPSULE_SIZE])
 
     outputs = CLASSES * CLASS_SIZE
@@ -38,32 +45,49 @@ def class_capsules(
 def route_whole_batch(primary: tf.Tensor, weights: tf.Tensor, biases: tf.Tensor, rounds: int) -> tf.Tensor:
     """The legacy routing: one set of logits for the tower's whole batch."""
     # A capsule's bias is the weight of one more input, which is always 1.
-    inputs = layers.flatten(tf.pad(primary, [[0, 0], [0, 0], [0, 1]], constant_values=1.0))
+    with_ones = tf.pad(primary, [[0, 0], [0, 0], [0, 1]], constant_values=1.0)
+    inputs = layers.flatten(with_ones)
     weights = tf.concat([weights, biases[:, None]], 1)
+
     logits = tf.zeros([CAPSULES, CLASSES])
     for _ in range(rounds):
+        # Each class capsule is the sum of its predictions, weighted by the coupling.
         coupling = tf.repeat(tf.nn.softmax(logits), CLASS_SIZE, axis=1)[:, None]
-        totals = tf.matmul(inputs, tf.reshape(weights * coupling, [-1, CLASSES * CLASS_SIZE]))
+        coupled_weights = tf.reshape(weights * coupling, [-1, CLASSES * CLASS_SIZE])
+        totals = tf.matmul(inputs, coupled_weights)
         capsules = _squash(tf.reshape(totals, [-1, CLASSES, CLASS_SIZE]), by_mean=True)
-        together = tf.reshape(tf.matmul(inputs, layers.flatten(capsules), transpose_a=True), weights.shape)
-        agreement = tf.reshape(tf.reduce_sum(together * weights, 1), [CAPSULES, CLASSES, CLASS_SIZE])
+
+        # The agreement of predictions and capsules, summed over the batch.
+        correlation = tf.matmul(inputs, layers.flatten(capsules), transpose_a=True)
+        correlation = tf.reshape(correlation, weights.shape)
+        agreement = tf.reduce_sum(correlation * weights, 1)
+        agreement = tf.reshape(agreement, [CAPSULES, CLASSES, CLASS_SIZE])
         logits += tf.reduce_sum(agreement, -1)
     return capsules
 
 
 def route_each_example(primary: tf.Tensor, weights: tf.Tensor, rounds: int) -> tf.Tensor:
     """The paper's routing. The 1152 capsules are the last axis, along which a CPU is fastest."""
+    input_size = CAPSULE_SIZE * CAPSULES
     inputs = tf.transpose(primary, [0, 2, 1])[None]
-    weights = tf.transpose(tf.reshape(weights, [CAPSULES, CAPSULE_SIZE, CLASSES, CLASS_SIZE]), [2, 1, 0, 3])
+    weights = tf.reshape(weights, [CAPSULES, CAPSULE_SIZE, CLASSES, CLASS_SIZE])
+    weights = tf.transpose(weights, [2, 1, 0, 3])
     weights = tf.reshape(weights, [CLASSES, -1, CLASS_SIZE])
-    flat = CAPSULE_SIZE * CAPSULES
-    capsules = _squash(tf.matmul(tf.reshape(inputs, [1, -1, flat]), weights) / CLASSES)
+
+    # In the first round, the coupling is uniform.
+    totals = tf.matmul(tf.reshape(inputs, [1, -1, input_size]), weights)
+    capsules = _squash(totals / CLASSES)
+
     logits = 0.0
     for _ in range(rounds - 1):
-        wanted = tf.reshape(tf.matmul(capsules, weights, transpose_b=True), [CLASSES, -1, CAPSULE_SIZE, CAPSULES])
-        logits += tf.reduce_sum(wanted * inputs, 2, keepdims=True)
-        coupled = tf.nn.softmax(logits, 0) * inputs
-        capsules = _squash(tf.matmul(tf.reshape(coupled, [CLASSES, -1, flat]), weights))
+        # Agreement is measured on the inputs' side, by projecting the class capsules back.
+        projected = tf.matmul(capsules, weights, transpose_b=True)
+        projected = tf.reshape(projected, [CLASSES, -1, CAPSULE_SIZE, CAPSULES])
+        logits += tf.reduce_sum(projected * inputs, 2, keepdims=True)
+
+        coupled_inputs = tf.nn.softmax(logits, 0) * inputs
+        totals = tf.matmul(tf.reshape(coupled_inputs, [CLASSES, -1, input_size]), weights)
+        capsules = _squash(totals)
     return tf.transpose(capsules, [1, 0, 2])
 
 
@@ -79,13 +103,21 @@ def reconstruct(capsule: tf.Tensor) -> tf.Tensor:
 
 
 def loss(capsules: tf.Tensor, images: tf.Tensor, labels: tf.Tensor, settings: Settings) -> tf.Tensor:
-    present, score = tf.one_hot(labels, CLASSES), scores(capsules)
-    too_short = tf.square(tf.nn.relu(settings.m_plus - score))
-    too_long = tf.square(tf.nn.relu(score - settings.m_minus))
+    present = tf.one_hot(labels, CLASSES)
+
+    # The margin loss: the true class's capsule should be long, and the others short.
+    lengths = scores(capsules)
+    too_short = tf.square(tf.nn.relu(settings.m_plus - lengths))
+    too_long = tf.square(tf.nn.relu(lengths - settings.m_minus))
     margin = tf.reduce_sum(present * too_short + settings.lambda_val * (1 - present) * too_long, -1)
-    drawn = reconstruct(tf.reduce_sum(capsules * present[..., None], 1))
-    error = tf.reduce_mean(tf.square(drawn - layers.flatten(_scaled(images))))
-    return tf.reduce_mean(margin) + (settings.regularization_scale if settings.variant == "paper" else 0.0005) * error
+
+    # The reconstruction loss, from the true class's capsule alone.
+    true_capsule = tf.reduce_sum(capsules * present[..., None], 1)
+    difference = reconstruct(true_capsule) - layers.flatten(_scaled(images))
+    reconstruction_error = tf.reduce_mean(tf.square(difference))
+
+    scale = settings.regularization_scale if settings.variant == "paper" else 0.0005
+    return tf.reduce_mean(margin) + scale * reconstruction_error
 
 
 def _scaled(images: tf.Tensor) -> tf.Tensor:
@@ -93,5 +125,8 @@ def _scaled(images: tf.Tensor) -> tf.Tensor:
 
 
 def _squash(vectors: tf.Tensor, *, by_mean: bool = False) -> tf.Tensor:
-    size = (tf.reduce_mean if by_mean else tf.reduce_sum)(tf.square(vectors), -1, keepdims=True)
-    return vectors * (size / ((1 + size) * tf.sqrt(size + 1e-9)))
+    """With `by_mean`, the legacy script's: the mean of the squares stands for the squared length."""
+    reduce = tf.reduce_mean if by_mean else tf.reduce_sum
+    squared_length = reduce(tf.square(vectors), -1, keepdims=True)
+    scale = squared_length / ((1 + squared_length) * tf.sqrt(squared_length + 1e-9))
+    return vectors * scale

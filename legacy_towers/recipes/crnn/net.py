@@ -12,7 +12,8 @@ from . import transformer
 from .ctc import CLASSES, FRAMES
 from .settings import Settings
 
-_EPSILON, _HIDDEN = 1e-3, 256
+_EPSILON = 1e-3
+_HIDDEN = 256
 
 
 def logits(
@@ -24,14 +25,20 @@ def logits(
     def block(
         x: tf.Tensor, number: int, channels: int, *, norm: bool = False, pool: tuple[str, int] | None = None
     ) -> tf.Tensor:
-        size, padding = (2, "VALID") if number == 7 else (3, "SAME")
+        """`pool` is the pooling's padding and its stride across the image."""
+        size = 2 if number == 7 else 3
+        padding = "VALID" if number == 7 else "SAME"
         shape = [size, size, x.shape[-1], channels]
         kernel, bias = layers.weights_and_biases(f"conv{number}", shape, None, names=("kernel", "bias"))
         if norm and not paper:
             kernel, bias = _with_frozen_norm(kernel, bias, f"bn{number}")
         x = layers.convolve(x, kernel, padding, fast=fast)
-        if pool:  # a maximum commutes with the bias and the ReLU, which then have less to do
-            x = tf.nn.max_pool2d(x, 2, [2, pool[1]], pool[0])
+
+        # A maximum commutes with the bias and the ReLU, which then have less to do.
+        if pool:
+            pool_padding, pool_stride = pool
+            x = tf.nn.max_pool2d(x, 2, [2, pool_stride], pool_padding)
+
         x = layers.add_bias(x, bias)
         if norm and paper:
             x = slim.batch_norm(x, 0.9, scale=True, epsilon=_EPSILON, is_training=training, scope=f"bn{number}")
@@ -40,6 +47,8 @@ def logits(
     x = (tf.cast(images, tf.float32) - 128) / 128
     if settings.with_spatial_transform:
         x = transformer.transform(x, paper=paper)
+
+    # The convolutions leave one row of 24 columns.
     x = block(tf.cast(x, dtype), 1, 64, pool=("VALID", 2))
     x = block(x, 2, 128, pool=("VALID", 2))
     x = block(x, 3, 256, norm=True)
@@ -47,16 +56,21 @@ def logits(
     x = block(x, 5, 512, norm=True)
     x = block(x, 6, 512, pool=("SAME", 1))
     x = block(x, 7, 512, norm=True)
+
+    # Each column is a frame for the LSTMs.
     frames = tf.transpose(tf.cast(x[:, 0], tf.float32), [1, 0, 2])
     for layer in range(2):
         shape = [frames.shape[-1] + _HIDDEN, 4 * _HIDDEN]
         cells = [
-            layers.weights_and_biases(f"{layer}/{way}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
-            for way in ("fw", "bw")
+            layers.weights_and_biases(f"{layer}/{direction}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
+            for direction in ("fw", "bw")
         ]
         frames = lstm.bidirectional(frames, cells, dtype) if fast else bidirectional(frames, cells)
+
     scores = layers.dense(tf.reshape(frames, [-1, 2 * _HIDDEN]), CLASSES, "proj")
-    return tf.reshape(scores if paper else tf.nn.relu(scores), [FRAMES, -1, CLASSES])
+    if not paper:
+        scores = tf.nn.relu(scores)
+    return tf.reshape(scores, [FRAMES, -1, CLASSES])
 
 
 def _with_frozen_norm(kernel: tf.Tensor, bias: tf.Tensor, scope: str) -> tuple[tf.Tensor, tf.Tensor]:
@@ -69,13 +83,17 @@ def _with_frozen_norm(kernel: tf.Tensor, bias: tf.Tensor, scope: str) -> tuple[t
 
 
 def bidirectional(frames: tf.Tensor, cells: Sequence[tuple[tf.Tensor, tf.Tensor]]) -> tf.Tensor:
-    backwards = tf.reverse(_lstm(tf.reverse(frames, [0]), *cells[1]), [0])
-    return tf.concat([_lstm(frames, *cells[0]), backwards], -1)
+    forward_cell, backward_cell = cells
+    backwards = _lstm(tf.reverse(frames, [0]), *backward_cell)
+    backwards = tf.reverse(backwards, [0])
+    forwards = _lstm(frames, *forward_cell)
+    return tf.concat([forwards, backwards], -1)
 
 
 def _lstm(frames: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """BasicLSTMCell's arithmetic and tensors, as one op."""
-    state, no_peephole = tf.zeros([tf.shape(frames)[1], _HIDDEN]), tf.zeros([_HIDDEN])
+    state = tf.zeros([tf.shape(frames)[1], _HIDDEN])
+    no_peephole = tf.zeros([_HIDDEN])
     outputs = tf.raw_ops.BlockLSTM(
         seq_len_max=FRAMES,
         x=frames,

@@ -21,23 +21,36 @@ def build(
     dropout: Callable[[tf.Tensor], tf.Tensor] = tf.identity,
 ) -> dict[str, tf.Tensor]:
     """From uint8 BGR images to the `logits`, and the layers that serve as features."""
-    name, x = settings.net, tf.cast(images, dtype)
-    if name.startswith("vgg"):
-
-        def relu_then_dropout(units: tf.Tensor) -> tf.Tensor:
-            # slim's own dropout is stateful, and would start again in a resumed run.
-            drops = tf.get_variable_scope().name.endswith(("/fc6", "/fc7"))
-            return dropout(tf.nn.relu(units)) if drops else tf.nn.relu(units)
-
-        with (
-            slim.arg_scope(vgg.vgg_arg_scope(settings.weight_decay)),
-            slim.arg_scope([slim.conv2d], activation_fn=relu_then_dropout),
-        ):
-            logits, ends = getattr(vgg, name)(x, settings.num_classes, is_training=False)
-        features = {layer: ends[f"{name}/{layer}"] for layer in ("fc6", "fc7", "fc8")}
+    x = tf.cast(images, dtype)
+    if settings.net.startswith("vgg"):
+        logits, features = _vgg(x, settings, dropout)
     else:
-        family: Any = resnet_v2 if "_v2_" in name else resnet_v1
-        with slim.arg_scope(family.resnet_arg_scope(settings.weight_decay, settings.batch_norm_decay)):
-            logits, ends = getattr(family, name)(x, settings.num_classes, is_training=batch_statistics)
-        features = {"block": ends[f"{name}/block4"]}
-    return features | {"logits": tf.reshape(tf.cast(logits, tf.float32), [-1, settings.num_classes])}
+        logits, features = _resnet(x, settings, batch_statistics)
+    logits = tf.reshape(tf.cast(logits, tf.float32), [-1, settings.num_classes])
+    return features | {"logits": logits}
+
+
+def _vgg(
+    images: tf.Tensor, settings: Settings, dropout: Callable[[tf.Tensor], tf.Tensor]
+) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def relu_then_dropout(x: tf.Tensor) -> tf.Tensor:
+        # slim's own dropout is stateful, and would start again in a resumed run.
+        x = tf.nn.relu(x)
+        has_dropout = tf.get_variable_scope().name.endswith(("/fc6", "/fc7"))
+        return dropout(x) if has_dropout else x
+
+    net = getattr(vgg, settings.net)
+    with (
+        slim.arg_scope(vgg.vgg_arg_scope(settings.weight_decay)),
+        slim.arg_scope([slim.conv2d], activation_fn=relu_then_dropout),
+    ):
+        logits, end_points = net(images, settings.num_classes, is_training=False)
+    return logits, {layer: end_points[f"{settings.net}/{layer}"] for layer in ("fc6", "fc7", "fc8")}
+
+
+def _resnet(images: tf.Tensor, settings: Settings, batch_statistics: bool) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    family: Any = resnet_v2 if "_v2_" in settings.net else resnet_v1
+    net = getattr(family, settings.net)
+    with slim.arg_scope(family.resnet_arg_scope(settings.weight_decay, settings.batch_norm_decay)):
+        logits, end_points = net(images, settings.num_classes, is_training=batch_statistics)
+    return logits, {"block": end_points[f"{settings.net}/block4"]}
