@@ -58,39 +58,43 @@ def _cpu_is_affected() -> bool:
 
 
 def _replacement(convolution: tf.Operation) -> tf.Tensor | None:
-    if convolution.type not in _IMAGES_INPUT:
+    if convolution.type not in _IMAGES_INPUT or not _may_use_reference(convolution):
         return None
     images = convolution.inputs[_IMAGES_INPUT[convolution.type]]
-    if images.dtype != tf.float32 or "GPU" in convolution.device.upper():
-        return None
-    if convolution.get_attr("data_format") != b"NHWC":
-        return None  # with channels first, oneDNN is as slow at every batch size
-    if convolution.type == "Conv2DBackpropInput" and convolution.inputs[0].shape != [4]:
-        return None  # the raw op also takes a height and width alone
-
     batch_size = tf.compat.dimension_value(images.shape[0])
     if batch_size not in (1, None):
         return None
 
-    if batch_size == 1 and _is_plain(convolution):
-        result = _without_conv2d(convolution, images)
-    else:
+    is_dilated = convolution.get_attr("dilations") != [1, 1, 1, 1]
+    is_padded_by_hand = convolution.get_attr("padding") == b"EXPLICIT"
+    if batch_size is None or is_dilated or is_padded_by_hand or _groups(convolution) is None:
         result = _with_lone_image_doubled(convolution, images)
+    else:
+        result = _without_conv2d(convolution, images)
     result.set_shape(convolution.outputs[0].shape)
     return result
 
 
-def _is_plain(convolution: tf.Operation) -> bool:
-    """Whether it has no dilation, explicit padding or groups."""
+def _may_use_reference(convolution: tf.Operation) -> bool:
+    """Whether one image could be slower than two. With channels first, oneDNN is slow at every batch size."""
+    if convolution.type == "Conv2DBackpropInput" and not convolution.inputs[0].shape.is_compatible_with([4]):
+        return False  # the raw op also takes a height and width alone
+    return (
+        convolution.get_attr("T") == tf.float32
+        and convolution.get_attr("data_format") == b"NHWC"
+        and "GPU" not in convolution.device.upper()
+        and _groups(convolution) in (1, None)
+    )
+
+
+def _groups(convolution: tf.Operation) -> int | None:
+    """How many groups the input channels form, if that is known."""
     input_side = convolution.inputs[0] if convolution.type == "Conv2D" else convolution.outputs[0]
     channels = tf.compat.dimension_value(input_side.shape[3])
-    kernel_channels = tf.compat.dimension_value(convolution.inputs[1].shape[2])
-    return (
-        convolution.get_attr("dilations") == [1, 1, 1, 1]
-        and convolution.get_attr("padding") != b"EXPLICIT"
-        and channels is not None
-        and channels == kernel_channels
-    )
+    channels_per_group = tf.compat.dimension_value(convolution.inputs[1].shape[2])
+    if not channels or not channels_per_group:
+        return None
+    return channels // channels_per_group
 
 
 def _without_conv2d(convolution: tf.Operation, images: tf.Tensor) -> tf.Tensor:
@@ -115,7 +119,7 @@ def _in_three_dimensions(convolution: tf.Operation, images: tf.Tensor) -> tf.Ten
     if convolution.type == "Conv2D":
         result = tf.raw_ops.Conv3D(input=volume, filter=kernel, strides=strides, padding=padding)
     else:
-        sizes = tf.concat([[1], _transposed_shape(convolution, 1)], 0)
+        sizes = tf.concat([[1], convolution.inputs[0]], 0)
         result = tf.raw_ops.Conv3DBackpropInputV2(
             input_sizes=sizes, filter=kernel, out_backprop=volume, strides=strides, padding=padding
         )
@@ -126,18 +130,14 @@ def _with_lone_image_doubled(convolution: tf.Operation, images: tf.Tensor) -> tf
     """The same op, on two copies if the batch turns out to be one image. Other batches pass through uncopied."""
     batch_size = tf.shape(images)[0]
     copies = tf.where(tf.equal(batch_size, 1), 2, 1)
-    doubled = tf.tile(images, [copies, 1, 1, 1])
+    multiples = tf.stack([copies, 1, 1, 1])
+    doubled = tf.tile(images, multiples)
     kernel = convolution.inputs[1]
     attributes: dict[str, Any] = {name: convolution.get_attr(name) for name in _ATTRIBUTES}
 
     if convolution.type == "Conv2D":
         result = tf.raw_ops.Conv2D(input=doubled, filter=kernel, **attributes)
     else:
-        sizes = _transposed_shape(convolution, batch_size * copies)
+        sizes = convolution.inputs[0] * multiples
         result = tf.raw_ops.Conv2DBackpropInput(input_sizes=sizes, filter=kernel, out_backprop=doubled, **attributes)
     return tf.slice(result, [0, 0, 0, 0], [batch_size, -1, -1, -1])
-
-
-def _transposed_shape(convolution: tf.Operation, batch_size: int | tf.Tensor) -> tf.Tensor:
-    """The shape that a transposed convolution was asked for, with another batch size."""
-    return tf.concat([[batch_size], convolution.inputs[0][1:]], 0)

@@ -55,6 +55,8 @@ KINDS = {
     "whole_image": lambda x, kernel: tf.nn.conv2d(x[:, :3, :3], kernel, 1, "VALID"),
     "dilated": lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME", dilations=2),
     "explicit_padding": lambda x, kernel: tf.nn.conv2d(x, kernel, 1, [[0, 0], [2, 0], [0, 1], [0, 0]]),
+    "grouped": lambda x, kernel: plain(x, kernel[:, :, :32]),
+    "in_a_function": lambda x, kernel: tf.function(lambda: plain(x, kernel), autograph=False)(),
     "one_dimension": lambda x, kernel: tf.nn.conv1d(x[:, 0], kernel[0], 1, "SAME"),
     "gradient_penalty": lambda x, kernel: tf.gradients(tf.sin(plain(x, kernel)), x)[0],
     "channels_first": channels_first,
