@@ -1,6 +1,6 @@
 """What ours is timed beside: python -m benchmarks.peers PEER WORKLOAD PRECISION
 
-Each trains on one batch in memory until it is killed. Like ours, it adds a line to PEER/metrics.jsonl a step.
+Each trains on one batch in memory until it is killed. Like ours, it adds a line to PEER/metrics.jsonl per step.
 """
 
 import json
@@ -27,12 +27,19 @@ def pytorch(workload: Workload, precision: str) -> None:
     from . import torch_nets
 
     weights = torch_nets.load(dict(np.load("weights.npz")))
-    loss_of, parameters = getattr(torch_nets, workload.model)(weights), list(weights.values())
-    towers = list(zip(*(torch.from_numpy(part).chunk(workload.towers) for part in np.load("batch.npz").values())))
+    loss_of = getattr(torch_nets, workload.model)(weights)
+    parameters = list(weights.values())
+
+    images, labels = map(torch.from_numpy, np.load("batch.npz").values())
+    towers = list(zip(images.chunk(workload.towers), labels.chunk(workload.towers)))
+
+    # Face trains with plain SGD and keeps moving averages. The others use Adam.
     with_ema = workload.model == "face"
     averages = [parameter.detach().clone() for parameter in parameters if with_ema]
     rate = {"face": 1e-2, "capsnet": 1e-3}.get(workload.model, 1e-4)
-    optimizer = (torch.optim.SGD if with_ema else torch.optim.Adam)(parameters, rate, fused=True)
+    optimizer_type = torch.optim.SGD if with_ema else torch.optim.Adam
+    optimizer = optimizer_type(parameters, rate, fused=True)
+
     while True:
         optimizer.zero_grad()
         total = 0.0
@@ -64,7 +71,9 @@ def keras_mirrored(workload: Workload, precision: str) -> None:
         model = keras.Sequential([*layers, keras.layers.Reshape((5, 59))])
         model.set_weights(list(np.load("weights.npz").values()))
         model.compile(keras.optimizers.Adam(1e-4), keras.losses.CategoricalCrossentropy(from_logits=True))
-    batches = tf.data.Dataset.from_tensors((np.float32(images[..., None] / 255 - 0.5), np.float32(labels))).repeat()
+
+    pixels = np.float32(images[..., None] / 255 - 0.5)
+    batches = tf.data.Dataset.from_tensors((pixels, np.float32(labels))).repeat()
     report = keras.callbacks.LambdaCallback(on_train_batch_end=lambda _, logs: _record(logs["loss"]))
     model.fit(batches, steps_per_epoch=ENDLESS, callbacks=[report], verbose=0)
 
@@ -87,7 +96,7 @@ def bare_loop(workload: Workload, precision: str) -> None:
                 _record(run.session.run(self.graph.fetches)["losses"].mean())
 
     def trainer(
-        tower_loss: Any, optimizer: Any, _inputs: Any, hooks: Any, conventions: Any = None, **more: Any
+        tower_loss: Any, optimizer: Any, _inputs: Any, hooks: Any, checkpoint_policy: Any = None, **more: Any
     ) -> TowerTrainer:
         batch = tuple(np.load("batch.npz").values())
         in_memory = tf.data.Dataset.from_tensors(batch).repeat()

@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from statistics import quantiles
+from typing import Any, NamedTuple
 
 from legacy_towers import Failure
 
@@ -18,11 +19,14 @@ from .workloads import Workload
 
 _ROOT = str(Path(__file__).resolve().parent.parent)
 ENDLESS = 10**6
+# After the first step, ours writes a checkpoint and summaries beside this many more. They are timed apart.
+WARM_UP = 3
 
 
 def ours(workload: Workload, steps: int = ENDLESS, **more: Any) -> list[str]:
     flags = workload.flags() | {"max_steps": steps, "shuffle": False} | more
-    flags |= {"test_ratio": 0, "n_epochs": ENDLESS} if workload.model == "crnn" else {}
+    if workload.model == "crnn":
+        flags |= {"test_ratio": 0, "n_epochs": ENDLESS}
     return ["-m", "legacy_towers", "train", workload.model, *(f"--{name}={value}" for name, value in flags.items())]
 
 
@@ -34,7 +38,8 @@ def peer(name: str, workload: Workload, precision: str) -> list[str]:
 def launch(
     arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = ()
 ) -> Iterator[subprocess.Popen[bytes]]:
-    environment, command = {**os.environ, "PYTHONPATH": _ROOT, **env}, [*prefix, sys.executable, *arguments]
+    environment = {**os.environ, "PYTHONPATH": _ROOT, **env}
+    command = [*prefix, sys.executable, *arguments]
     with Path("output.txt").open("a") as log, subprocess.Popen(command, env=environment, stdout=log, stderr=log) as job:
         try:
             yield job
@@ -53,7 +58,8 @@ class Contestant:
     """
 
     def __init__(self, process: subprocess.Popen[bytes], metrics: Path) -> None:
-        self._process, self._metrics = process, metrics
+        self._process = process
+        self._metrics = metrics
         self._steps_done = 0
         self.launch_seconds = self.step()
         self.first_loss: float = json.loads(metrics.read_text().splitlines()[0])["loss"]
@@ -67,7 +73,8 @@ class Contestant:
                 raise _failed(self._process.args)
             time.sleep(0.002)
         self._process.send_signal(signal.SIGSTOP)
-        steps, self._steps_done = done - self._steps_done, done
+        steps = done - self._steps_done
+        self._steps_done = done
         return (time.perf_counter() - began) / steps
 
     def _lines(self) -> int:
@@ -84,12 +91,35 @@ def contestant(
         yield Contestant(process, Path(folder, "metrics.jsonl"))
 
 
-def whole_run(arguments: Sequence[str]) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a command, from start to end."""
+def time_in_turns(contestants: Mapping[str, Contestant], steps: int) -> dict[str, list[float]]:
+    """The seconds of each one's steps, warm-up included. Quick steps are noisier, so there are more of them."""
+    seconds: dict[str, list[float]] = {name: [] for name in contestants}
+    first = next(iter(seconds.values()))
+    while len(first) < WARM_UP + steps or sum(first[WARM_UP:]) < 1.5 * steps:
+        for name, each in contestants.items():
+            seconds[name].append(each.step())
+    return seconds
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # at the peak
+
+
+def whole_run(arguments: Sequence[str], env: Mapping[str, str] | None = None) -> Cost:
+    """What a command costs, from start to end."""
     shutil.rmtree("run", ignore_errors=True)
     began = time.perf_counter()
-    with launch(arguments, {}) as process:
+    with launch(arguments, env or {}) as process:
         _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise _failed(arguments)
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median and, of several values, the quartiles."""
+    if len(values) == 1:
+        return f"{values[0]:.2f}"
+    low, middle, high = quantiles(values, method="inclusive")
+    return f"{middle:.2f} ({low:.2f}-{high:.2f})"

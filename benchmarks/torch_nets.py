@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 import torch
@@ -52,16 +53,20 @@ def capsnet(w: Weights) -> Loss:
         weights = torch.cat(
             [w[f"{scope}/weights"].view(1152, 8, 10, 16), w[f"{scope}/biases"].view(1152, 1, 10, 16)], 1
         )
+
+        # Routing, with one set of logits for the whole batch.
         logits = torch.zeros(1152, 1, 10, 1)
         for rounds_left in (2, 1, 0):
             totals = (inputs @ (weights * logits.softmax(2)).view(-1, 160)).float().view(-1, 10, 16)
             size = totals.square().mean(-1, keepdim=True)
             capsules = totals * (size / ((1 + size) * (size + 1e-9).sqrt()))
             if rounds_left:
-                logits = logits + ((inputs.T @ capsules.flatten(1)).view_as(weights) * weights).sum(
-                    (1, 3), keepdim=True
-                )
-        present, score = functional.one_hot(labels.long(), 10), capsules.norm(dim=-1)
+                correlation = (inputs.T @ capsules.flatten(1)).view_as(weights)
+                logits = logits + (correlation * weights).sum((1, 3), keepdim=True)
+
+        # The margin loss and the reconstruction loss.
+        present = functional.one_hot(labels.long(), 10)
+        score = capsules.norm(dim=-1)
         margin = present * (0.9 - score).relu().square() + 0.5 * (1 - present) * (score - 0.1).relu().square()
         decoder = "DigitCaps_layer/Decoder/fully_connected"
         x = _dense((capsules * present[..., None]).sum(1), w, decoder).relu()
@@ -74,8 +79,11 @@ def capsnet(w: Weights) -> Loss:
 def crnn(w: Weights) -> Loss:
     lstm = torch.nn.LSTM(512, 256, 2, bidirectional=True)
     with torch.no_grad():
-        for layer, side, suffix in [(n, *way) for n in range(2) for way in (("fw", ""), ("bw", "_reverse"))]:
-            kernel, bias = (w.pop(f"{layer}/{side}/basic_lstm_cell/{part}") for part in ("kernel", "bias"))
+        for layer, direction in product(range(2), ("fw", "bw")):
+            kernel = w.pop(f"{layer}/{direction}/basic_lstm_cell/kernel")
+            bias = w.pop(f"{layer}/{direction}/basic_lstm_cell/bias")
+            suffix = "_reverse" if direction == "bw" else ""
+            # PyTorch has the forget gate before the candidate, and no forget bias of its own.
             gates = torch.arange(1024).view(4, 256)[[0, 2, 1, 3]].flatten()
             values = {"weight_ih": kernel[:512, gates].T, "weight_hh": kernel[512:, gates].T, "bias_ih": bias[gates]}
             for name, value in (values | {"bias_hh": (gates // 256 == 2).float()}).items():
@@ -85,10 +93,12 @@ def crnn(w: Weights) -> Loss:
     def loss(images: Tensor, labels: Tensor) -> Tensor:
         x = (_channels_last(images) - 128) / 128
         for n in range(1, 8):
-            kernel, bias = w[f"conv{n}/kernel"], w[f"conv{n}/bias"]
+            kernel = w[f"conv{n}/kernel"]
+            bias = w[f"conv{n}/bias"]
             if n in (3, 5, 7):
                 scale = w[f"bn{n}/gamma"] / math.sqrt(1.001)
-                kernel, bias = kernel * scale.view(-1, 1, 1, 1), bias * scale + w[f"bn{n}/beta"]
+                kernel = kernel * scale.view(-1, 1, 1, 1)
+                bias = bias * scale + w[f"bn{n}/beta"]
             x = functional.conv2d(x, kernel, bias, padding=int(n < 7))
             if n in (1, 2):
                 x = functional.max_pool2d(x, 2)
@@ -107,7 +117,8 @@ def face(w: Weights) -> Loss:
     statistics = {name: (torch.zeros_like(v), torch.ones_like(v)) for name, v in w.items() if name.endswith("gamma")}
 
     def layer(x: Tensor, scope: str, stride: int = 1) -> Tensor:
-        kernel, norm = w[f"resnet_v1_50/{scope}/weights"], f"resnet_v1_50/{scope}/BatchNorm"
+        kernel = w[f"resnet_v1_50/{scope}/weights"]
+        norm = f"resnet_v1_50/{scope}/BatchNorm"
         x = functional.conv2d(x, kernel, None, stride, kernel.shape[-1] // 2)
         return functional.batch_norm(
             x, *statistics[f"{norm}/gamma"], w[f"{norm}/gamma"], w[f"{norm}/beta"], True, 0.003
@@ -117,11 +128,13 @@ def face(w: Weights) -> Loss:
         x = functional.max_pool2d(layer(_channels_last(images), "conv1", 2).relu_(), 3, 2, ceil_mode=True)
         for block, units in enumerate((3, 4, 6, 3), 1):
             for unit in range(1, units + 1):
-                scope, stride = f"block{block}/unit_{unit}/bottleneck_v1", 1 + (unit == units and block < 4)
+                scope = f"block{block}/unit_{unit}/bottleneck_v1"
+                stride = 2 if unit == units and block < 4 else 1
                 shortcut = layer(x, f"{scope}/shortcut") if unit == 1 else x[..., ::stride, ::stride]
                 x = layer(layer(x, f"{scope}/conv1").relu_(), f"{scope}/conv2", stride).relu_()
                 x = layer(x, f"{scope}/conv3").add_(shortcut).relu_()
-        kernel, bias = w["resnet_v1_50/logits/weights"], w["resnet_v1_50/logits/biases"]
+        kernel = w["resnet_v1_50/logits/weights"]
+        bias = w["resnet_v1_50/logits/biases"]
         return functional.cross_entropy(functional.linear(x.mean((2, 3)), kernel.flatten(1), bias).float(), labels)
 
     return loss
