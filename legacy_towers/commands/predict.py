@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..console import say
 from ..errors import Failure
 from ..flags import flag
-from ..inputs.images import ImageFiles, find_images
+from ..inputs.images import find_images
 from ..recipes.base import Weights
 from ..recipes.inference import Model
 from . import take_model
@@ -36,7 +36,7 @@ def run(arguments: Sequence[str]) -> None:
     model = Model.load(kind, line)
     answers = [
         Answer(str(paths[index]).encode(errors="backslashreplace").decode(), label.decode(), float(confidence))
-        for indices, _, outputs in model.run(ImageFiles(paths, model.recipe.preprocess))
+        for indices, _, outputs in model.run(model.recipe.image_files(paths))
         for index, label, confidence in zip(indices, outputs["label"], outputs["confidence"])
     ]
     write(answers)

@@ -1,9 +1,12 @@
+"""Writes a model's drop-in scripts into a folder, such as a clone of the original."""
+
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..console import listing, say
+from ..console import listing, note, say
 from ..errors import Failure
-from ..files import write_text
+from ..files import local_path, write_text
 from ..recipes import scripts_of
 from . import take_model
 from .command_line import CommandLine
@@ -18,16 +21,39 @@ if __name__ == "__main__":
 
 
 def sources(model: str) -> dict[str, str]:
-    return {name: _SOURCE.format(summary=s.summary, model=model, name=name) for name, s in scripts_of(model).items()}
+    scripts = scripts_of(model)
+    return {name: _SOURCE.format(summary=script.summary, model=model, name=name) for name, script in scripts.items()}
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("scripts", arguments)
-    usage = f"legacy-towers scripts {kind.name} FOLDER\nWrites the drop-in scripts there, overwriting nothing."
-    folder = Path(CommandLine(arguments, usage=usage, words=(1, 1)).words[0])
-    wanted = {folder / name: source for name, source in sources(kind.name).items()}
-    if taken := [p for p, source in wanted.items() if p.exists() and p.read_bytes() != source.encode()]:
+    usage = (
+        f"legacy-towers scripts {kind.name} FOLDER\n"
+        "Writes the drop-in scripts there, overwriting nothing: beside another NAME.py, it writes NAME_towers.py."
+    )
+    folder = local_path(CommandLine(arguments, usage=usage, words=(1, 1)).words[0], "FOLDER")
+
+    # Every name is chosen before anything is written.
+    chosen = {}
+    kept = []
+    for name, source in sources(kind.name).items():
+        path = folder / name
+        if _is_taken(path, source):
+            kept.append(name)
+            path = path.with_stem(f"{path.stem}_towers")
+        chosen[path] = source
+    taken = [path for path, source in chosen.items() if _is_taken(path, source)]
+    if taken:
         raise Failure(f"nothing was written, so as not to overwrite {listing(taken)}. Move those away first.")
-    for path, source in wanted.items():
-        write_text(path, source)
+
+    for path, source in chosen.items():
+        if not path.exists():
+            write_text(path, source)
         say(str(path))
+    if kept:
+        note(f"left as they were: {listing(kept)}. Run NAME_towers.py in place of NAME.py, with the same flags.")
+
+
+def _is_taken(path: Path, source: str) -> bool:
+    is_ours = path.is_file() and path.read_bytes() == source.encode()
+    return os.path.lexists(path) and not is_ours

@@ -35,7 +35,8 @@ def read_idx(path: Path) -> np.ndarray:
         with open_unzipped(path) as file:
             shape = _read_shape(file, path)
             # Memory follows the data that is really there, not the header's claim.
-            data, claimed = bytearray(), math.prod(shape)
+            claimed = math.prod(shape)
+            data = bytearray()
             while chunk := file.read(min(_CHUNK, claimed + 1 - len(data))):
                 data += chunk
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -50,10 +51,11 @@ def _read_shape(file: IO[bytes], path: Path) -> tuple[int, ...]:
     magic = file.read(4)
     if len(magic) < 4 or magic[:3] != UNSIGNED_BYTES or not 1 <= magic[3] <= 4:
         raise Failure(f"{path} is not an IDX file of unsigned bytes.")
-    sizes = file.read(4 * magic[3])
-    if len(sizes) < 4 * magic[3]:
+    rank = magic[3]
+    sizes = file.read(4 * rank)
+    if len(sizes) < 4 * rank:
         raise Failure(f"{path} is cut short inside its header. Fetch it again.")
-    shape = struct.unpack(f">{magic[3]}I", sizes)
+    shape = struct.unpack(f">{rank}I", sizes)
     if not 0 < math.prod(shape) <= limits.IDX_BYTES:
         raise Failure(f"{path}: its header claims a shape of {shape}; it may hold 1 to {limits.IDX_BYTES} bytes.")
     return shape

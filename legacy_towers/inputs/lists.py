@@ -1,4 +1,4 @@
-"""List files with one value a line, held compactly enough for ten million lines."""
+"""List files with one value per line, held compactly enough for ten million lines."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,14 @@ from ..errors import Failure
 from ..text import line_chunks
 
 # Spreadsheets pad a row with the separators of its empty cells.
-_PADDING = " \t,;\xa0\x1a\ufeff"
+PADDING = " \t,;\xa0\x1a\ufeff"
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
+
+
+def whole_number(cell: str) -> int | None:
+    """The cell's value, which a spreadsheet may have saved as `3.0`."""
+    found = _WHOLE_NUMBER.fullmatch(cell)
+    return int(found[1]) if found else None
 
 
 def unquoted(cell: str) -> str:
@@ -37,15 +43,19 @@ class Column:
         self.path = path
         text = bytearray()
         for lines in line_chunks(path):
-            if lines:
-                text += "\n".join([line.strip(_PADDING) for line in lines]).encode("utf-8", "replace") + b"\n"
-        if (zero := text.find(0)) >= 0:
+            values = [line.strip(PADDING) for line in lines]
+            text += "\n".join([*values, ""]).encode("utf-8", "replace")
+
+        zero = text.find(0)
+        if zero >= 0:
             line = text.count(b"\n", 0, zero) + 1
             raise Failure(f"{path}, line {line}: this is not text. Save it as UTF-8.")
+
         self._text = text
         self._ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
         filled = np.diff(self._ends, prepend=-1) > 1
-        self.filled = filled[: len(filled) - int(filled[::-1].argmax())] if filled.any() else filled[:0]
+        blank_at_end = int(filled[::-1].argmax()) if filled.any() else len(filled)
+        self.filled = filled[: len(filled) - blank_at_end]
 
     def __len__(self) -> int:
         return len(self.filled)
@@ -60,30 +70,34 @@ class Column:
     def indices(self, below: int, into: object) -> np.ndarray:
         """The filled lines as whole numbers, each the number from 0 of a line in another file."""
         rows = np.flatnonzero(self.filled)
-        if rows.size and not self._text.translate(None, b"0123456789\n"):
+        # Plain digits are parsed all at once; anything else, line by line.
+        only_digits = not self._text.translate(None, b"0123456789\n")
+        if rows.size and only_digits:
             numbers = np.fromstring(bytes(self._text), np.float64, sep="\n")
             if numbers.max() < below:
                 return numbers.astype(np.int64)
         return np.fromiter((self._index(int(row), below, into) for row in rows), np.int64, len(rows))
 
     def _index(self, row: int, below: int, into: object) -> int:
-        found = _WHOLE_NUMBER.fullmatch(self[row])
-        if not found or int(found[1]) >= below:
+        index = whole_number(self[row])
+        if index is None or index >= below:
             raise Failure(
                 f"{self.path}, line {row + 1}: expected a line number in {into}, from 0 to {below - 1}, "
                 f"found {self[row][:40]!r}."
             )
-        return int(found[1])
+        return index
 
 
 def paired_rows(first: Column, second: Column) -> np.ndarray:
     """The filled rows of `first`, after checking that `second` has a value for each."""
-    rows, others = np.flatnonzero(first.filled), np.flatnonzero(second.filled)
+    rows = np.flatnonzero(first.filled)
+    others = np.flatnonzero(second.filled)
     # Blank lines in one list alone are spacing. In both, at different places, they are lost values.
     spaced = len(rows) == len(others) and (first.filled.all() or second.filled.all())
     if not spaced and not np.array_equal(rows, others):
         row = int(np.setxor1d(rows, others)[0])
-        has, lacks = (first, second) if row < len(first) and first.filled[row] else (second, first)
+        has = first if row < len(first) and first.filled[row] else second
+        lacks = second if has is first else first
         raise Failure(
             f"{has.path}, line {row + 1}: {lacks.path} has no value on that line "
             f"({len(rows)} values in {first.path.name}, {len(others)} in {second.path.name})."

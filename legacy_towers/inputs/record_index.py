@@ -15,7 +15,10 @@ from .. import files, limits
 from ..console import progress
 from ..errors import Failure
 
-HEADER_BYTES, FOOTER_BYTES = 12, 4
+HEADER_BYTES = 12
+FOOTER_BYTES = 4
+_DIGEST_BYTES = 32
+_GZIP_AND_ZLIB = (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 # A smaller file is indexed in a moment, and a cache beside it would only be clutter.
 _CACHED_FROM_BYTES = 32 << 20
 
@@ -52,59 +55,87 @@ def stated_length(header: bytes) -> int | None:
     return length if header[:HEADER_BYTES] == _header_for(length) else None
 
 
-def scan(path: Path, *, longest: int = limits.RECORD_BYTES) -> Iterator[int]:
-    """Yields each record's offset. Records are numbered from 0 in messages."""
-    size, offset, number = path.stat().st_size, 0, 0
+def is_compressed(head: bytes) -> bool:
+    """Whether a file that starts so is gzip or zlib. A record's length can begin with the same two bytes."""
+    return head.startswith(_GZIP_AND_ZLIB) and stated_length(head) is None
+
+
+def scan(path: Path, *, longest: int = limits.RECORD_BYTES, source: Path | None = None) -> Iterator[int]:
+    """Yields each record's offset. Messages number records from 0, and name the `source` of a decompressed copy."""
+    size = path.stat().st_size
+    offset = 0
+    number = 0
     with path.open("rb", buffering=0) as file:
         while offset < size:
+            where = f"{source or path}, record {number}"
             header = os.pread(file.fileno(), HEADER_BYTES, offset)
-            length, where = stated_length(header), f"{path}, record {number}"
+            length = stated_length(header)
             if length is None and len(header) == HEADER_BYTES:
                 raise Failure(f"{where}: {_bad_header(header, offset)}")
             if length is not None and length > longest:
                 raise Failure(f"{where}: it claims {length} bytes, and the limit is {longest}.")
-            if length is None or (end := offset + HEADER_BYTES + length + FOOTER_BYTES) > size:
-                raise CutShort(f"{where}: the file is cut short. Copy it again, or keep its first {offset} bytes.")
+
+            end = offset + HEADER_BYTES + (length or 0) + FOOTER_BYTES
+            if end > size:
+                salvage = "" if source else f", or keep its first {offset} bytes"
+                raise CutShort(f"{where}: the file is cut short. Copy it again{salvage}.")
             yield offset
-            offset, number = end, number + 1
+            offset = end
+            number += 1
 
 
 def _bad_header(header: bytes, offset: int) -> str:
     if offset:
         return f"its header, at byte {offset}, is corrupt. Copy the file again."
-    if header[:2] in (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"):
+    if is_compressed(header):
         return "the file is compressed, and records are read by position. Decompress it first."
     return "this is not a TFRecord file, or its first header is corrupt."
 
 
-def record_offsets(path: Path, *, cache: bool = True) -> np.ndarray:
+def record_offsets(path: Path, *, cache: bool = True, source: Path | None = None) -> np.ndarray:
     """The offset of every record, from the cache if the file has not changed since."""
     status = path.stat()
-    if not status.st_size:
-        raise Failure(f"{path} is empty: it has no record 0.")
     places = _cache_places(path) if cache and status.st_size >= _CACHED_FROM_BYTES else []
     identity = f"1 {files.fingerprint(path)} {status.st_mtime_ns}".encode()
+
+    # A cache file is a digest of the identity and the offsets, followed by the offsets.
     for place in places:
         with suppress(OSError):
             cached = place.read_bytes()
-            if cached[:32] == hashlib.sha256(identity + cached[32:]).digest():
-                return np.frombuffer(cached, "<i8", offset=32)
-    found = array("q")
-    with progress(None, f"indexing {path.name}", total=status.st_size, unit="B", unit_scale=True) as bar:
-        for offset in scan(path):
-            bar.update(offset - (found[-1] if found else 0))
-            found.append(offset)
-    offsets = np.array(found, "<i8")
+            if cached[:_DIGEST_BYTES] == hashlib.sha256(identity + cached[_DIGEST_BYTES:]).digest():
+                return np.frombuffer(cached, "<i8", offset=_DIGEST_BYTES)
+
+    offsets = _scan_with_progress(path, source)
+
+    # The first place that can be written takes the cache.
+    digest = hashlib.sha256(identity + offsets.tobytes()).digest()
     for place in places:
         with suppress(OSError):
             with files.atomic_write(place) as temporary:
-                temporary.write_bytes(hashlib.sha256(identity + offsets.tobytes()).digest() + offsets.tobytes())
+                temporary.write_bytes(digest + offsets.tobytes())
             break
     return offsets
 
 
-def _cache_places(path: Path) -> list[Path]:
-    """Beside the file or, where that folder is read-only, in the user's cache."""
+def _scan_with_progress(path: Path, source: Path | None) -> np.ndarray:
+    offsets = array("q")
+    previous = 0
+    label = f"indexing {(source or path).name}"
+    with progress(None, label, total=path.stat().st_size, unit="B", unit_scale=True) as bar:
+        for offset in scan(path, source=source):
+            offsets.append(offset)
+            bar.update(offset - previous)
+            previous = offset
+    return np.array(offsets, "<i8")
+
+
+def user_cache(path: Path, ending: str) -> Path:
+    """Where the user's cache keeps something that was derived from a file."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
-    return [path.with_name(f".{path.name}.offsets"), home / "legacy_towers" / f"{name}.offsets"]
+    return home / "legacy_towers" / f"{name}{ending}"
+
+
+def _cache_places(path: Path) -> list[Path]:
+    """Beside the file or, where that folder is read-only, in the user's cache."""
+    return [path.with_name(f".{path.name}.offsets"), user_cache(path, ".offsets")]

@@ -1,5 +1,6 @@
-"""TFRecord files, read by position."""
+"""Record files as one sequence of examples, read by position."""
 
+import glob
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,11 +12,11 @@ import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
 from .. import files
-from ..console import listing
+from ..console import listing, warn
 from ..errors import Failure, UsageError
 from .batches import Inputs, StepInputs
 from .examples import Example, Examples
-from .record_index import read_record, record_offsets
+from .record_files import FixedLength, FixedLengthFile, TFRecordFile
 
 
 class Features:
@@ -38,7 +39,8 @@ class Features:
         return self._single(name, "bytes_list")
 
     def array(self, name: str, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-        raw, expected = self.raw(name), math.prod(shape) * np.dtype(dtype).itemsize
+        raw = self.raw(name)
+        expected = math.prod(shape) * np.dtype(dtype).itemsize
         if len(raw) != expected:
             form = f"{' x '.join(map(str, shape))} {np.dtype(dtype).name}"
             raise Failure(f"{self.where}: expected {expected} bytes of {name} ({form}), found {len(raw)}.")
@@ -59,13 +61,39 @@ Decoder = Callable[[Features], Example]
 
 
 class Records(Examples):
-    """The records of some files as one sequence: raw, or as `decode` makes of their features."""
+    """The records of some files as one sequence: raw, or as `decode` makes of their features.
 
-    def __init__(self, paths: Sequence[Path], decode: Decoder | None = None, *, cache: bool = True) -> None:
-        self._paths, self._decode, self.name = paths, decode, listing(paths, 2)
-        self._offsets = [record_offsets(path, cache=cache) for path in paths]
-        self._starts = np.cumsum([0, *map(len, self._offsets)])
-        self.fingerprint = files.fingerprint(*paths)
+    Args:
+        cache: Keep a large file's offsets for the next launch.
+        decompress: Read a compressed file from a decompressed copy, rather than refuse it.
+        fixed_length: The layout of binary files that are not TFRecords.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        decode: Decoder | None = None,
+        *,
+        cache: bool = True,
+        decompress: bool = False,
+        fixed_length: FixedLength | None = None,
+    ) -> None:
+        self.name = listing(paths, 2)
+        self._decode = decode
+        self._files: Sequence[TFRecordFile | FixedLengthFile]
+        if fixed_length:
+            self._files = [FixedLengthFile(path, fixed_length, decompress=decompress) for path in paths]
+        else:
+            self._files = [TFRecordFile(path, cache=cache, decompress=decompress) for path in paths]
+        self._starts = np.cumsum([0, *map(len, self._files)])
+        self.fingerprint = files.fingerprint(*(file.uncompressed for file in self._files))
+
+        empty = [file.path for file in self._files if not len(file)]
+        if len(empty) == len(paths):
+            cause = "is empty: it has no record 0" if len(paths) == 1 else "are all empty"
+            raise Failure(f"{self.name} {cause}.")
+        if empty:
+            warn(f"left out {len(empty)} empty of {len(paths)} files: {listing(empty)}.")
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -73,45 +101,75 @@ class Records(Examples):
     def __getitem__(self, index: int) -> Example:
         if self._decode:
             return self._decode(self.features(index))
-        return (np.array(self._record(index)[0], dtype=object),)
+        record, _ = self._record(index)
+        return (np.array(record, dtype=object),)
 
     def features(self, index: int) -> Features:
         return Features(*self._record(index))
 
     def _record(self, index: int) -> tuple[bytes, str]:
-        file = int(self._starts.searchsorted(index, "right")) - 1
-        number = index - int(self._starts[file])
-        where = f"{self._paths[file]}, record {number}"
+        """The record, and its place as messages name it."""
+        shard = int(self._starts.searchsorted(index, "right")) - 1
+        file = self._files[shard]
+        number = index - int(self._starts[shard])
+        where = f"{file.path}, record {number}"
         try:
-            record = read_record(self._paths[file], int(self._offsets[file][number]))
+            record = file.read(number)
         except OSError as error:
             raise Failure(f"{where}: the file can no longer be read ({error.strerror}).") from None
         if record is None:
-            raise Failure(f"{where}: its checksum is wrong, so it is corrupt or has changed. Copy the file again.")
+            raise Failure(f"{where}: {file.damage}. Copy the file again.")
         return record, where
 
 
 def record_inputs(
     paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    parse: Callable[[tf.Tensor], Any],
+    parse: Callable[..., Any],
     *,
     batch_size: int,
+    record_bytes: int | None = None,
+    header_bytes: int = 0,
+    footer_bytes: int = 0,
 ) -> Inputs:
-    """Inputs from uncompressed TFRecord files.
+    """Inputs from TFRecord files, compressed or not, or from files of fixed-length binary records.
 
     Args:
-        paths: One file, or several that are read as one.
-        parse: Turns one serialized record into tensors of fixed shapes, inside tf.data.
-        batch_size: Examples a tower.
+        paths: A file or glob pattern, or several that are read as one. A pattern's matches are sorted.
+        parse: Turns one serialized record into tensors, inside tf.data.
+        batch_size: Examples per tower.
+        record_bytes: The length of each record, for files that tf.FixedLengthRecordReader read.
+        header_bytes: What to skip at the start of each such file.
+        footer_bytes: What to skip at its end.
     """
-    many = [paths] if isinstance(paths, str | os.PathLike) else paths
-    if not many:
+    fixed_length = None
+    if record_bytes is not None:
+        fixed_length = FixedLength(record_bytes, header_bytes, footer_bytes)
+    elif header_bytes or footer_bytes:
+        raise UsageError("header_bytes and footer_bytes need record_bytes.")
+
+    patterns = [paths] if isinstance(paths, str | os.PathLike) else paths
+    found = [path for pattern in patterns for path in _matching_files(pattern)]
+    if not found:
         raise UsageError("record_inputs was given no files.")
-    return StepInputs(Records([Path(path) for path in many]), batch_size, parse=parse)
+    examples = Records(found, decompress=True, fixed_length=fixed_length)
+    return StepInputs(examples, batch_size, parse=parse)
+
+
+def _matching_files(pattern: str | os.PathLike[str]) -> list[Path]:
+    path = files.local_path(pattern, "record_inputs' path")
+    if path.is_dir():
+        raise Failure(f"{path} is a folder. Name its record files, with a pattern such as {path / '*.tfrecord'}.")
+    # A real name may hold brackets, which a pattern would take for a set of characters.
+    if os.path.exists(path):
+        return [path]
+    matches = [Path(name) for name in sorted(glob.glob(str(path), recursive=True)) if not os.path.isdir(name)]
+    if not matches:
+        raise Failure(f"no file matches {path} (looked for {path.absolute()}).")
+    return matches
 
 
 def write_records(path: Path, rows: Iterable[Mapping[str, bytes | int]]) -> int:
-    """Writes one tf.train.Example a row. Returns how many."""
+    """Writes one tf.train.Example per row. Returns how many."""
     count = 0
     try:
         with tf.io.TFRecordWriter(str(path)) as writer:
@@ -119,7 +177,8 @@ def write_records(path: Path, rows: Iterable[Mapping[str, bytes | int]]) -> int:
                 example = tf.train.Example()
                 for name, value in row.items():
                     feature = example.features.feature[name]
-                    (feature.bytes_list if isinstance(value, bytes) else feature.int64_list).value.append(value)
+                    values = feature.bytes_list if isinstance(value, bytes) else feature.int64_list
+                    values.value.append(value)
                 writer.write(example.SerializeToString(deterministic=True))
                 count += 1
     except tf.errors.OpError as error:

@@ -19,6 +19,7 @@ from ..distributed.cluster import find_cluster
 from ..errors import Failure
 from ..flags import Flags, flag
 from ..inputs.examples import Examples
+from ..inputs.images import ImageFiles
 from ..inputs.records import Decoder, Features
 from ..options import Options
 from ..towers.tower import Tower
@@ -40,7 +41,7 @@ class Script(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CpuForms(Options):
-    cpu_forms: bool = flag(True, "On a CPU, use faster forms of some layers, which are equal up to rounding.")
+    cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
 
     def fast_on(self, tower: Tower) -> bool:
         return self.cpu_forms and "GPU" not in tower.device
@@ -48,7 +49,9 @@ class CpuForms(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Weights(Flags):
-    checkpoint: str | None = flag(None, "A run folder, prefix or checkpoint file; by default the model's run folder.")
+    checkpoint: str | None = flag(
+        None, "A run folder, prefix or checkpoint file; by default the model's run folder.", path=True
+    )
     ema: bool = flag(False, "Use the moving averages of the weights.")
 
 
@@ -72,6 +75,8 @@ class Recipe(ABC, Generic[S]):
     net_flags: ClassVar[tuple[str, ...]]
     # The flags that replace a legacy config.py, if the script had one.
     config_flags: ClassVar[str] = ""
+    # Whether an image file is turned upright by its EXIF tag, as OpenCV turns it.
+    exif_orientation: ClassVar[bool] = True
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
@@ -132,6 +137,10 @@ class Recipe(ABC, Generic[S]):
         settings: Any = line.settings(cls.settings_type)
         cls(settings).train()
 
+    def image_files(self, paths: Sequence[Path]) -> ImageFiles:
+        """Image files, read as this model's own data was."""
+        return ImageFiles(paths, self.preprocess, exif_orientation=self.exif_orientation)
+
     def total_towers(self, local_towers: int) -> int:
         return local_towers * find_cluster(self.settings).size
 
@@ -163,10 +172,7 @@ def accuracy(hits: Sequence[bool]) -> Metrics:
     return {"examples": len(hits), "correct": int(np.sum(hits)), "accuracy": float(np.mean(hits))}
 
 
-def say_metrics(figures: Metrics) -> None:
-    for name, value in figures.items():
-        say(
-            f"{name.replace('_', ' ')}: {value:.4f}"
-            if isinstance(value, float)
-            else f"{name.replace('_', ' ')}: {value}"
-        )
+def say_metrics(metrics: Metrics) -> None:
+    for name, value in metrics.items():
+        shown = f"{value:.4f}" if isinstance(value, float) else value
+        say(f"{name.replace('_', ' ')}: {shown}")

@@ -63,40 +63,93 @@ def mutations(data, count):
 
 
 def outcomes(path, data, read, count=300):
-    """What reading gives for each damaged copy. Any exception but a Failure fails the test."""
+    """What reading gives for each damaged copy that is not refused. Any exception but a Failure fails the test."""
     results = []
     for damaged in mutations(data, count):
         try:
-            results.append(read(put(path, damaged)))
+            results.append((damaged, read(put(path, damaged))))
         except Failure as failure:
             assert Path(path).name in str(failure)
     assert len(results) < count
     return results
 
 
+def test_a_damaged_raw_idx_file_is_read_only_where_its_header_and_length_still_fit():
+    whole = idx(np.arange(72).reshape(2, 6, 6))
+    results = outcomes("a-ubyte", whole, read_idx)
+    assert results
+    assert all(idx(array) == damaged for damaged, array in results)
+
+
+def test_a_damaged_gzipped_idx_file_never_gives_other_values():
+    values = np.arange(72).reshape(2, 6, 6)
+    results = outcomes("a-ubyte", gzip.compress(idx(values), mtime=0), read_idx)
+    assert results
+    assert all(np.array_equal(array, values) for _, array in results)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-1], "claims 6 bytes, and it holds only 5"),
+        (lambda data: data + b"x", "claims 6 bytes, and it holds more"),
+        (lambda data: data[:9], "cut short inside its header"),
+        (lambda data: b"<html>" + data, "not an IDX file"),
+        (lambda data: gzip.compress(data)[:-4], "is damaged"),
+    ],
+)
+def test_each_fault_of_an_idx_file_has_its_own_message(damage, message):
+    with pytest.raises(Failure, match=message):
+        read_idx(put("a-ubyte", damage(idx(np.zeros((2, 3))))))
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_damaged_idx_files(pack):
-    assert all(array.size <= 80 for array in outcomes("a-ubyte", pack(idx(np.arange(72).reshape(2, 6, 6))), read_idx))
+def test_damaged_record_files_never_give_wrong_records(pack, home, monkeypatch):
+    def contents(path):
+        records = Records([path], decompress=True)
+        return [records[index][0].item() for index in range(len(records))]
 
-
-def test_damaged_record_files_never_give_wrong_records():
-    def labels(path):
-        records = Records([path])
-        return [records.features(n).integer("label") for n in range(len(records))]
-
-    assert all(found == [0, 1, 2][: len(found)] for found in outcomes("a.tfrecord", three_records(), labels))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    data = three_records()
+    whole = contents(Path("a.tfrecord"))
+    for _, found in outcomes("a.tfrecord", pack(data), contents):
+        assert found == whole[: len(found)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize("path", LISTS)
-def test_damaged_lists(path, encoding):
+def test_a_damaged_image_list_never_gives_an_image_anothers_word(encoding):
+    words = list("abcdefghijkl")
+    write_crnn(shades(12), words)
+    # Names so unlike that no damage turns one into another.
+    for number, word in enumerate(words):
+        Path(f"data/image/{number}.png").rename(f"data/image/{word * 9}.png")
+    data = "".join(f"{word * 9}.png\n" for word in words).encode(encoding)
+    results = outcomes(LISTS[0], data, lambda _: read_words(), 40)
+    assert results
+    assert all(word == words[shade] for _, found in results for shade, word in found)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("path", LISTS[1:])
+def test_damaged_labels_and_lexicons_give_no_traceback(path, encoding):
     write_crnn(shades(12), list("abcdefghijkl"))
-    assert all(
-        len(words) <= 12 for words in outcomes(path, path.read_text().encode(encoding), lambda _: read_words(), 25)
-    )
+    outcomes(path, path.read_text().encode(encoding), lambda _: read_words(), 25)
 
 
-@pytest.mark.parametrize("form", ["PNG", "JPEG", "BMP", "GIF"])
-def test_damaged_images(form):
-    images = outcomes("a.img", encoded(picture(), form), ImageReader(crnn.preprocess), 100)
-    assert all(image.shape == (32, 100, 1) for image in images)
+def test_a_damaged_png_never_gives_other_pixels():
+    data = encoded(picture(), "PNG")
+    for _, image in outcomes("a.img", data, ImageReader()):
+        assert np.array_equal(image, picture())
+    checksum_at = data.index(b"IEND") - 8
+    with pytest.raises(Failure, match="is a damaged image"):
+        ImageReader()(put("a.img", data[:checksum_at] + bytes(4) + data[checksum_at + 4 :]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+@pytest.mark.parametrize("form", ["PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM"])
+def test_half_an_image_is_called_damaged_and_other_damage_gives_no_traceback(form):
+    data = encoded(picture(), form)
+    read = ImageReader(crnn.preprocess)
+    with pytest.raises(Failure, match="a.img is a damaged image"):
+        read(put("a.img", data[: len(data) // 2]))
+    outcomes("a.img", data, read, 100)

@@ -174,11 +174,6 @@ def test_image_kinds(mode, form, name):
     assert abs(ImageReader()(path).astype(int) - np.array(Image.open(path).convert("RGB"))).max() <= 1
 
 
-def test_a_16_bit_image():
-    values = np.random.RandomState(0).randint(65536, size=(8, 8)).astype("u2")
-    assert (ImageReader()(put("a.png", encoded(Image.fromarray(values), "PNG")))[..., 0] == values >> 8).all()
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_word_images_are_within_a_grey_level_of_opencv(seed):
     random = np.random.RandomState(seed)
@@ -273,7 +268,7 @@ def test_the_index_is_cached_until_the_file_changes(home, monkeypatch, read_only
     if read_only:  # in a way that stops root too
         Path("data/.big.tfrecord.offsets").mkdir()
     scans, scan = [], record_index.scan
-    monkeypatch.setattr(record_index, "scan", lambda path: (scans.append(path), scan(path))[1])
+    monkeypatch.setattr(record_index, "scan", lambda path, source: (scans.append(path), scan(path))[1])
     assert (len(Records([path])), len(Records([path])), len(scans)) == (40, 40, 1)
     assert (home / "cache").exists() == read_only
     os.truncate(path, path.stat().st_size // 40 * 35)

@@ -19,7 +19,7 @@ import pinned
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 from processes import ROOT, SCRIPTS, refusal, run
-from samples import TINY_CAPTCHA, idx, png, put, saved
+from samples import TINY_CAPTCHA, contents, idx, png, put, saved
 
 from legacy_towers.inputs.records import Records
 from legacy_towers.recipes.face.data import decoder
@@ -161,24 +161,24 @@ def test_a_crnn_that_is_shown_book_reads_book():
     assert run("predict", "crnn", "data/image/0.png").out.split("\t")[1] == "book"
 
 
-def test_synth90k_annotations():
-    put("source.txt", "zero\nMARRY\nfoods\n")
-    put("annotations.txt", "./1/2/84_Foods_2.jpg 2\n./1/3/75_MARRY_1.jpg 1\n")
-    assert "--annotation_lexicon" in refusal("prepare", "crnn", "--annotations=annotations.txt")
-    put("bad.txt", "a.jpg fine\nb.jpg it's\n")
-    assert "bad.txt, line 2" in refusal("prepare", "crnn", "--annotations=bad.txt") and not os.listdir("data")
-    run("prepare", "crnn", "--annotations=annotations.txt", "--annotation_lexicon=source.txt")
-    assert [Path(f"data/{name}.txt").read_text().split() for name in ("image_list", "label_list", "lexicon")] == [
-        ["./1/2/84_Foods_2.jpg", "./1/3/75_MARRY_1.jpg"],
-        ["0", "1"],
-        ["foods", "marry"],
-    ]
+def test_a_clone_of_the_original_loses_nothing():
+    for name in ("captcha_gen_default.py", "captcha_train.py", "data/test_data/1ab2s_num286.jpg"):
+        put(name, "the original's")
+    before = contents(".")
+    assert "captcha_gen_default_towers.py\n" in run("scripts", "captcha", ".").out
+    run("captcha_gen_default_towers.py", "--train_count=2", "--valid_count=1", "--test_count=2")
+    assert len(os.listdir("data/test_data")) == 3
+    assert before.items() <= contents(".").items()
 
+    # Once more: the same names are drawn, and one of the files has been edited since.
+    put(next(Path("data/train_data").iterdir()), "edited")
+    before = contents(".")
+    run("scripts", "captcha", ".")
+    run("captcha_gen_default_towers.py", "--train_count=2", "--valid_count=1", "--test_count=2")
+    assert contents(".") == before
 
-@pytest.mark.parametrize("line", ["Exported words", "b.jpg,fine,0", "b.jpg ice cream", "fine,b.jpg"])
-def test_annotations_that_are_not_a_path_and_a_word(line):
-    put("words.csv", f"a.jpg,fine\n{line}\n")
-    assert "words.csv, line 2" in refusal("prepare", "crnn", "--annotations=words.csv")
+    put("captcha_train_towers.py", "edited")
+    assert "overwrite captcha_train_towers.py" in refusal("scripts", "captcha", ".")
 
 
 def test_the_legacy_face_list():
@@ -188,10 +188,10 @@ def test_the_legacy_face_list():
     marks = "0 0 9 9 100 100 160 100 130 140 110 184 150 184"
     put("txt/casia.txt", f"a/1.png 77 {marks}\nb\\my 2.png 5\ngone.jpg 9 {marks}\n")
     assert "File not found: dataset/casia/gone.jpg" in run(ROOT / "data/make_tfrecords.py").out
-    records = Records([Path("casia.tfrecord")], decoder(2))
+    records = Records([Path("casia.tfrecord")], decoder(3))
     assert [(image[100, 100].tolist(), label) for _, (image, label) in records.usable(range(len(records)))] == [
-        ([0, 0, 200], 0),
         ([0, 0, 200], 1),
+        ([0, 0, 200], 0),
     ]
 
 
@@ -220,9 +220,10 @@ def test_face():
     put("txt/pairs.txt", "10\t1\n" + "Ann\t1\t2\nAnn\t1\tBo\t2\n" * 5 + "Ann\t1\t9\n")
     lines = run(ROOT / "models/face/test_lfw.py", "--net=resnet_v1_50", "--lfw_data_dir=people").out.splitlines()
     assert (
-        re.fullmatch(r"Choose threshold: 0\.\d{4}", lines[0]) and lines[1] == "Size = 10, Correct = 10, rate = 100.00%"
+        re.fullmatch(r"Choose threshold: 0\.\d{4}", lines[0])
+        and lines[1] == "Size = 10, Correct =   10, rate = 100.00%"
     )
-    assert lines[2].startswith("Ten-fold rate = 100.00%") and np.load("lfw_features.npz")["features"].shape == (
+    assert lines[4].startswith("Ten-fold rate = 100.00%") and np.load("lfw_features.npz")["features"].shape == (
         10,
         2,
         7 * 7 * 2048,

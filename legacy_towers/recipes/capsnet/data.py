@@ -24,12 +24,14 @@ def file_names(part: str) -> tuple[str, str]:
 def examples(folder: Path, part: str) -> Arrays:
     """The `train` or `t10k` images and labels."""
     image_file, label_file = (_find(folder, name) for name in file_names(part))
-    images, labels = read_idx(image_file), read_idx(label_file)
+    images = read_idx(image_file)
+    labels = read_idx(label_file)
     if images.shape[1:] != (28, 28):
         raise Failure(f"{image_file}: expected images of 28 x 28, found a shape of {images.shape}.")
     if labels.shape != images.shape[:1]:
-        raise Failure(f"{label_file}: expected {len(images)} labels, one an image, found a shape of {labels.shape}.")
-    if (wrong := np.flatnonzero(labels >= CLASSES)).size:
+        raise Failure(f"{label_file}: expected {len(images)} labels, one per image, found a shape of {labels.shape}.")
+    wrong = np.flatnonzero(labels >= CLASSES)
+    if wrong.size:
         raise Failure(f"{label_file}, example {wrong[0]}: label {labels[wrong[0]]}, but there are {CLASSES} classes.")
     return Arrays([images, labels], name=str(image_file))
 

@@ -42,9 +42,9 @@ _MD5 = {
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation(Flags):
-    dataset: str = flag("mnist", "mnist or fashion-mnist, as a name under data/ or the end of a path.")
+    dataset: str = flag("mnist", "mnist or fashion-mnist, as a name under data/ or the end of a path.", path=True)
     url: str | None = flag(None, "Where the four .gz files are, if not at the data set's own site.")
-    checksums: str | None = flag(None, "For another data set: what md5sum prints for its unzipped files.")
+    checksums: str | None = flag(None, "For another data set: what md5sum prints for its unzipped files.", path=True)
 
 
 def prepare(flags: Preparation) -> None:
@@ -57,7 +57,8 @@ def prepare(flags: Preparation) -> None:
         site = flags.url or _URLS.get(folder.name)
         if not site:
             raise UsageError(f"{folder} has no {name}. Say where to download it with --url.")
-        url, path = f"{site.rstrip('/')}/{name}.gz", folder / f"{name}.gz"
+        url = f"{site.rstrip('/')}/{name}.gz"
+        path = folder / f"{name}.gz"
         with files.atomic_write(path) as temporary:
             _download(url, temporary)
             _verify(temporary, expected, url, "Try again, or name another site with --url.")

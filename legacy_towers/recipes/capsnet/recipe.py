@@ -55,7 +55,9 @@ class CapsNet(Recipe[Settings]):
     def train_command(cls, arguments: Sequence[str], usage: str) -> None:
         line = CommandLine(arguments, Settings, usage=usage)
         settings = line.settings(Settings)
-        idle = {*IDLE_FLAGS, *["regularization_scale"] * (settings.variant == "legacy")}
+        idle = set(IDLE_FLAGS)
+        if settings.variant == "legacy":
+            idle.add("regularization_scale")
         for name in sorted(idle & line.given.keys()):
             if name != "batch_size":
                 note(f"--{name} has no effect in this script")
@@ -70,7 +72,8 @@ class CapsNet(Recipe[Settings]):
     def train(self) -> None:
         settings = self.settings
         examples = data.examples(data.folder_of(settings.dataset), "train")
-        steps_per_epoch = max(len(examples) // (settings.batch_size_per_gpu * self.total_towers(settings.num_gpu)), 1)
+        examples_per_step = settings.batch_size_per_gpu * self.total_towers(settings.num_gpu)
+        steps_per_epoch = max(len(examples) // examples_per_step, 1)
         if settings.variant == "legacy":
             note("this is the legacy script's net, which learns badly; --variant=paper trains the paper's")
         self.trainer(
@@ -114,9 +117,8 @@ class CapsNet(Recipe[Settings]):
         return checkpoint
 
     def evaluate(self, model: Model, evaluation: Evaluation) -> Metrics:
-        return accuracy(
-            model.hits(data.examples(data.folder_of(self.settings.dataset), "t10k"), evaluation.num_examples)
-        )
+        examples = data.examples(data.folder_of(self.settings.dataset), "t10k")
+        return accuracy(model.hits(examples, evaluation.num_examples))
 
     @staticmethod
     def recognise(tensors: Tensors) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """The scripts that stood beside the captcha trainer, with their own flags and printed lines."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from datetime import datetime
 from ...commands.command_line import CommandLine
 from ...console import say
 from ...flags import Flags, flag
-from ...inputs.images import ImageFiles, find_images
+from ...inputs.images import find_images
 from ...training.hooks import PrintProgress
 from ..inference import Model
 from .data import label_of
@@ -19,15 +20,15 @@ from .settings import Settings
 @dataclass(frozen=True, kw_only=True)
 class _Evaluation(Flags):
     num_examples: int = flag(20_000, "Score only the first so many examples.", at_least=1)
-    batch_size: int = flag(100, "Examples a batch.", at_least=1)
-    checkpoint_dir: str = flag("./captcha_train", "The run folder.")
-    eval_dir: str = flag("./captcha_eval", "Accepted and unused: nothing is written there, or deleted.")
+    batch_size: int = flag(100, "Examples per batch.", at_least=1)
+    checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
+    eval_dir: str = flag("./captcha_eval", "Accepted and unused: nothing is written there, or deleted.", path=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Recognition(Flags):
-    checkpoint_dir: str = flag("./captcha_train", "The run folder.")
-    captcha_dir: str = flag("./data/test_data", "The images to read.")
+    checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
+    captcha_dir: str = flag("./data/test_data", "The images to read.", path=True)
 
 
 def train(arguments: Sequence[str], usage: str) -> None:
@@ -44,7 +45,7 @@ def evaluate(arguments: Sequence[str], usage: str) -> None:
     model = Model.load(Captcha, line, line.given.get("checkpoint_dir"))
     examples = Captcha(model.recipe.settings).validation()
     total = min(flags.num_examples, len(examples))
-    say(f">> loop: {-(-total // flags.batch_size)}, total_sample_count: {total}")
+    say(f">> loop: {math.ceil(total / flags.batch_size)}, total_sample_count: {total}")
     correct = 0
     for step, right in enumerate(Captcha.right_characters(model, examples, total)):
         hits = int(right.all(-1).sum())
@@ -60,7 +61,7 @@ def recognize(arguments: Sequence[str], usage: str) -> None:
     model = Model.load(Captcha, line, line.given.get("checkpoint_dir"))
     say(str(model.checkpoint.path))
     hits = []
-    for indices, _, answers in model.run(ImageFiles(paths, model.recipe.preprocess)):
+    for indices, _, answers in model.run(model.recipe.image_files(paths)):
         for index, text in zip(indices, answers["label"]):
             say(f"image {paths[index].name} recognize ----> '{text.decode()}'")
             hits.append(text.decode() == label_of(paths[index]))

@@ -9,6 +9,9 @@ from ...inputs.examples import Example
 from ...inputs.records import Decoder, Features
 from .settings import Format
 
+# The original read its images with Pillow, which leaves them as they are stored.
+EXIF_ORIENTATION = False
+
 
 def decoder(form: Format) -> Decoder:
     """Gives int16 grey values and one-hot labels."""

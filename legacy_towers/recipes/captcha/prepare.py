@@ -1,5 +1,6 @@
 """Drawing captchas, and turning folders of them into records."""
 
+import os
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ import numpy as np
 
 from ... import files
 from ...commands.command_line import CommandLine
-from ...console import listing, progress, say
+from ...console import counted, listing, note, progress, say
 from ...errors import Failure, UsageError, require
 from ...flags import flag
 from ...inputs.images import ImageFiles, find_images
@@ -21,14 +22,14 @@ from .settings import Format
 
 @dataclass(frozen=True, kw_only=True)
 class Folders(Format):
-    train_dir: str = flag("./data/train_data", "The training images, named LABEL_anything.")
-    valid_dir: str = flag("./data/valid_data", "The validation images; empty for none.")
+    train_dir: str = flag("./data/train_data", "The training images, named LABEL_anything.", path=True)
+    valid_dir: str = flag("./data/valid_data", "The validation images; empty for none.", path=True)
     seed: int = flag(0, "Fixes the texts that are drawn.", at_least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Generation(Folders):
-    test_dir: str = flag("./data/test_data", "The test images.")
+    test_dir: str = flag("./data/test_data", "The test images.", path=True)
     train_count: int = flag(50_000, "Training captchas to draw.", at_least=1)
     valid_count: int = flag(20_000, "Validation captchas to draw.", at_least=1)
     test_count: int = flag(1_000, "Test captchas to draw.", at_least=1)
@@ -61,22 +62,36 @@ def generate(flags: Generation) -> None:
     characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
     if len(characters) < flags.string_length or set(characters) & set("_/."):
         raise UsageError("--alphabet needs --string_length characters to draw from, and none of _ / .")
-    jobs = zip(
-        (flags.train_dir, flags.valid_dir, flags.test_dir),
-        (flags.train_count, flags.valid_count, flags.test_count),
-    )
-    counts = {Path(folder): count for folder, count in jobs if folder}
-    files.refuse_existing(*counts)
+
+    wanted = {flags.train_dir: flags.train_count, flags.valid_dir: flags.valid_count, flags.test_dir: flags.test_count}
+    counts = {Path(folder): count for folder, count in wanted.items() if folder}
+    for folder in counts:
+        if folder.exists() and not folder.is_dir():
+            raise Failure(f"{folder} is not a folder. Move it away, or name another output.")
+
+    # Everything is drawn before anything is moved into place.
     texts = random.Random(flags.seed)
-    with ExitStack() as outputs:
+    with ExitStack() as stack:
+        drawn = {}
         for folder, count in counts.items():
-            temporary = outputs.enter_context(files.atomic_write(folder))
-            temporary.mkdir()
+            drawn[folder] = stack.enter_context(files.scratch_folder(folder if folder.is_dir() else folder.parent))
             for number in progress(range(count), str(folder), unit=" images"):
                 text = "".join(texts.sample(characters, flags.string_length))
-                drawer.write(text, str(temporary / f"{text}_num{number}.png"))
-    for folder, count in counts.items():
-        say(f"{count} captchas in {folder}")
+                drawer.write(text, str(drawn[folder] / f"{text}_num{number}.png"))
+        for folder, scratch in drawn.items():
+            _add_images(scratch, folder)
+            say(f"{counts[folder]} captchas in {folder}")
+
+
+def _add_images(scratch: Path, folder: Path) -> None:
+    """The original ships sample images in these folders, so what is there stays."""
+    folder.mkdir(exist_ok=True)
+    present = set(os.listdir(folder))
+    for image in scratch.iterdir():
+        if image.name not in present:
+            image.rename(folder / image.name)
+    if kept := [name for name in present if not name.startswith(".")]:
+        note(f"{folder} already held {counted(len(kept), 'file')}; none was changed or removed")
 
 
 def convert(flags: Folders) -> None:
@@ -88,10 +103,10 @@ def convert(flags: Folders) -> None:
     sources = {records: _checked(find_images([folder]), flags) for folder, records in _conversions(flags)}
     files.refuse_existing(*sources)
     with ExitStack() as outputs:
-        counts = {
-            records: write_records(outputs.enter_context(files.atomic_write(records)), _rows(paths, flags))
-            for records, paths in sources.items()
-        }
+        counts = {}
+        for records, paths in sources.items():
+            temporary = outputs.enter_context(files.atomic_write(records))
+            counts[records] = write_records(temporary, _rows(paths, flags))
     for records, count in counts.items():
         say(f"{count} records in {records}")
 
@@ -115,7 +130,8 @@ def _checked(paths: list[Path], form: Format) -> list[Path]:
 
 def _rows(paths: list[Path], form: Format) -> Iterator[dict[str, bytes | int]]:
     one_hot = np.eye(len(form.alphabet), dtype=np.uint8)
-    for (index,), (image,) in ImageFiles(paths, lambda rgb: data.preprocess(rgb, form)).in_batches(1):
+    images = ImageFiles(paths, lambda rgb: data.preprocess(rgb, form), exif_orientation=data.EXIF_ORIENTATION)
+    for (index,), (image,) in images.in_batches(1):
         classes = [form.alphabet.index(character) for character in data.label_of(paths[index])]
         yield {
             "height": form.image_height,

@@ -40,6 +40,7 @@ class Captcha(Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy()
     net_flags = ("image_height", "image_width", "alphabet", "string_length")
     config_flags = "--image_height, --image_width, --alphabet, --string_length, --train_file and --valid_file"
+    exif_orientation = data.EXIF_ORIENTATION
     prepare = staticmethod(prepare.prepare)
 
     @property

@@ -15,8 +15,8 @@ ALPHABET = (string.ascii_lowercase + "123456789" + string.ascii_uppercase).repla
 class Format(Flags):
     """What the legacy config.py held."""
 
-    train_file: str = flag("./data/train.tfrecords", "The training records.")
-    valid_file: str = flag("./data/valid.tfrecords", "The validation records.")
+    train_file: str = flag("./data/train.tfrecords", "The training records.", path=True)
+    valid_file: str = flag("./data/valid.tfrecords", "The validation records.", path=True)
     image_height: int = flag(48, "The images' height in the records.", at_least=1, at_most=4096)
     image_width: int = flag(128, "The images' width in the records.", at_least=1, at_most=4096)
     alphabet: str = flag(ALPHABET, "The characters, in class order.")
@@ -30,10 +30,12 @@ class Format(Flags):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Format, CpuForms):
-    batch_size: int = flag(128, "Examples a tower.", at_least=1, at_most=limits.BATCH)
-    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1)
+    batch_size: int = flag(128, "Examples per tower.", at_least=1, at_most=limits.BATCH)
+    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1, bookkeeping=True)
     num_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
-    train_dir: str = flag("./captcha_train", "The run folder.")
-    checkpoint: str | None = flag(None, "The checkpoints' prefix; TRAIN_DIR/captcha by default.")
+    train_dir: str = flag("./captcha_train", "The run folder.", path=True, bookkeeping=True)
+    checkpoint: str | None = flag(
+        None, "The checkpoints' prefix; TRAIN_DIR/captcha by default.", path=True, bookkeeping=True
+    )
     learning_rate: float = flag(1e-4, "Adam's learning rate.", above=0)
     dropout_keep_prob: float = flag(0.5, "The share of units that dropout keeps.", above=0, at_most=1)

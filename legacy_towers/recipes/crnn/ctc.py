@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...tf1 import compat
+
 ALPHABET = string.digits + string.ascii_lowercase
 CLASSES = len(ALPHABET) + 1  # the blank is last
 FRAMES = 24
-_PADDING, _BEAM_WIDTH = -1, 100
+_PADDING = -1
+_BEAM_WIDTH = 100
 
 
 def fault_in(word: str) -> str | None:
@@ -20,13 +23,17 @@ def fault_in(word: str) -> str | None:
     if unknown := next((character for character in word if character not in ALPHABET), None):
         return f"the word {word[:40]!r} has {unknown!r}, which is outside the alphabet 0-9 a-z"
     # A blank must come between two equal letters.
-    if (frames := len(word) + sum(a == b for a, b in zip(word, word[1:]))) > FRAMES:
+    doubled = sum(letter == following for letter, following in zip(word, word[1:]))
+    frames = len(word) + doubled
+    if frames > FRAMES:
         return f"the word {word[:40]!r} needs {frames} frames, and the net has {FRAMES}"
     return None
 
 
 def encode(word: str) -> np.ndarray:
-    return np.array([ALPHABET.index(character) for character in word] + [_PADDING] * (FRAMES - len(word)), np.int32)
+    classes = [ALPHABET.index(character) for character in word]
+    padding = [_PADDING] * (FRAMES - len(word))
+    return np.array(classes + padding, np.int32)
 
 
 def classes_in(padded: Iterable[int]) -> list[int]:
@@ -60,15 +67,14 @@ def text(classes: tf.Tensor) -> tf.Tensor:
     return tf.strings.reduce_join(tf.gather(["", *ALPHABET], classes - _PADDING), -1)
 
 
-def error(found: np.ndarray, label: np.ndarray) -> float:
-    """The edit distance over the label's length."""
-    wanted = classes_in(label)
-    costs = list(range(len(wanted) + 1))
-    for row, number in enumerate(classes_in(found), 1):
-        above, costs = costs, [row]
-        for column, expected in enumerate(wanted):
-            costs.append(min(costs[-1] + 1, above[column + 1] + 1, above[column] + (number != expected)))
-    return costs[-1] / len(wanted)
+def error(found: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The edit distance over the label's length, for a padded word or for each of a batch."""
+    found = np.atleast_2d(found).astype(np.int32)
+    labels = np.atleast_2d(labels).astype(np.int32)
+    with compat.eager_on_cpu():
+        distances = tf.edit_distance(_sparse(found), _sparse(labels), normalize=False).numpy()
+    # Dividing here keeps the twelve digits that the log prints.
+    return distances.astype(np.float64) / (labels != _PADDING).sum(-1)
 
 
 def _sparse(padded: tf.Tensor) -> tf.SparseTensor:

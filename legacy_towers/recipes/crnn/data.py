@@ -15,7 +15,10 @@ from ..base import existing
 from . import ctc
 from .settings import Settings
 
-HEIGHT, WIDTH = 32, 100
+HEIGHT = 32
+WIDTH = 100
+_LEXICON_HEADINGS = ("word", "words", "lexicon", "label", "text")
+_MOST_HEADING_LINES = 4
 
 
 def preprocess(rgb: tf.Tensor) -> tf.Tensor:
@@ -27,19 +30,27 @@ class Words(Examples):
 
     def __init__(self, settings: Settings) -> None:
         remedy = "make the lists with `legacy-towers prepare crnn`."
-        paths = [
-            existing(getattr(settings, f), f, remedy) for f in ("img_list_file", "label_list_file", "lexicon_file")
-        ]
+        flag_names = ("img_list_file", "label_list_file", "lexicon_file")
+        paths = [existing(getattr(settings, name), name, remedy) for name in flag_names]
+
+        # The three lists must agree line by line.
         self._images, labels, self._lexicon = map(Column, paths)
         for column in (self._images, self._lexicon):
             if not len(column):
                 raise Failure(f"{column.path} is empty.")
         self._labels = labels.indices(len(self._lexicon), self._lexicon.path)
         self._rows = paired_rows(self._images, labels)
-        self._folder, self._read = Path(settings.img_path_prefix), images.ImageReader(preprocess)
-        self.name, self.fingerprint = f"{paths[0]} (images under {self._folder})", files.fingerprint(*paths)
+        _refuse_shifted_lexicon(self._lexicon, self._labels)
+
+        self._folder = Path(settings.img_path_prefix)
+        self._read = images.ImageReader(preprocess)
+        self.name = f"{paths[0]} (images under {self._folder})"
+        self.fingerprint = files.fingerprint(*paths)
         self.longest_word = max(map(len, self._lexicon))
-        val, test = int(len(self) * settings.val_ratio), int(len(self) * settings.test_ratio)
+
+        # The split is in file order.
+        val = int(len(self) * settings.val_ratio)
+        test = int(len(self) * settings.test_ratio)
         train = len(self) - val - test
         self._splits = {
             "train": slice(train),
@@ -49,22 +60,43 @@ class Words(Examples):
 
     def split(self, name: str) -> "Words":
         """The train, val or test part, or all."""
-        part, rows = copy.copy(self), self._splits.get(name, slice(None))
-        part._rows, part._labels = self._rows[rows], self._labels[rows]
+        rows = self._splits.get(name, slice(None))
+        part = copy.copy(self)
+        part._rows = self._rows[rows]
+        part._labels = self._labels[rows]
         return part
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> Example:
-        path, label = listed_path(self._folder, self._images[self._rows[index]]), self._labels[index]
+        path = listed_path(self._folder, self._images[self._rows[index]])
+        label = self._labels[index]
         word = self._lexicon[label].lower()
         if fault := ctc.fault_in(word):
             raise UnusableExample(f"{path}: {fault} ({self._lexicon.path}, line {label + 1}).")
         return self._read(path), ctc.encode(word)
 
 
+def _refuse_shifted_lexicon(lexicon: Column, labels: np.ndarray) -> None:
+    """A title, heading or blank line in the lexicon would give every later label another word."""
+    blank = labels[~lexicon.filled[labels]]
+    if blank.size:
+        raise Failure(
+            f"{lexicon.path}, line {blank.min() + 1}: it is blank, yet a label refers to it. "
+            "Labels count lines from 0, so remove any blank line that was added."
+        )
+    first = lexicon[0].lower()
+    unused_at_end = len(lexicon) - 1 - labels.max()
+    looks_like_heading = first in _LEXICON_HEADINGS or ctc.fault_in(first)
+    if looks_like_heading and 0 < unused_at_end <= _MOST_HEADING_LINES and labels.min() == 0:
+        raise Failure(
+            f"{lexicon.path}, line 1: {first[:40]!r} looks like a heading, and no label refers to the last line. "
+            "Remove the heading or, if it is a word, the unused lines at the end."
+        )
+
+
 def score(found: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """The mean edit distance over label length, and the share of words that are right."""
-    errors = np.array([ctc.error(*pair) for pair in zip(found, labels)])
+    errors = ctc.error(found, labels)
     return float(errors.mean()), float((errors == 0).mean())

@@ -1,30 +1,26 @@
 """Turning annotations into the CRNN's three lists."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from ... import files
-from ...console import progress, say
+from ...console import progress, say, warn
 from ...errors import Failure, UsageError
 from ...flags import flag
-from ...inputs.lists import Column, unquoted
-from ...text import numbered_lines
+from ...inputs.lists import Column
 from . import ctc
+from .annotations import Annotation, read_annotations
 from .settings import Lists
 
-# A path may hold spaces and commas, and a word may not, so the word is what follows the last of them.
-_PATH_AND_WORD = re.compile(r'(.*[^\s,;])[\s,;]+("[^"]*"|[^\s,;]+)')
-_SUFFIX = re.compile(r"\.\w{3,4}$")
-_HEADING = re.compile(r"(image|img|file|path)[\w ]*", re.IGNORECASE)
+_MOST_LINES_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation(Lists):
-    annotations: tuple[str, ...] = flag((), "Files whose lines are `path word`, joined in this order.")
-    annotation_lexicon: str | None = flag(None, "Synth90k's lexicon.txt; the lines are then `path index`.")
+    annotations: tuple[str, ...] = flag((), "Files whose lines are `path word`, joined in this order.", path=True)
+    annotation_lexicon: str | None = flag(None, "Synth90k's lexicon.txt; the lines are then `path index`.", path=True)
 
 
 def prepare(flags: Preparation) -> None:
@@ -32,51 +28,47 @@ def prepare(flags: Preparation) -> None:
         raise UsageError("--annotations must name one or more files of `path word` or Synth90k lines.")
     outputs = [Path(path) for path in (flags.img_list_file, flags.label_list_file, flags.lexicon_file)]
     files.refuse_existing(*outputs)
-    source = [word.lower() for word in Column(Path(flags.annotation_lexicon))] if flags.annotation_lexicon else None
+    source_lexicon = None
+    if flags.annotation_lexicon:
+        source_lexicon = [word.lower() for word in Column(Path(flags.annotation_lexicon))]
+
+    # Words are numbered in order of first appearance.
     numbers: dict[str, int] = {}
     count = 0
     with ExitStack() as stack:
         temporaries = [stack.enter_context(files.atomic_write(path)) for path in outputs]
-        images, labels, lexicon = (
-            stack.enter_context(temporary.open("w", encoding="utf-8")) for temporary in temporaries
-        )
-        for annotations in map(Path, flags.annotations):
-            for where, path, word in _entries(annotations, source):
+        images, labels, lexicon = [stack.enter_context(path.open("w", encoding="utf-8")) for path in temporaries]
+        for file in map(Path, flags.annotations):
+            for _, path, word in _usable_annotations(file, source_lexicon):
                 if word not in numbers:
-                    if fault := ctc.fault_in(word):
-                        raise Failure(f"{annotations}, line {where}: {fault}.")
                     numbers[word] = len(numbers)
                     lexicon.write(f"{word}\n")
                 images.write(f"{path}\n")
                 labels.write(f"{numbers[word]}\n")
                 count += 1
-        if not count:
-            raise Failure(f"{flags.annotations[0]} lists no images.")
     say(f"{count} images of {len(numbers)} words in {', '.join(map(str, outputs))}")
 
 
-def _entries(annotations: Path, lexicon: list[str] | None) -> Iterator[tuple[int, str, str]]:
-    first = True
-    for number, line in progress(numbered_lines(annotations), str(annotations), unit=" lines"):
-        if not (line := line.strip(" \t,;")):
+def _usable_annotations(file: Path, lexicon: list[str] | None) -> Iterator[Annotation]:
+    """Leaves out the lines whose word cannot be a label, counts them, and names the first few."""
+    good_words = set()
+    named: list[str] = []
+    left_out = 0
+    total = 0
+    for annotation in progress(read_annotations(file, lexicon), str(file), unit=" lines"):
+        total += 1
+        fault = None if annotation.word in good_words else ctc.fault_in(annotation.word)
+        if fault is None:
+            good_words.add(annotation.word)
+            yield annotation
             continue
-        if not (found := _PATH_AND_WORD.fullmatch(line)):
-            raise Failure(f"{annotations}, line {number}: expected a path and a word, found {line[:80]!r}.")
-        path, word = unquoted(found[1]).replace("\\", "/"), unquoted(found[2]).lower()
-        heading, first = first and _HEADING.fullmatch(path), False
-        if heading:
-            continue
-        if not _SUFFIX.search(path):  # a title, a further column, or a word with a space in it
-            raise Failure(f"{annotations}, line {number}: expected a file's name and one word, found {line[:80]!r}.")
-        if lexicon is not None:
-            if not re.fullmatch("[0-9]{1,15}", word) or int(word) >= len(lexicon):
-                raise Failure(
-                    f"{annotations}, line {number}: expected an index from 0 to {len(lexicon) - 1}, found {word!r}."
-                )
-            word = lexicon[int(word)]
-        elif word.isdigit() and re.search(rf"\d_[^_/]+_{word}\.jpg$", path):
-            raise Failure(
-                f"{annotations}, line {number}: this is Synth90k's `path index`. "
-                "Name its lexicon with --annotation_lexicon."
-            )
-        yield number, path, word
+        left_out += 1
+        if len(named) < _MOST_LINES_NAMED:
+            named.append(f"{file}, line {annotation.line}: {fault}.")
+
+    if left_out == total:
+        raise Failure(f"{named[0]} No line of this file has a word that can be used.")
+    for message in named:
+        warn(f"{message} Left out.")
+    if left_out:
+        warn(f"left out {left_out} of {total} lines of {file}, whose words cannot be labels.")

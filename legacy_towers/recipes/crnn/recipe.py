@@ -40,7 +40,8 @@ class Crnn(Recipe[Settings]):
         return self.settings.batch_size
 
     def train(self, *, spell_samples: bool = False) -> None:
-        settings, towers = self.settings, self.total_towers(self.settings.n_gpus)
+        settings = self.settings
+        towers = self.total_towers(settings.n_gpus)
         per_tower = settings.batch_size // towers
         if not per_tower:
             raise UsageError(
@@ -50,11 +51,14 @@ class Crnn(Recipe[Settings]):
             raise UsageError("--val_ratio and --test_ratio leave nothing to train on.")
         if settings.batch_size % towers:
             note(f"--batch_size={settings.batch_size} is rounded down to {towers} towers of {per_tower}")
+
         words = data.Words(settings)
         training = words.split("train")
         report = LegacyReport(settings, words, towers * per_tower, spell=spell_samples)
         if find_cluster(settings).is_chief:
             report.announce()
+
+        steps_per_epoch = max(len(training) // settings.batch_size, 1)
         self.trainer(
             self.tower_loss,
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
@@ -62,7 +66,7 @@ class Crnn(Recipe[Settings]):
             num_towers=settings.n_gpus,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[report],
-        ).train(settings.max_steps or max(len(training) // settings.batch_size, 1) * settings.n_epochs)
+        ).train(settings.max_steps or steps_per_epoch * settings.n_epochs)
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch

@@ -29,11 +29,17 @@ class LegacyReport(Hook):
     """With `spell`, samples are shown as words, as the one-device script showed them."""
 
     def __init__(self, settings: Settings, words: data.Words, batch_size: int, *, spell: bool) -> None:
-        self._settings, self._batch_size, self._spell = settings, batch_size, spell
-        self._train, self._val, self._test = map(words.split, ("train", "val", "test"))
+        self._settings = settings
+        self._batch_size = batch_size
+        self._spell = spell
+        self._train = words.split("train")
+        self._val = words.split("val")
+        self._test = words.split("test")
 
     def announce(self) -> None:
-        train, val, test = len(self._train), len(self._val), len(self._test)
+        train = len(self._train)
+        val = len(self._val)
+        test = len(self._test)
         log(151, f"#samples = {train + val + test}, #train = {train}, #val = {val}, #test = {test}")
         log(103, f"max word len: {self._train.longest_word}")
 
@@ -82,9 +88,11 @@ class LegacyReport(Hook):
             log(81, f"val last sample label: {ctc.classes_in(labels[-1])}")
 
     def _read(self, run: Run, words: data.Words, indices: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-        found, labels = [np.zeros([0, ctc.FRAMES], np.int32)], [np.zeros([0, ctc.FRAMES], np.int32)]
+        found = [np.zeros([0, ctc.FRAMES], np.int32)]
+        labels = [np.zeros([0, ctc.FRAMES], np.int32)]
+        per_tower = max(self._batch_size // self._settings.n_gpus, 1)
         examples = (example for _, example in words.usable(indices))
-        while batch := list(islice(examples, max(self._batch_size // self._settings.n_gpus, 1))):
+        while batch := list(islice(examples, per_tower)):
             images, batch_labels = stack(batch)
             found.append(run.session.run(self._found, {self._images: images}))
             labels.append(batch_labels)

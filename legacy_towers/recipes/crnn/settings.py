@@ -10,25 +10,29 @@ from ..base import CpuForms, Evaluation
 
 @dataclass(frozen=True, kw_only=True)
 class Lists(Flags):
-    img_list_file: str = flag("./data/image_list.txt", "An image's path a line.")
-    label_list_file: str = flag("./data/label_list.txt", "Its word's line number in the lexicon, from 0.")
-    lexicon_file: str = flag("./data/lexicon.txt", "A word a line.")
+    img_list_file: str = flag("./data/image_list.txt", "One image path per line.", path=True)
+    label_list_file: str = flag("./data/label_list.txt", "Its word's line number in the lexicon, from 0.", path=True)
+    lexicon_file: str = flag("./data/lexicon.txt", "One word per line.", path=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Lists, CpuForms):
-    img_path_prefix: str = flag("./data/image", "The folder where the images' paths start.")
+    img_path_prefix: str = flag("./data/image", "The folder where the images' paths start.", path=True)
     with_spatial_transform: bool = flag(False, "Put a spatial transformer before the net.")
     n_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
-    batch_size: int = flag(128, "Examples a step, over all towers.", at_least=1, at_most=limits.BATCH)
-    n_epochs: int = flag(20, "Passes over the training split.", at_least=1)
-    max_steps: int | None = flag(None, "Stop when this many steps are done; overrides --n_epochs.", at_least=1)
+    batch_size: int = flag(128, "Examples per step, over all towers.", at_least=1, at_most=limits.BATCH)
+    n_epochs: int = flag(20, "Passes over the training split.", at_least=1, bookkeeping=True)
+    max_steps: int | None = flag(
+        None, "Stop when this many steps are done; overrides --n_epochs.", at_least=1, bookkeeping=True
+    )
     val_ratio: float = flag(0.2, "The share of the list that is for validation.", at_least=0, at_most=1)
     test_ratio: float = flag(0.1, "The share, at its end, that is for the final test.", at_least=0, at_most=1)
-    validate_every: int = flag(100, "Steps between log lines and validations.", at_least=1)
-    checkpoint_every: int = flag(2000, "Steps between saves.", at_least=1)
-    checkpoint_dir: str = flag("./checkpoint", "The run folder.")
-    max_checkpoints: int = flag(10, "How many of this run's checkpoints stay; 0 keeps all.", at_least=0)
+    validate_every: int = flag(100, "Steps between log lines and validations.", at_least=1, bookkeeping=True)
+    checkpoint_every: int = flag(2000, "Steps between saves.", at_least=1, bookkeeping=True)
+    checkpoint_dir: str = flag("./checkpoint", "The run folder.", path=True, bookkeeping=True)
+    max_checkpoints: int = flag(
+        10, "How many of this run's checkpoints stay; 0 keeps all.", at_least=0, bookkeeping=True
+    )
     variant: str = flag("legacy", "The script's net, or the papers'.", choices=("legacy", "paper"))
     learning_rate: float = flag(1e-4, "Adam's learning rate.", above=0)
     variable_device: str = flag("gpu", "Where variables live; gpu is the first tower's.", choices=("cpu", "gpu"))

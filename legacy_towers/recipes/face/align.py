@@ -1,7 +1,6 @@
-"""Aligning a face by its five landmarks, and the lists that give them."""
+"""Aligning a face by its five landmarks."""
 
 import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,44 +9,33 @@ import tensorflow.compat.v1 as tf
 
 from ...inputs.examples import Example, Examples, UnusableExample
 from ...inputs.images import ImageReader
-from ...inputs.lists import unquoted
 from ...tf1 import compat
 from . import data
 from .net import SIZE
 
-_EYES_TO_MOUTH, _EYES_AT = 84, (112, 70)
-_NUMBER = re.compile(r"[-+]?(\d{1,9}(\.\d*)?|\.\d+)([eE][-+]?\d)?")
-
-
-def split_line(line: str) -> tuple[str, list[str]]:
-    """A line's path, which may hold spaces, and the words after it."""
-    found = re.match(r'(".*"|.*?\.(?:jpe?g|png|bmp|gif))(?:[\s,;]|$)', line, re.IGNORECASE) or re.match(r"(\S+)", line)
-    assert found
-    return unquoted(found[1]), re.findall(r'[^\s,;"]+', line[found.end(1) :])
-
-
-def landmarks_in(words: Sequence[str]) -> np.ndarray | None:
-    """The last ten numbers, as x and y of the eyes, the nose and the mouth's corners."""
-    if len(words) < 10 or not all(map(_NUMBER.fullmatch, words[-10:])):
-        return None
-    return np.array(words[-10:], float).reshape(5, 2)
+_EYES_TO_MOUTH = 84
+_EYES_AT = (112, 70)
 
 
 def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
     """Levels the eyes, scales and crops; None where the landmarks cannot be a face's."""
+    # Rotate about the image's centre until the eyes are level.
     height, width = image.shape[:2]
     across, down = landmarks[1] - landmarks[0]
     angle = math.atan2(down, across)
-    turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
+    rotation = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     centre = np.array([width, height]) / 2
-    landmarks = np.round((landmarks - centre) @ turn.T + centre)
-    gap = landmarks[3:, 1].mean() - landmarks[:2, 1].mean()
+    landmarks = np.round((landmarks - centre) @ rotation.T + centre)
+    eyes = landmarks[:2]
+    mouth = landmarks[3:]
+    gap = mouth[:, 1].mean() - eyes[:, 1].mean()
     if gap <= 0:
         return None
-    level = _warp(image, turn.T, centre - turn.T @ centre, (height, width))
+    level = _warp(image, rotation.T, centre - rotation.T @ centre, (height, width))
+
+    # Scale and crop at once: tiny landmarks must not ask for a huge image in between.
     scale = _EYES_TO_MOUTH / gap
-    corner = np.round(np.round(landmarks[:2] * scale).mean(0)) - _EYES_AT
-    # Scaling and cropping at once: tiny landmarks must not ask for a huge image in between.
+    corner = np.round(np.round(eyes * scale).mean(0)) - _EYES_AT
     return _warp(level, np.eye(2) / scale, (corner + 0.5) / scale - 0.5, (SIZE, SIZE))
 
 
@@ -67,17 +55,21 @@ def _warp(image: np.ndarray, matrix: np.ndarray, offset: np.ndarray, shape: tupl
 class Faces(Examples):
     """Image files as BGR crops: aligned where they have landmarks, and otherwise only resized."""
 
-    name, fingerprint = "the faces", ""
+    name = "the faces"
+    fingerprint = ""
 
     def __init__(self, paths: Sequence[Path], landmarks: Sequence[np.ndarray | None]) -> None:
-        self._paths, self._landmarks = paths, landmarks
-        self._read_whole, self._read_resized = ImageReader(), ImageReader(data.preprocess)
+        self._paths = paths
+        self._landmarks = landmarks
+        self._read_whole = ImageReader()
+        self._read_resized = ImageReader(data.preprocess)
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def __getitem__(self, index: int) -> Example:
-        path, landmarks = self._paths[index], self._landmarks[index]
+        path = self._paths[index]
+        landmarks = self._landmarks[index]
         if landmarks is None:
             return (self._read_resized(path),)
         face = align(self._read_whole(path), landmarks)

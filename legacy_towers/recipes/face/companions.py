@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...commands.command_line import CommandLine
 from ...console import say
-from ..base import Weights
+from ..base import Metrics, Weights
 from ..inference import Model
 from .recipe import Face
 from .settings import FaceEvaluation, Settings
@@ -16,8 +16,20 @@ def verify_lfw(arguments: Sequence[str], usage: str) -> None:
     if not {"checkpoint", "train_dir"} & line.given.keys():
         line.given.setdefault("net", "vgg_16")
     evaluation = line.settings(FaceEvaluation, pairs_file="txt/pairs.txt", features_file="lfw_features.npz")
-    figures = verify(Model.load(Face, line), evaluation)
-    say(f"Choose threshold: {figures['threshold']:.4f}")
-    say(f"Size = {figures['pairs']}, Correct = {figures['correct']}, rate = {figures['accuracy']:.2%}")
-    if "ten_fold_accuracy" in figures:
-        say(f"Ten-fold rate = {figures['ten_fold_accuracy']:.2%} +/- {figures['ten_fold_standard_error']:.2%}")
+    for printed in legacy_lines(verify(Model.load(Face, line), evaluation)):
+        say(printed)
+
+
+def legacy_lines(metrics: Metrics) -> list[str]:
+    def share(name: str) -> str:
+        return f"{metrics[name]:4d}, rate = {metrics[name] / metrics['pairs']:6.2%}"
+
+    lines = [
+        f"Choose threshold: {metrics['threshold']:.4f}",
+        f"Size = {metrics['pairs']}, Correct = {share('correct')}",
+        f"True,  guess True  = {share('correct_same')}",
+        f"False, guess False = {share('correct_different')}",
+    ]
+    if "ten_fold_accuracy" in metrics:
+        lines.append(f"Ten-fold rate = {metrics['ten_fold_accuracy']:.2%} +/- {metrics['ten_fold_standard_error']:.2%}")
+    return lines

@@ -1,6 +1,6 @@
 """Face records."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -9,13 +9,19 @@ from ...errors import Failure
 from ...inputs import images
 from ...inputs.examples import Example
 from ...inputs.records import Decoder, Features
-from ...text import numbered_lines
 from .net import SIZE
 
 
-def decoder(num_classes: int) -> Decoder:
+def decoder(num_classes: int, relabelling: Sequence[int] | None = None) -> Decoder:
+    """Gives BGR images and labels. `relabelling` holds the net's class for each stored label."""
+
     def decode(features: Features) -> Example:
-        image, label = features.array("image_raw", "u1", (SIZE, SIZE, 3)), features.integer("label")
+        image = features.array("image_raw", "u1", (SIZE, SIZE, 3))
+        label = features.integer("label")
+        if relabelling is not None:
+            if not 0 <= label < len(relabelling):
+                raise Failure(f"{features.where}: label {label}, but its names file lists {len(relabelling)} people.")
+            label = relabelling[label]
         if not 0 <= label < num_classes:
             raise Failure(
                 f"{features.where}: label {label}, but --num_classes={num_classes} allows 0 to {num_classes - 1}."
@@ -27,14 +33,3 @@ def decoder(num_classes: int) -> Decoder:
 
 def preprocess(rgb: tf.Tensor) -> tf.Tensor:
     return images.resize_bilinear(rgb, SIZE, SIZE)[..., ::-1]
-
-
-def names_file(records: Path) -> Path:
-    return records.with_suffix(".names.txt")
-
-
-def class_names(records: Path, num_classes: int) -> list[str] | None:
-    """The people's names, where `prepare` left the right number of them beside the records."""
-    path = names_file(records)
-    names = [name for _, name in numbered_lines(path)] if path.is_file() else []
-    return names if len(names) == num_classes else None

@@ -22,7 +22,7 @@ from ...towers.tower import Tower
 from ...training.hooks import PrintProgress
 from ..base import Metrics, Recipe, accuracy, existing
 from ..inference import Model
-from . import data, net, prepare, report, statistics, verification
+from . import align, class_names, data, net, people, prepare, report, statistics, verification
 from .settings import NETS, FaceEvaluation, Settings
 
 
@@ -32,7 +32,7 @@ class Face(Recipe[Settings]):
     evaluation_type = FaceEvaluation
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(layout=Layout(np.float32), hourly=True)
-    net_flags = ("dataset", "tfrecord_filename")
+    net_flags = ("dataset", "tfrecord_filename", "class_names")
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -48,20 +48,27 @@ class Face(Recipe[Settings]):
         return self.settings.batch_size
 
     def train(self) -> None:
-        settings, examples, towers = self.settings, self._records(), self.total_towers(self.settings.num_gpus)
+        # The names become a setting, so that the run keeps them whatever happens to the records.
+        names = class_names.for_training(self.settings, self.prefix, self.run_folder)
+        self.settings = replace(self.settings, class_names=names)
+        settings = self.settings
+        towers = self.total_towers(settings.num_gpus)
+        examples = self._records(settings.class_names)
         inputs = example_inputs(examples, batch_size=settings.batch_size, shuffle_block=settings.shuffle_block)
         if len(examples) != settings.num_images_per_epoch:
             warn(
                 f"{examples.name} holds {len(examples)} records, but the learning rate decays by "
                 f"--num_images_per_epoch={settings.num_images_per_epoch}."
             )
+
         batches_per_epoch = settings.num_images_per_epoch / settings.batch_size
         decay_steps = max(int(batches_per_epoch * settings.num_epochs_per_decay / towers), 1)
         if find_cluster(settings).is_chief:
             report.banner(settings, towers, decay_steps)
 
         def learning_rate(step: tf.Tensor) -> tf.Tensor:
-            initial, factor = settings.initial_learning_rate, settings.learning_rate_decay_factor
+            initial = settings.initial_learning_rate
+            factor = settings.learning_rate_decay_factor
             return tf.train.exponential_decay(initial, step, decay_steps, factor, staircase=True)
 
         self.trainer(
@@ -97,7 +104,7 @@ class Face(Recipe[Settings]):
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         layers = net.build(images, self.settings, batch_statistics=False)
         best = tf.argmax(layers["logits"], -1)
-        names = data.class_names(self.settings.records, self.settings.num_classes)
+        names = class_names.for_prediction(self.settings)
         return {
             "class": best,
             "label": tf.gather(names, best) if names else tf.strings.as_string(best),
@@ -106,8 +113,12 @@ class Face(Recipe[Settings]):
         }
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
+        if not isinstance(images, Records | align.Faces):
+            class_names.refuse_borrowed(self.settings, checkpoint)
+
         untrained = statistics.are_untrained(checkpoint.tensors)
-        if not untrained and not (self.settings.estimate_statistics and self.settings.net.startswith("resnet")):
+        asked = self.settings.estimate_statistics and self.settings.net.startswith("resnet")
+        if not untrained and not asked:
             return checkpoint
         state = f"{checkpoint.path} has untrained batch-norm statistics, as the legacy script left them"
         if self.settings.records.is_file():
@@ -123,7 +134,8 @@ class Face(Recipe[Settings]):
     def evaluate(self, model: Model, evaluation: FaceEvaluation) -> Metrics:
         if evaluation.pairs_file:
             return verification.verify(model, evaluation)
-        return accuracy(model.hits(self._records(), evaluation.num_examples))
+        records = self._records(class_names.for_evaluation(self.settings, model.checkpoint))
+        return accuracy(model.hits(records, evaluation.num_examples))
 
     @staticmethod
     def recognise(tensors: Tensors) -> dict[str, Any] | None:
@@ -142,6 +154,7 @@ class Face(Recipe[Settings]):
     def record_decoder(first: Features) -> Decoder | None:
         return data.decoder(2**63) if "image_raw" in first and "label" in first else None
 
-    def _records(self) -> Records:
+    def _records(self, classes: people.Names = ()) -> Records:
+        """The records, with each person's label turned into their place among `classes`."""
         path = existing(self.settings.records, "tfrecord_filename", "make it with `legacy-towers prepare face`.")
-        return Records([path], data.decoder(self.settings.num_classes))
+        return Records([path], data.decoder(self.settings.num_classes, people.relabelling(path, classes)))

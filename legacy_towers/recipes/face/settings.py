@@ -12,13 +12,22 @@ NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(CpuForms):
-    train_dir: str | None = flag(None, "The run folder; train_data/DATASET_NET by default.")
-    tfrecord_filename: str | None = flag(None, "The records; tfrecord/DATASET.tfrecord by default.")
-    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1)
+    train_dir: str | None = flag(
+        None, "The run folder; train_data/DATASET_NET by default.", path=True, bookkeeping=True
+    )
+    tfrecord_filename: str | None = flag(None, "The records; tfrecord/DATASET.tfrecord by default.", path=True)
+    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1, bookkeeping=True)
     num_gpus: int = flag(3, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
-    batch_size: int = flag(32, "Examples a tower.", at_least=1, at_most=limits.BATCH)
+    batch_size: int = flag(32, "Examples per tower.", at_least=1, at_most=limits.BATCH)
     num_classes: int = flag(10_575, "People in the data.", at_least=1, at_most=10_000_000)
-    dataset: str = flag("casia", "The data's name, in the default paths.")
+    # Like a path, it may differ between workers: only worker 0 saves it, so only that one needs the names file.
+    class_names: tuple[str, ...] = flag(
+        (),
+        "The people, in class order; by default the run's, or those beside the records.",
+        path=True,
+        bookkeeping=True,
+    )
+    dataset: str = flag("casia", "The data's name, in the default paths.", path=True)
     net: str = flag("resnet_v1_50", "The slim net.", choices=NETS)
     initial_learning_rate: float = flag(0.01, "The learning rate before any decay.", above=0)
     learning_rate_decay_factor: float = flag(0.1, "What each decay multiplies it by.", above=0)
@@ -40,11 +49,11 @@ class Settings(CpuForms):
 
 @dataclass(frozen=True, kw_only=True)
 class FaceEvaluation(Evaluation):
-    pairs_file: str | None = flag(None, "Verify these pairs the LFW way, in place of classifying records.")
-    lfw_data_dir: str = flag("dataset/lfw_funneled/", "The pairs' images, as NAME/NAME_0001.jpg.")
-    landmark_file: str | None = flag(None, "Landmarks to align by; txt/lfw_landmark.txt, if it exists.")
+    pairs_file: str | None = flag(None, "Verify these pairs the LFW way, in place of classifying records.", path=True)
+    lfw_data_dir: str = flag("dataset/lfw_funneled/", "The pairs' images, as NAME/NAME_0001.jpg.", path=True)
+    landmark_file: str | None = flag(None, "Landmarks to align by; txt/lfw_landmark.txt, if it exists.", path=True)
     layer: str | None = flag(
         None, "The features; fc7 or block by default.", choices=("fc6", "fc7", "fc8", "block", "logits")
     )
     batch_norm_on_pairs: bool = flag(False, "Normalise each pair by its own statistics, as the old script did.")
-    features_file: str | None = flag(None, "Write the pairs' features here, as .npz.")
+    features_file: str | None = flag(None, "Write the pairs' features here, as .npz.", path=True)

@@ -19,7 +19,9 @@ from .settings import Settings
 def are_untrained(tensors: Tensors) -> bool:
     means = [value for name, value in tensors.items() if name.endswith("/moving_mean")]
     variances = [value for name, value in tensors.items() if name.endswith("/moving_variance")]
-    return bool(means) and not any(m.any() for m in means) and all((v == 1).all() for v in variances)
+    means_are_zero = not any(mean.any() for mean in means)
+    variances_are_one = all((variance == 1).all() for variance in variances)
+    return bool(means) and means_are_zero and variances_are_one
 
 
 def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> Checkpoint:
@@ -30,12 +32,16 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
         images = tf.placeholder(tf.uint8, [None, net.SIZE, net.SIZE, 3])
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
-        updates, variables = tf.get_collection(tf.GraphKeys.UPDATE_OPS), matching.by_name(tf.global_variables())
+        updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+        variables = matching.by_name(tf.global_variables())
         statistics = {name: v for name, v in variables.items() if "/moving_" in name}
+
         # The classifier comes after every batch norm, and a warm start may be replacing it.
         body = {name: v for name, v in variables.items() if "/logits/" not in name}
-        if (mismatch := matching.mismatch(checkpoint.tensors, body, body)).missing or mismatch.reshaped:
+        mismatch = matching.mismatch(checkpoint.tensors, body, body)
+        if mismatch.missing or mismatch.reshaped:
             return checkpoint  # whoever loads it reports this
+
         seen = []
         with compat.repeatable_kernels(settings.deterministic), tf.Session(config=session_config(settings)) as session:
             matching.initialize(session, body, checkpoint.tensors)

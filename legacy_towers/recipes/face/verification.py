@@ -1,33 +1,23 @@
 """Verifying pairs of faces the LFW way: the cosine of two images' features, against a threshold."""
 
-import re
-from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ... import files
-from ...console import note, progress
+from ...console import listing, note, progress, warn
 from ...errors import Failure, UsageError
 from ...inputs.examples import stack
-from ...text import numbered_lines
 from ..base import Metrics, existing
 from ..inference import Model, Net
 from ..layers import flatten
 from . import align, net
+from .lists import Landmarks, Pair, pair_image, read_pairs
 from .settings import FaceEvaluation
 
 _FOLDS = 10
 _LEGACY_LANDMARKS = Path("txt/lfw_landmark.txt")
-
-
-class Pair(NamedTuple):
-    first: str
-    second: str
-    same: bool
 
 
 def features(layers: dict[str, tf.Tensor], layer: str | None) -> tf.Tensor:
@@ -35,34 +25,6 @@ def features(layers: dict[str, tf.Tensor], layer: str | None) -> tf.Tensor:
     if layer not in layers:
         raise UsageError(f"--layer={layer} is not in this net, which has {', '.join(layers)}.")
     return flatten(layers[layer])
-
-
-def read_pairs(path: Path) -> Iterator[Pair]:
-    def image(name: str, number: str) -> str:
-        return f"{name}/{name}_{int(number):04d}.jpg"
-
-    for order, (number, line) in zip(count(), numbered_lines(path)):
-        words = re.findall(r'[^\s,;"]+', line)
-        form = "".join("9" if re.fullmatch("[0-9]{1,9}", word) else "a" for word in words)
-        if not words or (order == 0 and form in ("9", "99")):  # LFW's own file starts with counts
-            continue
-        if form[1:] == "99":
-            yield Pair(image(words[0], words[1]), image(words[0], words[2]), True)
-        elif len(form) == 4 and form[1::2] == "99":
-            yield Pair(image(*words[:2]), image(*words[2:]), False)
-        else:
-            raise Failure(f"{path}, line {number}: expected `name i j` or `name i other j`, found {line[:80]!r}.")
-
-
-def read_landmarks(path: Path) -> dict[str, np.ndarray | None]:
-    """By the image's file name, which is unique in LFW."""
-    found = {}
-    for number, line in numbered_lines(path):
-        image, words = align.split_line(line)
-        found[re.split(r"[\\/]", image)[-1]] = landmarks = align.landmarks_in(words)
-        if landmarks is None and len(words) > 5:
-            raise Failure(f"{path}, line {number}: expected it to end with 10 landmark numbers, found {line[:80]!r}.")
-    return found
 
 
 def best_threshold(cosines: np.ndarray, same: np.ndarray) -> float:
@@ -76,60 +38,83 @@ def best_threshold(cosines: np.ndarray, same: np.ndarray) -> float:
 
 def score(cosines: np.ndarray, same: np.ndarray) -> Metrics:
     threshold = best_threshold(cosines, same)
-    correct = int(((cosines > threshold) == same).sum())
-    figures: Metrics = {
+    right = (cosines > threshold) == same
+    correct = int(right.sum())
+    metrics: Metrics = {
         "pairs": len(same),
         "threshold": threshold,
         "correct": correct,
+        "correct_same": int(right[same].sum()),
+        "correct_different": int(right[~same].sum()),
         "accuracy": correct / len(same),
     }
     if len(same) < _FOLDS:
-        return figures
-    folds = []
+        return metrics
+
+    # LFW's protocol scores each fold at the threshold that suits the other nine.
+    accuracies = []
     for held_out in np.array_split(np.arange(len(same)), _FOLDS):
         chosen = best_threshold(np.delete(cosines, held_out), np.delete(same, held_out))
-        folds.append(np.mean((cosines[held_out] > chosen) == same[held_out]))
-    error = np.std(folds, ddof=1) / np.sqrt(_FOLDS)
-    return figures | {"ten_fold_accuracy": float(np.mean(folds)), "ten_fold_standard_error": float(error)}
+        accuracies.append(np.mean((cosines[held_out] > chosen) == same[held_out]))
+    metrics["ten_fold_accuracy"] = float(np.mean(accuracies))
+    metrics["ten_fold_standard_error"] = float(np.std(accuracies, ddof=1) / np.sqrt(_FOLDS))
+    return metrics
 
 
 def verify(model: Model, flags: FaceEvaluation) -> Metrics:
-    pairs = list(read_pairs(existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")))[
-        : flags.num_examples
-    ]
-    faces = _faces([name for pair in pairs for name in pair[:2]], flags)
+    pairs_file = existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")
+    pairs = read_pairs(pairs_file)[: flags.num_examples]
+    faces = _faces(pairs, flags)
     faces.sample()
-    settings, on_pairs = model.recipe.settings, flags.batch_norm_on_pairs
-    graph = Net(
-        model.recipe,
-        lambda x: {"features": features(net.build(x, settings, batch_statistics=on_pairs), flags.layer)},
-    )
-    session = graph.session(model.checkpoint) if on_pairs else model.open(faces, graph)[1]
-    cosines, scored, kept = [], [], []
+
+    def infer(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        layers = net.build(images, model.recipe.settings, batch_statistics=flags.batch_norm_on_pairs)
+        return {"features": features(layers, flags.layer)}
+
+    graph = Net(model.recipe, infer)
+    session = graph.session(model.checkpoint) if flags.batch_norm_on_pairs else model.open(faces, graph)[1]
+
+    # Each pair is a batch of its own, as it was in the legacy script.
+    cosines = []
+    scored = []
+    kept_features = []
     with session:
         for index, pair in enumerate(progress(pairs, "verifying", unit=" pairs")):
             both = [example for _, example in faces.usable([2 * index, 2 * index + 1])]
-            if len(both) == 2:
-                vectors = session.run(graph.outputs["features"], {graph.images: stack(both)[0]})
-                first, second = vectors.astype(np.float64)
-                cosines.append(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1))
-                scored.append(pair)
-                kept += [vectors] if flags.features_file else []
+            if len(both) < 2:
+                continue
+            vectors = session.run(graph.outputs["features"], {graph.images: stack(both)[0]})
+            cosines.append(_cosine(*vectors.astype(np.float64)))
+            scored.append(pair)
+            if flags.features_file:
+                kept_features.append(vectors)
     if not scored:
         raise Failure(f"no pair in {flags.pairs_file} has two images that can be read.")
+
     same = np.array([pair.same for pair in scored])
     if flags.features_file:
+        images = np.array([(pair.first, pair.second) for pair in scored])
         with files.atomic_write(Path(flags.features_file)) as temporary, temporary.open("wb") as file:
-            np.savez(file, features=np.array(kept), images=np.array([pair[:2] for pair in scored]), same=same)
+            np.savez(file, features=np.array(kept_features), images=images, same=same)
     return score(np.array(cosines), same) | {"left_out": len(pairs) - len(scored)}
 
 
-def _faces(names: list[str], flags: FaceEvaluation) -> align.Faces:
+def _cosine(first: np.ndarray, second: np.ndarray) -> float:
+    lengths = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(first @ second / (lengths or 1))
+
+
+def _faces(pairs: list[Pair], flags: FaceEvaluation) -> align.Faces:
+    """Both images of each pair, in order."""
+    paths = [pair_image(Path(flags.lfw_data_dir), name) for pair in pairs for name in (pair.first, pair.second)]
     landmark_file = Path(flags.landmark_file or _LEGACY_LANDMARKS)
-    if flags.landmark_file or landmark_file.exists():
-        landmarks = read_landmarks(landmark_file)
-    else:
-        landmarks = {}
+    if not flags.landmark_file and not landmark_file.exists():
         note(f"there is no {landmark_file}, so faces are resized and not aligned; --landmark_file names another")
-    paths = [Path(flags.lfw_data_dir, name) for name in names]
-    return align.Faces(paths, [landmarks.get(path.name) for path in paths])
+        return align.Faces(paths, [None] * len(paths))
+
+    landmarks = Landmarks(landmark_file)
+    points = [landmarks.of(path) for path in paths]
+    unaligned = sorted({path for path, found in zip(paths, points) if found is None})
+    if unaligned:
+        warn(f"{landmark_file} has no landmarks for {listing(unaligned, 3)}. Those are resized and not aligned.")
+    return align.Faces(paths, points)

@@ -1,0 +1,84 @@
+"""One file of records, in either format: how many it holds, and any one of them."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+from .. import limits
+from ..errors import Failure, UsageError
+from .compressed import decompressed_copy
+from .record_index import HEADER_BYTES, is_compressed, read_record, record_offsets
+
+
+class TFRecordFile:
+    damage = "its checksum is wrong, so it is corrupt or has changed"
+
+    def __init__(self, path: Path, *, cache: bool, decompress: bool) -> None:
+        self.path = path
+        self.uncompressed = path
+        source = None
+        if decompress and is_compressed(_head(path)):
+            self.uncompressed = decompressed_copy(path, tfrecord=True)
+            source = path
+        self._offsets = record_offsets(self.uncompressed, cache=cache, source=source)
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def read(self, number: int) -> bytes | None:
+        """The record, or None if it is damaged."""
+        return read_record(self.uncompressed, int(self._offsets[number]))
+
+
+@dataclass(frozen=True)
+class FixedLength:
+    """The layout of a file that tf.FixedLengthRecordReader read."""
+
+    record_bytes: int
+    header_bytes: int = 0
+    footer_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, Integral) or value < 0:
+                raise UsageError(f"{name} must be a whole number of bytes, not {value!r}.")
+        if not 1 <= self.record_bytes <= limits.RECORD_BYTES:
+            raise UsageError(f"record_bytes must be from 1 to {limits.RECORD_BYTES}, not {self.record_bytes}.")
+
+
+class FixedLengthFile:
+    damage = "the file has been cut short since it was opened"
+
+    def __init__(self, path: Path, layout: FixedLength, *, decompress: bool) -> None:
+        self.path = path
+        self.uncompressed = path
+        self._layout = layout
+        # Raw records can start with any bytes, so only the name can say that they are compressed.
+        if decompress and path.suffix in (".gz", ".zz", ".zlib") and is_compressed(_head(path)):
+            self.uncompressed = decompressed_copy(path, tfrecord=False)
+
+        size = self.uncompressed.stat().st_size
+        body = size - layout.header_bytes - layout.footer_bytes if size else 0
+        if body < 0 or body % layout.record_bytes:
+            raise Failure(
+                f"{path} has {size} bytes, which is not header_bytes={layout.header_bytes} and "
+                f"footer_bytes={layout.footer_bytes} plus a whole number of record_bytes={layout.record_bytes}. "
+                "Check those sizes, or copy the file again."
+            )
+        self._count = body // layout.record_bytes
+
+    def __len__(self) -> int:
+        return self._count
+
+    def read(self, number: int) -> bytes | None:
+        """The record, or None if it is no longer whole."""
+        length = int(self._layout.record_bytes)
+        with self.uncompressed.open("rb") as file:
+            file.seek(int(self._layout.header_bytes) + number * length)
+            record = file.read(length)
+        return record if len(record) == length else None
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEADER_BYTES)
