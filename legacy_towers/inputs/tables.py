@@ -46,9 +46,7 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(ENDINGS)
 
 
-def rows(
-    path: Path, parse: Callable[[str], Row | None], expected: str, *, note_titles: bool = True
-) -> Iterator[tuple[int, Row]]:
+def rows(path: Path, parse: Callable[[str], Row | None], expected: str) -> Iterator[tuple[int, Row]]:
     """Yields each line's number and what `parse` makes of it.
 
     `parse` returns None for a line that is no row at all. Above the first row, that is a title or heading,
@@ -74,7 +72,7 @@ def rows(
                 break
             continue
 
-        if note_titles and not started:
+        if not started:
             for title_number, title in titles:
                 note(f"{path}, line {title_number}: skipped the heading {title[:80]!r}")
         started = True

@@ -22,12 +22,13 @@ def prepared(text, **flags):
     "text",
     [
         'a.png, "Market"\nb.png, "Joe\'s"\nc.png, "Car, park"\nd.png, "\\"Hi\\""\nmy e.png, "EXIT"\n',
+        'a.png," ""Market"""\nb.png," ""Joe\'s"""\nc.png," ""A B"""\nd.png," ""!"""\nmy e.png," ""EXIT"""\n',
         "a.png Market\nb.png Joe's\nc.png Car park\nd.png 1,000\nmy e.png EXIT\n",
         '"a.png";"Market"\n"b.png";"Joe\'s"\n"c.png";"Car park"\n"d.png";""""\n"my e.png";"EXIT"\n',
         "ImgName,GroundTruth,smallLexi\na.png,Market,\"['A', 'B']\"\nb.png,Joe's,x\nc.png,Car park,x\nd.png,,x\n"
         "my e.png,EXIT,x\n",
     ],
-    ids=["ICDAR", "spaces", "quoted", "IIIT5K"],
+    ids=["ICDAR", "ICDAR from a spreadsheet", "spaces", "quoted", "IIIT5K"],
 )
 def test_words_with_punctuation_are_left_out_and_the_rest_used(text, capsys):
     assert prepared(text) == [("a.png", "market"), ("my e.png", "exit")]

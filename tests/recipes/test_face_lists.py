@@ -70,9 +70,20 @@ def test_a_wrong_line_among_pairs(line):
         lists.read_pairs(put("pairs.txt", f"Ann 1 2\n{line}\n"))
 
 
-def test_a_lost_landmark_does_not_shift_the_others():
+def test_a_wrong_first_pair_is_no_heading():
+    with pytest.raises(Failure, match="pairs.txt, line 1: expected"):
+        lists.read_pairs(put("pairs.txt", "Ann #REF! 2\nAnn 1 2\n"))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_lost_landmark_does_not_shift_the_others(separator):
     with pytest.raises(Failure, match="marks.csv, line 1: expected"):
-        lists.Landmarks(put("marks.csv", "a.jpg,0,0,9,9,1,2,3,,5,6,7,8,9,10\n"))
+        lists.Landmarks(put("marks.csv", "a.jpg,0,0,9,9,1,2,3,,5,6,7,8,9,10\n".replace(",", separator)))
+
+
+def test_one_name_however_it_is_spelt():
+    text = f'a.jpg,Zoë Lee\nb.jpg "Zoë Lee"\nc.jpg\tZoe\u0308 Lee\t{POINTS}\n'
+    assert [entry.person for entry in lists.read_entries(put("list.txt", text), Path())] == ["Zoë Lee"] * 3
 
 
 def test_the_lines_that_test_lfw_printed():

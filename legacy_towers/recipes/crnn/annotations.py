@@ -50,7 +50,8 @@ class _LineParser:
             self._read_heading(line)
             return None
 
-        word = unquoted(rest)
+        # A spreadsheet keeps ICDAR's own quotes, and adds a second pair.
+        word = unquoted(unquoted(rest))
         if self._delimiter:
             columns = _columns(line, self._delimiter)
             word = columns[self._word_column] if self._word_column < len(columns) else ""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from ...inputs.tables import cells, is_image_name, rows, split_path
 _BOX_NUMBERS = 4
 _LANDMARK_NUMBERS = 10
 _NUMBER = re.compile(r"[-+]?(\d{1,9}([.,]\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
-_EMPTY_CELL = re.compile(r'[,;] *(?:"")? *[,;]')
+_EMPTY_CELL = re.compile(r'[,;\t] *(?:"")? *[,;]|\t *(?:"")? *\t')
+_NAME_WITH_SPACES = re.compile(r'([^\t,;"\d]+)(?:[\t,;]|$)')
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|count|average|mean", re.IGNORECASE)
 _SAME_PERSON = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "-1": False, "false": False}
 
@@ -40,7 +42,13 @@ def read_entries(list_file: Path, folder: Path) -> Iterator[Entry]:
         if not is_image_name(name) and not os.path.isfile(path):
             return None
 
+        # A spreadsheet leaves a name with spaces unquoted.
+        from_spreadsheet = line.removesuffix(rest).rstrip(" ").endswith((",", ";", "\t"))
+        if from_spreadsheet and (found := _NAME_WITH_SPACES.match(rest)):
+            rest = f'"{found[1]}" {rest[found.end() :]}'
+
         person, *numbers = _values(rest)
+        person = unicodedata.normalize("NFC", person)
         if not all(map(_NUMBER.fullmatch, numbers)):
             raise ValueError(line)
         if len(numbers) in (0, _BOX_NUMBERS):
@@ -55,7 +63,7 @@ def read_entries(list_file: Path, folder: Path) -> Iterator[Entry]:
 
 def read_pairs(path: Path) -> list[Pair]:
     expected = "`name i j`, `name i other j` or `path path 1` (0 for two people)"
-    return [pair for _, pair in rows(path, _parse_pair, expected, note_titles=False)]
+    return [pair for _, pair in rows(path, _parse_pair, expected)]
 
 
 def _parse_pair(line: str) -> Pair | None:
@@ -66,7 +74,8 @@ def _parse_pair(line: str) -> Pair | None:
     if not words or _SUMMARY.fullmatch(words[0].rstrip(":")):
         return None
 
-    match [whole_number(word) for word in words]:
+    numbers = [whole_number(word) for word in words]
+    match numbers:
         case [_, int(i), int(j)]:
             return Pair(image(words[0], i), image(words[0], j), True)
         case [_, int(i), _, int(j)] if not is_image_name(words[0]):
@@ -81,7 +90,7 @@ def _parse_pair(line: str) -> Pair | None:
         return Pair(first, second, same)
 
     # A name and a number make a pair that lacks something. LFW's own heading is numbers alone.
-    if len(words) > 1 and whole_number(words[0]) is None and whole_number(words[1]) is not None:
+    if len(words) <= 4 and numbers[0] is None and any(number is not None for number in numbers):
         raise ValueError(line)
     return None
 
