@@ -7,10 +7,13 @@ import numpy as np
 from ..checkpoints.layout import Layout
 from ..checkpoints.read import OWN_SCOPE, Checkpoint
 from ..console import listing
+from ..errors import Failure
 
 _SHOWN = 10
 # A tensor of smaller values is zero but for rounding, and must not head the list.
 _LEAST_VALUE = 1e-6
+# No two finite tensors differ by more. It also stands for a difference that has no size.
+_LARGEST_ERROR = 2.0
 
 
 @dataclass(frozen=True)
@@ -26,33 +29,78 @@ class Difference:
     def __str__(self) -> str:
         verdict = "SAME" if self.same else "DIFFERENT"
         lines = [f"{verdict}: {len(self.differing)} of {self.compared} shared tensors differ"]
-        lines += [f"A is at step {self.steps[0]}, and B at step {self.steps[1]}"] * (self.steps[0] != self.steps[1])
-        lines += [f"  {error:9.3g}  {name}" for name, error in list(self.differing.items())[:_SHOWN]]
-        others = {"other shapes": self.reshaped, "only in A": self.only_in_a, "only in B": self.only_in_b}
-        return "\n".join(lines + [f"{lead}: {listing(names)}" for lead, names in others.items() if names])
+        if self.steps[0] != self.steps[1]:
+            lines.append(f"A is at step {self.steps[0]}, and B at step {self.steps[1]}")
+
+        for name, error in list(self.differing.items())[:_SHOWN]:
+            lines.append(f"  {error:9.3g}  {name}")
+
+        unmatched = {"other shapes": self.reshaped, "only in A": self.only_in_a, "only in B": self.only_in_b}
+        lines += [f"{lead}: {listing(names)}" for lead, names in unmatched.items() if names]
+        return "\n".join(lines)
 
 
 def difference(first: Checkpoint, second: Checkpoint, tolerance: float) -> Difference:
-    a, b = (
-        {n: v for n, v in Layout().unpack(c.tensors).items() if not n.startswith(OWN_SCOPE)} for c in (first, second)
-    )
+    a = _model_tensors(first)
+    b = _model_tensors(second)
+
+    # Match the tensors by name and shape.
     shared = sorted(a.keys() & b.keys())
+    reshaped = [name for name in shared if a[name].shape != b[name].shape]
+    only_in_a = sorted(a.keys() - b.keys())
+    only_in_b = sorted(b.keys() - a.keys())
+
     errors = {name: _error(a[name], b[name]) for name in shared if a[name].shape == b[name].shape}
-    differing = dict(sorted(((n, e) for n, e in errors.items() if e > tolerance), key=lambda pair: -pair[1]))
-    odd = (
-        [name for name in shared if name not in errors],
-        sorted(a.keys() - b.keys()),
-        sorted(b.keys() - a.keys()),
-    )
-    return Difference(not differing and not any(odd), (first.step, second.step), len(errors), differing, *odd)
+    largest_first = sorted(errors, key=lambda name: -errors[name])
+    differing = {
+        name: min(errors[name], _LARGEST_ERROR)
+        for name in largest_first
+        if errors[name] > tolerance or np.isinf(errors[name])
+    }
+
+    same = not (differing or reshaped or only_in_a or only_in_b)
+    if same:
+        _require_evidence(a, f"{first.path} and {second.path}")
+    return Difference(same, (first.step, second.step), len(errors), differing, reshaped, only_in_a, only_in_b)
+
+
+def _model_tensors(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
+    tensors = Layout().unpack(checkpoint.tensors)
+    return {name: value for name, value in tensors.items() if not name.startswith(OWN_SCOPE)}
+
+
+def _require_evidence(tensors: dict[str, np.ndarray], both: str) -> None:
+    """Any two runs that diverged end in the same NaNs. An infinity alone may be a mask or a best loss so far."""
+    numbers = {name: value for name, value in tensors.items() if _is_numeric(value)}
+    with_nan = sorted(name for name, value in numbers.items() if np.isnan(value).any())
+    if with_nan:
+        raise Failure(f"there is too little to judge: {both} both have NaN in {listing(with_nan)}.")
+    if not any(np.isfinite(value).any() for value in numbers.values()):
+        raise Failure(f"there is too little to judge: {both} hold no finite values but their steps.")
+
+
+def _is_numeric(tensor: np.ndarray) -> bool:
+    return np.can_cast(tensor.dtype, np.complex128)
 
 
 def _error(a: np.ndarray, b: np.ndarray) -> float:
-    if a.tolist() == b.tolist() if a.dtype == object else a.tobytes() == b.tobytes():
+    """The norm of the difference over the larger norm. Infinite where no tolerance could excuse it."""
+    if not (_is_numeric(a) and _is_numeric(b)):
+        return 0.0 if a.tolist() == b.tolist() else np.inf
+
+    matches = (a == b) | (np.isnan(a) & np.isnan(b))
+    if matches.all():
         return 0.0
-    if a.dtype.kind not in "fiub":
-        return 1.0
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        error = np.linalg.norm(a - b) / max(np.linalg.norm(a), np.linalg.norm(b), _LEAST_VALUE * a.size**0.5)
-    return float(error) if np.isfinite(error) else 2.0  # the most that finite tensors can differ by
+    is_finite = np.isfinite(a) & np.isfinite(b)
+    if not (matches | is_finite).all():
+        return np.inf
+
+    wide_type = np.complex128 if np.iscomplexobj(a) or np.iscomplexobj(b) else np.float64
+    a = a[is_finite].astype(wide_type)
+    b = b[is_finite].astype(wide_type)
+    with np.errstate(over="ignore", invalid="ignore"):
+        size = max(float(np.linalg.norm(a)), float(np.linalg.norm(b)), _LEAST_VALUE * a.size**0.5)
+        error = float(np.linalg.norm(a - b) / size)
+
+    # The tensors do differ, even if float64 cannot show it.
+    return max(error, np.finfo(float).tiny) if np.isfinite(size + error) else np.inf

@@ -3,20 +3,22 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..console import listing
 from ..errors import Failure, UsageError
-from ..runs import description as run_file
-from . import methods
+from ..runs import description
+from . import evidence, smoothed, stepwise
+from .points import Judgement, Points, at_common_steps, at_nearest_steps
 from .read import read_curve
 from .series import MEAN, Curve, Series
 
 Source = str | os.PathLike[str] | Sequence[float] | np.ndarray
 
 METHODS = ("auto", "steps", "smoothed")
+# The settings that decide the starting weights and the order of the examples.
 _FIX_THE_START = ("--seed", "--shuffle", "--init_checkpoint", "data", "batch", "model")
 
 
@@ -46,31 +48,27 @@ class Comparison:
     worst_step: int
     settings: dict[str, tuple[Any, Any]]
     notes: list[str]
-    _judgement: methods.Judgement = field(repr=False, compare=False)
-    _raw: tuple[np.ndarray, np.ndarray, np.ndarray] = field(repr=False, compare=False)
+    _judgement: Judgement = field(repr=False, compare=False)
+    _points: Points = field(repr=False, compare=False)
 
     def __bool__(self) -> bool:
         return self.same
 
     def __str__(self) -> str:
-        worst = f"the worst error is {self.worst_error:.2g}, at step {self.worst_step}"
-        if self.method == "smoothed":
-            verdict = (
-                "SAME within their noise"
-                if self.same
-                else f"DIFFERENT from about step {self.first_difference}: {worst}"
-            )
-        elif self.same:
-            verdict = f"SAME: {worst if self.worst_error else 'every loss is identical'}"
-        else:
-            verdict = f"DIFFERENT from step {self.first_difference}: {worst}"
         how = "step by step" if self.method == "steps" else "as smoothed curves"
-        lines = [
-            verdict,
-            f"compared {how}: {self.quantity}, {self.points} points in steps {self.first_step} to {self.last_step}",
-        ]
+        span = f"{self.points} points in steps {self.first_step} to {self.last_step}"
+        lines = [self._verdict(), f"compared {how}: {self.quantity}, {span}"]
         lines += [f"{name} differs: {a} in A, {b} in B" for name, (a, b) in self.settings.items()]
         return "\n".join(lines + self.notes)
+
+    def _verdict(self) -> str:
+        worst = f"the worst error is {self.worst_error:.2g}, at step {self.worst_step}"
+        if not self.same:
+            where = "step" if self.method == "steps" else "about step"
+            return f"DIFFERENT from {where} {self.first_difference}: {worst}"
+        if self.method == "smoothed":
+            return "SAME within their noise"
+        return f"SAME: {worst}" if self.worst_error else "SAME: every loss is identical"
 
 
 def compare_curves(
@@ -82,103 +80,126 @@ def compare_curves(
     True
 
     Args:
-        a, b: A run folder, metrics.jsonl, event file, TensorBoard CSV or legacy log; or the mean
+        a, b: A run folder, metrics.jsonl, event file, CSV or legacy log; or the mean
             losses of steps 0, 1, 2 and so on.
         method: "steps" for runs from the same weights and order, "smoothed" for others, or "auto".
             In a regression test say "steps", so that a changed start cannot pass as another seed.
         tolerance: Compare step by step, allowing this relative error at every step.
-        tag: The scalar to read from event files, if not the loss.
+        tag: The scalar in event files, key in metrics.jsonl or CSV column to read, if not the loss.
 
     Raises:
-        Failure: If a side cannot be read, or the two have too few steps in common.
+        Failure: If a side cannot be read, or the two have too little in common to judge.
     """
-    if method not in METHODS or (tolerance is not None and (method == "smoothed" or not tolerance >= 0)):
-        raise UsageError(f"method must be one of {', '.join(METHODS)}; a tolerance is at least 0, and is for steps.")
-    first, second = _as_curve(a, tag), _as_curve(b, tag)
-    shared = sorted(first.series.keys() & second.series.keys(), key=lambda quantity: (quantity != MEAN, quantity))
-    names = [shared[0] if shared else min(curve.series, key=lambda q: q != MEAN) for curve in (first, second)]
-    one, other = first.series[names[0]], second.series[names[1]]
-    rounding, settings = (
-        one.rounding + other.rounding,
-        run_file.differences(first.description, second.description),
-    )
-    notes = [] if shared else ["the two files show different losses, which are alike only on average"]
-    if one.steps[-1] != other.steps[-1]:
-        notes.append(f"A ends at step {one.steps[-1]}, and B at step {other.steps[-1]}")
+    check_method(method, tolerance)
+    return compare(_as_curve(a, tag), _as_curve(b, tag), method, tolerance, tag)
 
-    raw = _common_steps(one, other)
-    judgement = methods.step_by_step(*raw, rounding, tolerance)
-    if method == "auto":
-        ours = bool(first.description and second.description)
-        stepwise = tolerance is not None or (shared and _started_alike(judgement, rounding, settings if ours else None))
-        method = "steps" if stepwise else "smoothed"
-    if method == "smoothed":
-        raw = _nearest_steps(one, other)
-    if len(raw[0]) < (methods.FEWEST_FOR_SMOOTHING if method == "smoothed" else 1):
-        spans = [
-            f"{c.name} has {len(s.steps)} in steps {s.steps[0]} to {s.steps[-1]}"
-            for c, s in ((first, one), (second, other))
-        ]
-        raise Failure(f"too few losses in common to judge by the {method} method: {', and '.join(spans)}.")
-    if method == "smoothed":
-        judgement = methods.smoothed(*raw, rounding)
-        notes += ["with so few points, only a gross difference would show"] * (len(raw[0]) < 40)
+
+def check_method(method: str, tolerance: float | None) -> None:
+    has_bad_tolerance = tolerance is not None and (method == "smoothed" or not tolerance >= 0)
+    if method not in METHODS or has_bad_tolerance:
+        raise UsageError(f"method must be one of {', '.join(METHODS)}; a tolerance is at least 0, and is for steps.")
+
+
+def compare(first: Curve, second: Curve, method: str, tolerance: float | None, tag: str | None) -> Comparison:
+    """The verdict on two curves that have been read."""
+    notes = _check_tag(first, second, tag)
+    settings = description.differences(first.description, second.description)
+
+    # Take a loss that both sides hold, if there is one.
+    quantities = _choose_quantities(first, second)
+    one = first.series[quantities[0]]
+    other = second.series[quantities[1]]
+    is_one_quantity = quantities[0] == quantities[1]
+    if not is_one_quantity:
+        notes.append("the two files show different losses, which are alike only on average")
+
+    if method == "auto" and tolerance is None:
+        known_settings = settings if first.description and second.description else None
+        is_stepwise = is_one_quantity and _started_alike(one, other, known_settings)
+    else:
+        is_stepwise = method != "smoothed"
+    method = "steps" if is_stepwise else "smoothed"
+
+    # No verdict without enough evidence.
+    points = at_common_steps(one, other) if is_stepwise else at_nearest_steps(one, other)
+    shortfall = evidence.shortfall(points, one, other, fewest=2 if is_stepwise else smoothed.FEWEST_POINTS)
+    if shortfall:
+        raise evidence.too_little(method, shortfall, [(first.name, one), (second.name, other)])
+
+    judgement = stepwise.judge(points, tolerance) if is_stepwise else smoothed.judge(points)
+    same = not judgement.failed.any()
+    if same and not is_stepwise and smoothed.is_too_noisy(judgement):
+        reason = f"{len(points)} losses this noisy would hide a fourfold difference"
+        raise evidence.too_little(method, reason, [(first.name, one), (second.name, other)])
 
     worst = int(judgement.error.argmax())
     return Comparison(
-        same=not judgement.failed.any(),
+        same=same,
         method=method,
-        quantity=" against ".join(dict.fromkeys(names)),
-        points=len(raw[0]),
-        first_step=int(raw[0][0]),
-        last_step=int(raw[0][-1]),
-        first_difference=int(judgement.steps[judgement.failed.argmax()]) if judgement.failed.any() else None,
+        quantity=" against ".join(dict.fromkeys(quantities)),
+        points=len(points),
+        first_step=int(points.steps[0]),
+        last_step=int(points.steps[-1]),
+        first_difference=None if same else int(judgement.steps[judgement.failed.argmax()]),
         worst_error=float(judgement.error[worst]),
         worst_step=int(judgement.steps[worst]),
         settings=settings,
-        notes=notes,
+        notes=notes + evidence.caveats(points, one, other, method),
         _judgement=judgement,
-        _raw=raw,
+        _points=points,
     )
 
 
 def _as_curve(source: Source, tag: str | None) -> Curve:
     if isinstance(source, str | os.PathLike):
-        return read_curve(Path(source), tag)
+        return read_curve(source, tag)
     if not len(source):
         raise Failure("a list of losses is empty.")
+
     series = Series()
     for step, loss in enumerate(source):
         series.add(step, loss)
     return Curve("the list", {MEAN: series})
 
 
-def _started_alike(judgement: methods.Judgement, rounding: float, settings: dict[str, Any] | None) -> bool:
+def _check_tag(first: Curve, second: Curve, tag: str | None) -> list[str]:
+    """A tag may suit one side only, whose partner then gives its loss. Returns the notes that say so."""
+    if not tag or tag == "loss":
+        return []
+
+    lacking = [curve for curve in (first, second) if not curve.has_tag]
+    both_are_ours = first.description and second.description
+    if len(lacking) == 2 or (lacking and both_are_ours):
+        curve = max(lacking, key=lambda curve: len(curve.tags))
+        advice = f" Choose one with --tag: {listing(curve.tags, 12)}." if curve.tags else ""
+        raise Failure(f"{curve.name} holds no tag {tag}.{advice}")
+    return [f"{curve.name} names no {tag}, so its loss was compared" for curve in lacking]
+
+
+def _choose_quantities(first: Curve, second: Curve) -> tuple[str, str]:
+    def mean_first(quantity: str) -> tuple[bool, str]:
+        return quantity != MEAN, quantity
+
+    shared = first.series.keys() & second.series.keys()
+    return min(shared or first.series, key=mean_first), min(shared or second.series, key=mean_first)
+
+
+def _started_alike(one: Series, other: Series, settings: dict[str, Any] | None) -> bool:
     """Whether the runs had the same weights and order: by their settings, or else by their first losses."""
-    if not len(judgement.steps):
+    points = at_common_steps(one, other)
+    if evidence.shortfall(points, one, other, fewest=2):
         return False
     if settings is not None and not settings.keys() & _FIX_THE_START:
         return True
+
+    judgement = stepwise.judge(points, tolerance=None)
     if not judgement.error.any():
         return True
     if settings and "--seed" in settings:
         return False
-    size = abs(judgement.a[0])
-    # Two printed decimals agree by chance too often for one loss to settle it.
-    needed = 1 if rounding <= 1e-5 * size else 2
-    return bool(abs(judgement.a[0] - judgement.b[0]) <= 1e-5 * size + rounding and not judgement.failed[:needed].any())
 
-
-def _common_steps(one: Series, other: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    (steps_a, a), (steps_b, b) = one.arrays(), other.arrays()
-    steps, in_a, in_b = np.intersect1d(steps_a, steps_b, assume_unique=True, return_indices=True)
-    return steps, a[in_a], b[in_b]
-
-
-def _nearest_steps(one: Series, other: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Both curves at the steps of the sparser, since two files may log at different cadences."""
-    curves = one.arrays(), other.arrays()
-    low, high = max(one.steps[0], other.steps[0]), min(one.steps[-1], other.steps[-1])
-    steps = min((s[(s >= low) & (s <= high)] for s, _ in curves), key=len)
-    a, b = (values[np.rint(np.interp(steps, s, np.arange(len(s)))).astype(int)] for s, values in curves)
-    return steps, a, b
+    # Rounded losses that never part need no smoothing.
+    starts_within_rounding = abs(points.a[0] - points.b[0]) <= points.rounding[0] if points.finite[0] else False
+    if starts_within_rounding and not judgement.failed.any():
+        return True
+    return stepwise.first_losses_agree(points, judgement)

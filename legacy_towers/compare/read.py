@@ -1,180 +1,144 @@
-"""Reading losses from run folders, metrics, event files, TensorBoard's CSV and console logs."""
+"""Reading a loss curve from a run folder or a file of any kind."""
 
-import csv
-import json
+import os
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 
-from .. import runtime
-from ..console import listing, warn
-from ..errors import Failure
-from ..inputs import record_index
-from ..runs import description as run_file
-from ..text import numbered_lines
-from .series import LAST_TOWER, MEAN, Curve, Series
+import numpy as np
 
-Lines = Iterable[tuple[int, str]]
+from .. import files, text
+from ..console import listing
+from ..errors import Failure
+from ..runs import description, history, names
+from . import logs, table
+from .series import FIRST_TOWER, LAST_TOWER, MEAN, Curve, Rows, Series, quantity_of
 
 # A progress bar redrawn for days, or a list of every op, makes very long lines in a saved log.
 _LONGEST_LINE = 16 << 20
-_LARGEST_EVENT = 2 << 30
-_NUMBER = r"(-?(?:\d{1,40}(?:\.\d{0,40})?(?:[eE][-+]?\d{1,3})?|nan|inf))"
-# Each legacy line, the loss that it shows, and the number that it gives the first step.
-_LOG_LINES = (
-    (re.compile(rf"step (\d{{1,15}}), loss = {_NUMBER}(?=[ ,])"), LAST_TOWER, 0),
-    (re.compile(rf"Step (\d{{1,15}}) run_train: loss = {_NUMBER} "), LAST_TOWER, 0),
-    (re.compile(rf"step (\d{{1,15}}), epoch \d+, loss {_NUMBER},"), MEAN, 1),
-)
-_CAPSNET_LINE = re.compile(r"\d+\.\d+ \d+")
+_LINES_BEFORE_ROWS = 30
 _LOSS_TAG = re.compile(r"loss|tower__\d+/add_1_1|(tower_\d+/)?total_loss(_1)*")
 
 
-def read_curve(path: Path, tag: str | None = None) -> Curve:
-    """Streams the file, whose kind is judged by its content. `tag` picks a scalar in event files."""
+class NoLossTag(Failure):
+    """The event files are healthy, but hold no loss, or not the tag that was asked for."""
+
+
+def read_curve(
+    source: str | os.PathLike[str], tag: str | None = None, *, start_tensorflow: Callable[[], None] = lambda: None
+) -> Curve:
+    """Streams a file, whose kind is judged by its content.
+
+    Args:
+        source: A run folder or a file.
+        tag: Chooses a scalar in event files, a key in metrics.jsonl or a column in a table.
+        start_tensorflow: Called before event files are read. Nothing else needs TensorFlow.
+    """
+    path = files.local_path(source, "a run to compare")
     if path.is_dir():
-        metrics, events = path / "metrics.jsonl", sorted(path.glob("*tfevents*"))
-        if metrics.is_file() and metrics.stat().st_size and not tag:
-            series = _from_metrics(numbered_lines(metrics), metrics)
-        elif events:
-            series = _from_events(events, tag)
-        else:
-            raise Failure(f"{path} holds no metrics.jsonl and no event file. Name the run's saved console log.")
-        return Curve(str(path), series, run_file.read(path))
+        curve = _read_folder(path, tag, start_tensorflow)
+        curve.name = str(path)
+        curve.description = description.read(path)
+        return curve
     if not path.is_file():
         raise Failure(f"there is no file or folder {path}.")
-    with path.open("rb") as file:
-        if record_index.stated_length(file.read(record_index.HEADER_BYTES)) is not None:
-            return Curve(str(path), _from_events([path], tag))
-    lines = numbered_lines(path, longest=_LONGEST_LINE)
-    head = list(islice(lines, 10))
-    if head and head[0][1].startswith("{") and '"step"' in head[0][1]:
-        described = run_file.read(path.parent) if path.name == "metrics.jsonl" else {}
-        return Curve(str(path), _from_metrics(chain(head, lines), path), described)
-    for row, (_, line) in enumerate(head):
-        if {"step", "value"} <= set(re.findall(r"\w+", line.lower())) and len(line) < 200:
-            return Curve(str(path), _from_csv(line, chain(head[row + 1 :], lines), path))
-    return Curve(str(path), _from_log(chain(head, lines), path))
+    if history.holds_records(path):
+        start_tensorflow()
+        return _read_events([path], tag)
+    return _read_text(path, tag)
 
 
-def _from_metrics(lines: Lines, path: Path) -> dict[str, Series]:
+def _read_folder(folder: Path, tag: str | None, start_tensorflow: Callable[[], None]) -> Curve:
+    metrics_file = names.metrics(folder)
+    event_files = names.event_files(folder)
+
+    # The metrics have every step, so they come first. A tag that they lack may be a summary's.
+    if metrics_file.is_file() and metrics_file.stat().st_size:
+        curve = _read_metrics(_lines(metrics_file), metrics_file, tag)
+        if tag and not curve.has_tag and event_files:
+            start_tensorflow()
+            with suppress(NoLossTag):
+                return _read_events(event_files, tag)
+        return curve
+
+    if not event_files:
+        raise Failure(f"{folder} holds no {metrics_file.name} and no event file. Name the run's saved console log.")
+    start_tensorflow()
+    return _read_events(event_files, tag)
+
+
+def _read_text(path: Path, tag: str | None) -> Curve:
+    rest = _lines(path)
+    first_lines = list(islice(rest, _LINES_BEFORE_ROWS))
+    lines = chain(first_lines, rest)
+
+    if first_lines and history.is_metrics_line(first_lines[0][1]):
+        curve = _read_metrics(lines, path, tag)
+        if path == names.metrics(path.parent):
+            curve.description = description.read(path.parent)
+        return curve
+
+    heading = table.find_heading(first_lines, tag)
+    if heading:
+        return table.read_table(heading, lines, path, tag)
+    return logs.read_log(lines, path)
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank. They are not stripped, since a leading tab is an empty cell."""
+    lines = chain.from_iterable(text.line_chunks(path, longest=_LONGEST_LINE))
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _read_metrics(lines: Iterable[tuple[int, str]], path: Path, tag: str | None) -> Curve:
+    steps: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    values: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    tags: set[str] = set()
+    for row in history.read_metrics(lines, path):
+        # Legacy files show only the first tower or the last.
+        losses = {MEAN: row.loss, FIRST_TOWER: row.tower_losses[0], LAST_TOWER: row.tower_losses[-1]}
+        if tag and tag in row.scalars:
+            losses[tag] = row.scalars[tag]
+        tags.update(row.scalars)
+        for name, loss in losses.items():
+            steps[name].append(row.step)
+            values[name].append(loss)
+
+    def series(name: str) -> Series:
+        rows = Rows(np.array(steps[name]), np.array(values[name]), np.zeros(len(steps[name])))
+        return rows.in_step_order(path)
+
+    if tag and tag in tags:
+        return Curve(str(path), {MEAN: series(tag)}, has_tag=True, tags=sorted(tags))
+    return Curve(str(path), {quantity: series(quantity) for quantity in steps}, tags=sorted(tags))
+
+
+def _read_events(paths: list[Path], tag: str | None) -> Curve:
     found: dict[str, Series] = defaultdict(Series)
-    torn = None
-    for number, line in lines:
-        if torn:
-            break
-        try:
-            row = json.loads(line)
-            step, towers = int(row["step"]), row.get("tower_losses") or [row["loss"]]
-            found[MEAN].add(step, float(row["loss"]))
-            # Legacy files show only the first tower or the last.
-            found["tower 0"].add(step, float(towers[0]))
-            found[LAST_TOWER].add(step, float(towers[-1]))
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-            torn = number  # forgiven only as the last line, which a crash or a live run leaves
-    else:
-        if found[LAST_TOWER].steps:
-            return found
-    raise Failure(f"{path}, line {torn or 1}: expected JSON with a step and a loss.")
+    tags = set()
+    for event in history.read_events(paths):
+        if isinstance(event, history.Restart):
+            for series in found.values():
+                series.forget_from(event.step)
+            continue
 
+        tags.add(event.tag)
+        is_wanted = event.tag == tag if tag else _LOSS_TAG.fullmatch(event.tag)
+        if is_wanted:
+            series = found[quantity_of(event.tag)]
+            # Several tags of one step can stand for one quantity. The last counts, and that is no restart.
+            if series.steps and series.steps[-1] == event.step:
+                series.forget_from(event.step)
+            series.add(event.step, event.value)
 
-def _quantity(tag: str) -> str:
-    if re.search(r"tower__\d+.add_1_1", tag):
-        return LAST_TOWER
-    tower = re.search(r"tower_(\d+)", tag)
-    return f"tower {tower[1]}" if tower else MEAN
+    filled = {quantity: series for quantity, series in found.items() if series.steps}
+    if filled:
+        return Curve(str(paths[0]), filled, has_tag=bool(tag), tags=sorted(tags))
 
-
-def _from_events(paths: list[Path], tag: str | None) -> dict[str, Series]:
-    runtime.start_tensorflow()
-    import tensorflow.compat.v1 as tf
-    from google.protobuf.message import DecodeError
-
-    found: dict[str, Series] = defaultdict(Series)
-    scalars = set()
-    for path in paths:
-        for number, record in enumerate(_event_records(path)):
-            try:
-                event = tf.Event.FromString(record)
-            except DecodeError:
-                raise Failure(f"{path}, record {number}: this is not a TensorBoard event.") from None
-            if event.session_log.status == tf.SessionLog.START:
-                for series in found.values():
-                    series.forget_from(event.step)
-            for value in event.summary.value:
-                kind = value.WhichOneof("value")
-                if kind == "simple_value" or (kind == "tensor" and value.metadata.plugin_data.plugin_name == "scalars"):
-                    scalars.add(value.tag)
-                if value.tag in scalars and (value.tag == tag if tag else _LOSS_TAG.fullmatch(value.tag)):
-                    loss = value.simple_value if kind == "simple_value" else float(tf.make_ndarray(value.tensor))
-                    found[_quantity(value.tag)].add(event.step, loss)
-    if not any(series.steps for series in found.values()):
-        choice = (
-            f"Choose one of its scalars with --tag: {listing(sorted(scalars), 12)}."
-            if scalars
-            else "It has no scalars."
-        )
-        raise Failure(f"{listing(paths, 1)} holds no {f'tag {tag}' if tag else 'loss'}. {choice}")
-    return {quantity: series for quantity, series in found.items() if series.steps}
-
-
-def _event_records(path: Path) -> Iterator[bytes]:
-    try:
-        with suppress(record_index.CutShort):  # every killed run leaves one
-            for offset in record_index.scan(path, longest=_LARGEST_EVENT):
-                if (record := record_index.read_record(path, offset, longest=_LARGEST_EVENT)) is None:
-                    raise Failure("a checksum is wrong")
-                yield record
-    except Failure:
-        warn(f"{path} is corrupt part of the way through; only what comes before is read.")
-
-
-def _from_csv(heading: str, lines: Lines, path: Path) -> dict[str, Series]:
-    separator = max(",;\t|", key=heading.count)
-
-    def cells(line: str) -> list[str]:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-
-    names = [name.lower() for name in cells(heading)]
-    series = Series()
-    for number, line in lines:
-        try:
-            if not any(row := cells(line)) or line == heading:
-                continue
-            if any(row[len(names) :]):
-                raise ValueError
-            step, value = row[names.index("step")], row[names.index("value")].replace(",", ".")
-            series.add(int(re.sub(r"[.,]0{1,2}$|[.,\s'](?=\d{3})", "", step)), float(value))
-        except (ValueError, IndexError, OverflowError, csv.Error):
-            raise Failure(f"{path}, line {number}: expected a step and a value, found {line[:80]!r}.") from None
-        series.rounding = min(series.rounding or 1, _rounding(value))
-    if not series.steps:
-        raise Failure(f"{path} has a heading and no rows.")
-    # TensorBoard puts the tag in the file's name.
-    return {_quantity(path.name): series}
-
-
-def _from_log(lines: Lines, path: Path) -> dict[str, Series]:
-    found: dict[str, Series] = defaultdict(Series)
-    timings = False
-    for _, line in lines:
-        timings = timings or bool(_CAPSNET_LINE.fullmatch(line))
-        for pattern, quantity, first in _LOG_LINES if "loss" in line else ():
-            if match := pattern.search(line):
-                series = found[quantity]
-                series.add(int(match[1]) - first, float(match[2]))
-                series.rounding = min(series.rounding or 1, _rounding(match[2]))
-    if found:
-        return found
-    if timings:
-        raise Failure(f"{path} is a CapsNet log, which has times and no losses. Compare the event file in its logdir.")
-    raise Failure(f"{path} holds no losses: it is no metrics.jsonl, event file, TensorBoard CSV or legacy log.")
-
-
-def _rounding(printed: str) -> float:
-    exponent = Decimal(printed).as_tuple().exponent
-    return 0.5 * 10.0 ** min(exponent, 0) if isinstance(exponent, int) else 1.0
+    wanted = f"tag {tag}" if tag else "loss"
+    advice = f"Choose one of its scalars with --tag: {listing(sorted(tags), 12)}." if tags else "It has no scalars."
+    raise NoLossTag(f"{listing(paths, 1)} holds no {wanted}. {advice}")

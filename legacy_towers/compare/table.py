@@ -1,0 +1,228 @@
+"""Reading losses from a table: TensorBoard's CSV, a spreadsheet's, or what `np.savetxt` writes."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..console import listing, warn
+from ..errors import Failure
+from . import printed
+from .series import Curve, Rows, quantity_of
+
+Line = tuple[int, str]
+
+# In order of preference.
+_STEP_NAMES = (
+    *("global_step", "trainer_global_step", "step", "steps", "train_step", "training_step"),
+    *("iter", "iters", "iteration", "iterations", "epoch"),
+)
+_LOSS_NAME = re.compile(r"loss(?!_scale)|(^|_)cost($|_)")
+_LONGEST_HEADING = 10_000
+
+
+@dataclass(frozen=True)
+class Heading:
+    line_number: int  # 0 where the table has no heading
+    titles: list[str]
+    delimiter: str | None  # None for white space
+
+    @property
+    def names(self) -> list[str]:
+        return [_normalised(title) for title in self.titles]
+
+    def column(self, *names: str) -> int | None:
+        """The first of these columns that the table has."""
+        own_names = self.names
+        return next((own_names.index(name) for name in names if name in own_names), None)
+
+    def loss_columns(self) -> list[int]:
+        return [column for column, name in enumerate(self.names) if name == "value" or _LOSS_NAME.search(name)]
+
+
+def find_heading(first_lines: Sequence[Line], tag: str | None) -> Heading | None:
+    """The heading, which may stand under a title. None if these lines do not start a table."""
+    lines = [(number, line) for number, line in first_lines if len(line) < _LONGEST_HEADING]
+    for position, (number, line) in enumerate(lines):
+        text = re.sub(r"^ *# *", "", line)
+        delimiter = _delimiter(text)
+        titles = _cells(text, delimiter)
+        rows = [row for _, row in lines[position + 1 :] if re.search(r"\d", row) and not _is_comment(row)]
+
+        # np.savetxt writes its header as a comment, and takes no notice of the delimiter in it.
+        if _is_comment(line) and rows and delimiter and delimiter not in rows[0]:
+            delimiter = _delimiter(rows[0])
+
+        heading = Heading(number, titles, delimiter)
+        has_steps = heading.column(*_STEP_NAMES) is not None or len(titles) == 1
+        has_losses = heading.loss_columns() or _tagged_column(heading, tag) is not None
+        if has_steps and has_losses and not any(map(printed.plain, titles)) and _fits(heading, rows):
+            return heading
+    return _implied_heading([line for _, line in lines if not _is_comment(line)])
+
+
+def _fits(heading: Heading, rows: Sequence[str]) -> bool:
+    """A sentence in a log can name a step and a loss too, but no row of numbers follows it."""
+    step_column = heading.column(*_STEP_NAMES) or 0
+    for row in rows[:2]:
+        cells = _cells(row, heading.delimiter)
+        if heading.delimiter is None and len(cells) != len(heading.titles):
+            continue
+        if step_column < len(cells) and printed.plain(cells[step_column]):
+            return True
+    return False
+
+
+def _implied_heading(rows: Sequence[str]) -> Heading | None:
+    """Bare numbers are losses, or steps and losses. Whole numbers alone are more likely labels."""
+    if not rows:
+        return None
+    delimiter = _delimiter(rows[0])
+    table = [_cells(row, delimiter) for row in rows]
+    width = len(table[0])
+    is_numeric = all(len(cells) == width and all(map(printed.plain, cells)) for cells in table)
+    if not is_numeric or width > 2 or all(cells[-1].lstrip("-").isdigit() for cells in table):
+        return None
+    return Heading(0, ["step", "loss"][-width:], delimiter)
+
+
+def read_table(heading: Heading, lines: Iterable[Line], path: Path, tag: str | None) -> Curve:
+    tagged_column = _tagged_column(heading, tag)
+    loss_column = _only_loss_column(heading, path, tag) if tagged_column is None else tagged_column
+    step_column = heading.column(*_STEP_NAMES)
+    if step_column is not None and heading.names[step_column] == "epoch":
+        warn(f"{path} has no step column, so its epochs are taken as steps.")
+
+    # Keep only the columns that matter.
+    wanted = {
+        "loss": loss_column,
+        "step": step_column,
+        "time": heading.column("wall_time"),
+        "epoch": heading.column("epoch"),
+    }
+    columns: dict[str, list[str]] = {name: [] for name, column in wanted.items() if column is not None}
+    line_numbers = []
+    for number, cells in _rows_with_loss(heading, lines, loss_column, path):
+        line_numbers.append(number)
+        for name, column in wanted.items():
+            if column is not None:
+                columns[name].append(cells[column])
+    if not line_numbers:
+        raise Failure(f"{path} has no values under {heading.titles[loss_column]}.")
+
+    rows = _parse(columns, line_numbers, path)
+    _refuse_steps_within_epochs(rows.steps, _optional_numbers(columns.get("epoch")), path)
+    series = rows.in_step_order(path, _optional_numbers(columns.get("time")))
+
+    # TensorBoard puts the tag in the file's name.
+    quantity = quantity_of(f"{heading.titles[loss_column]} {path.name}")
+    tags = [title for column, title in enumerate(heading.titles) if title and column != step_column]
+    return Curve(str(path), {quantity: series}, has_tag=tagged_column is not None, tags=tags)
+
+
+def _tagged_column(heading: Heading, tag: str | None) -> int | None:
+    if tag in heading.titles and tag:
+        return heading.titles.index(tag)
+    return heading.column(_normalised(tag)) if tag else None
+
+
+def _only_loss_column(heading: Heading, path: Path, tag: str | None) -> int:
+    candidates = heading.loss_columns()
+    names = heading.names
+    plainly_named = [column for column in candidates if names[column] in ("value", "loss")]
+    if len(candidates) == 1:
+        return candidates[0]
+    if len(plainly_named) == 1 and not tag:
+        return plainly_named[0]
+
+    problem = f"has no column {tag}" if tag else "has several loss columns"
+    titles = listing((heading.titles[column] for column in candidates), 12)
+    raise Failure(f"{path} {problem}. Choose one with --tag: {titles}.")
+
+
+def _rows_with_loss(
+    heading: Heading, lines: Iterable[Line], loss_column: int, path: Path
+) -> Iterator[tuple[int, list[str]]]:
+    width = len(heading.titles)
+    loss_columns = heading.loss_columns()
+    for number, line in lines:
+        if number <= heading.line_number or _is_comment(line):
+            continue
+        try:
+            cells = _cells(line, heading.delimiter)
+        except csv.Error:
+            raise _bad_row(path, number, line) from None
+        if not any(cells) or cells == heading.titles:
+            continue
+        if any(cells[width:]):
+            raise _bad_row(path, number, line)
+
+        # A row may be there for another loss. Any other blank may be a NaN, which pandas saves so.
+        cells += [""] * (width - len(cells))
+        if cells[loss_column]:
+            yield number, cells
+        elif not any(cells[column] for column in loss_columns):
+            raise _bad_row(path, number, line)
+
+
+def _parse(columns: dict[str, list[str]], line_numbers: list[int], path: Path) -> Rows:
+    loss_cells = columns["loss"]
+    step_cells = columns.get("step") or [str(step) for step in range(len(loss_cells))]
+    loss_mark = printed.decimal_mark(loss_cells)
+    step_mark = printed.step_decimal_mark(step_cells, loss_mark)
+
+    steps = []
+    losses = []
+    for number, step_cell, loss_cell in zip(line_numbers, step_cells, loss_cells):
+        step = float(printed.plain(step_cell, step_mark) or "nan")
+        loss = printed.plain(loss_cell, loss_mark)
+        if loss is None or not step.is_integer() or abs(step) > 2**53:
+            raise _bad_row(path, number, f"{step_cell} and {loss_cell}")
+        steps.append(int(step))
+        losses.append(loss)
+
+    values = np.array([float(loss) for loss in losses])
+    return Rows(np.array(steps), values, printed.rounding(losses))
+
+
+def _optional_numbers(cells: list[str] | None) -> np.ndarray | None:
+    """A column that only helps to order the rows is not worth refusing the file for."""
+    if cells is None:
+        return None
+    mark = printed.decimal_mark(cells)
+    numbers = np.array([float(printed.plain(cell, mark) or "nan") for cell in cells])
+    return numbers if np.isfinite(numbers).all() else None
+
+
+def _refuse_steps_within_epochs(steps: np.ndarray, epochs: np.ndarray | None, path: Path) -> None:
+    """Each new epoch would pass for a restart, and only the last would be compared."""
+    if epochs is not None and np.any((np.diff(steps) < 0) & (np.diff(epochs) > 0)):
+        raise Failure(f"{path} counts its steps afresh in each epoch. Add a global_step column.")
+
+
+def _bad_row(path: Path, number: int, found: str) -> Failure:
+    return Failure(f"{path}, line {number}: expected a step and a value, found {found[:80]!r}.")
+
+
+def _delimiter(line: str) -> str | None:
+    try:
+        return csv.Sniffer().sniff(line, delimiters=",;\t|").delimiter
+    except csv.Error:
+        return None
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    text = line if delimiter else " ".join(line.split())
+    cells = next(csv.reader([text], delimiter=delimiter or " ", skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _normalised(title: str) -> str:
+    return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
