@@ -21,6 +21,7 @@ _STEP_NAMES = (
     *("iter", "iters", "iteration", "iterations", "epoch"),
 )
 _LOSS_NAME = re.compile(r"loss(?!_scale)|(^|_)cost($|_)")
+_SUMMARY_ROW = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
 _LONGEST_HEADING = 10_000
 
 
@@ -157,7 +158,7 @@ def _rows_with_loss(
             raise _bad_row(path, number, line) from None
         if not any(cells) or cells == heading.titles:
             continue
-        if any(cells[width:]):
+        if any(cells[width:]) or _SUMMARY_ROW.fullmatch(cells[0]):
             raise _bad_row(path, number, line)
 
         # A row may be there for another loss. Any other blank may be a NaN, which pandas saves so.

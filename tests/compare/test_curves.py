@@ -16,6 +16,7 @@ from processes import refusal, run
 from samples import metrics, put
 
 from legacy_towers import Failure, compare_curves
+from legacy_towers.compare.read import read_curve
 
 LOGS = pinned.RECORDED / "logs"
 DATA = np.random.RandomState(0).rand(2, 64).astype("f4")
@@ -76,9 +77,12 @@ def test_the_other_recorded_samples():
     )
     with tarfile.open(LOGS / "events.tar.xz") as archive:
         archive.extractall(filter="data")
-    for folder, quantity in (("capsnet-events", "last tower"), ("face-events", "tower 0")):
-        result = compare_curves(folder, next(Path(folder).iterdir()))
-        assert (result.same, result.quantity) == (True, quantity)
+    result = compare_curves("capsnet-events", next(Path("capsnet-events").iterdir()))
+    assert (result.same, result.quantity) == (True, "last tower")
+    # The face sample has one summary, which is read but cannot carry a verdict.
+    assert list(read_curve("face-events").series) == ["tower 0"]
+    with pytest.raises(Failure, match="too little to judge"):
+        compare_curves("face-events", "face-events")
     with pytest.raises(Failure, match="--tag.*learning_rate"):
         compare_curves("face-events", "face-events", tag="accuracy")
 

@@ -103,6 +103,7 @@ def test_a_restart_counts_only_where_the_order_shows_it():
         ("step,loss\n0,2.5\n1,2,25\n", "line 3: expected a step"),
         ("step,loss\n0,2.5\n1,\n", "line 3: expected a step"),
         ("step,loss\n0,2.5\nTotal,2.5\n", "line 3: expected a step"),
+        ("Wall time,Step,Value\n9,5,2.5\nTotal,5,2.5\n", "line 3: expected a step"),
         ("epoch,step,loss\n0,0,5\n0,1,4\n0,2,3\n1,0,2\n1,1,1\n1,2,1\n", "afresh in each epoch"),
     ],
 )

@@ -57,7 +57,9 @@ def test_a_small_final_loss_is_not_lost_beside_a_large_first_one():
 def test_families_with_known_truth(family):
     truth = "SAME" if family is curve_families.another_seed else "DIFFERENT"
     verdicts = [curve_families.verdict(family, seed, ".") for seed in range(16)]
-    assert verdicts.count(truth) >= 15, verdicts
+    # docs/compare.md gives the rates at which the subtler faults pass.
+    allowed_misses = {"late_collapse": 2, "doubled": 1, "five_times_slower": 1}.get(family.__name__, 0)
+    assert verdicts.count(truth) >= 16 - allowed_misses, verdicts
 
 
 @pytest.mark.parametrize("method", ["auto", "steps", "smoothed"])
