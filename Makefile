@@ -5,7 +5,7 @@ DEMO := $(BIN)/python models/capsnet/distributed_train.py --flagfile=models/caps
 
 .PHONY: install demo test test-all test-gpu lint bench
 
-install: .venv/with-plot
+install: .venv/with-plot,tf1
 
 # Each target installs the extras that it needs, once.
 .venv/with-%: setup.py
@@ -24,10 +24,10 @@ demo: install
 	$(BIN)/legacy-towers compare runs/demo runs/demo-one-tower --plot=runs/demo.png
 	@echo "The run is in runs/demo. runs/demo.png shows it beside one tower on the joined batch."
 
-test: .venv/with-test,plot,captcha,layers
+test: .venv/with-test,plot,captcha,tf1
 	$(PYTEST) -m "not slow and not gpu"
 
-test-all: .venv/with-test,plot,captcha,layers
+test-all: .venv/with-test,plot,captcha,tf1
 	$(PYTEST) -m "not gpu"
 
 test-gpu: .venv/with-test,gpu

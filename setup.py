@@ -28,6 +28,7 @@ setup(
         "plot": ["matplotlib>=3.10,<4"],
         "captcha": ["captcha>=0.7.1,<0.8"],
         "layers": [f"tf-keras{TENSORFLOW}"],
+        "tf1": [f"tf-keras{TENSORFLOW}", "fissix>=24.4,<25", "scipy>=1.15,<2"],
         "bench": ["torch==2.13.0"],
         "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless"],
         "lint": ["ruff", "mypy", "import-linter"],

@@ -11,6 +11,7 @@ from ..errors import UsageError, exit_on_failure
 from ..recipes import MODELS, recipe_of, scripts_of
 
 _SUBCOMMANDS = {
+    "run": "SCRIPT [ARGS]     run a TensorFlow 1 script unedited",
     "prepare": "MODEL         make a model's data files",
     "train": "MODEL           train it, or resume",
     "evaluate": "MODEL        score a checkpoint",

@@ -1,0 +1,37 @@
+"""`legacy-towers run`: an old script as it is, on today's TensorFlow."""
+
+from collections.abc import Sequence
+
+from ..errors import Failure, UsageError
+from ..files import local_path
+from ..tf1.script import run_as_main
+
+_USAGE = """usage: legacy-towers run [--python2] SCRIPT [ARGS]
+
+Runs a TensorFlow 1 script unedited, tf.contrib included. Everything after SCRIPT is the script's.
+A folder that it deletes recursively is set aside instead.
+
+  --python2  read the script and its own modules as Python 2: syntax, integer division and library names"""
+
+
+def run(arguments: Sequence[str]) -> None:
+    words = list(arguments)
+    python2 = False
+    while words and words[0].startswith("-"):
+        option = words.pop(0)
+        if option == "--":
+            break
+        if option in ("-h", "--help"):
+            print(_USAGE)
+            return
+        if option != "--python2":
+            raise UsageError(f"run has no flag {option}. The script's own flags go after its name.\n{_USAGE}")
+        python2 = True
+
+    if not words:
+        raise UsageError(f"a script is needed.\n{_USAGE}")
+    script = local_path(words[0])
+    if not script.is_file():
+        problem = "is a folder. Name the script in it" if script.is_dir() else "does not exist"
+        raise Failure(f"{script} {problem}.")
+    run_as_main(script, words[1:], python2)

@@ -1,0 +1,250 @@
+"""Imports old code so that it sees TensorFlow 1, while libraries and the caller keep today's.
+
+An old module gets builtins of its own, whose `__import__` hands out views of TensorFlow, NumPy and a
+few more. So the imports inside its functions are old ones too, whenever they run.
+"""
+
+import builtins
+import importlib
+import importlib.util
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from . import installed
+from .missing import OLD_CODE, MissingModule, MissingName
+from .names import views_for
+from .python2 import builtins as python2_builtins
+from .slim import restore_slim
+from .source import HELPERS, compile_old
+from .views import View
+
+# Whether the old code that this thread is importing is Python 2. None while it imports none.
+_python2: ContextVar[bool | None] = ContextVar("python2", default=None)
+
+
+@contextmanager
+def tf1_imports(python2: bool = False) -> Iterator[None]:
+    """Modules first imported inside see TensorFlow 1 as `tensorflow`, with `tf.contrib`, for the rest of their life.
+
+    Installed libraries and the caller keep the real TensorFlow. With `python2`, the modules are read as Python 2.
+    TensorFlow 1's tensor shapes (`shape[0].value`) are switched on for the whole process.
+    """
+    _prepare_tensorflow()
+    with _finding_old_code(python2):
+        yield
+
+
+def load_file(path: str | Path, name: str | None = None, *, python2: bool = False) -> ModuleType:
+    """Runs one file of old code as a module, named after the file unless `name` is given.
+
+    The module is put in `sys.modules`, so that the files loaded after it can import it by that name.
+    """
+    path = Path(path).absolute()
+    name = name or path.stem
+    spec = importlib.util.spec_from_file_location(name, path, loader=OldLoader(name, str(path), python2))
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+
+    shadowed = sys.modules.get(name)
+    sys.modules[name] = module
+    try:
+        with tf1_imports(python2):
+            spec.loader.exec_module(module)
+    except BaseException:
+        sys.modules.pop(name, None)
+        if shadowed:
+            sys.modules[name] = shadowed
+        raise
+    return module
+
+
+def _prepare_tensorflow() -> None:
+    tf.disable_v2_tensorshape()
+    restore_slim()
+
+
+class OldLoader(SourceFileLoader):
+    """Compiles in memory: it neither reads nor writes a `.pyc` file."""
+
+    def __init__(self, name: str, path: str, python2: bool) -> None:
+        super().__init__(name, path)
+        self.python2 = python2
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile_old(self.get_data(self.path), self.path, self.python2)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = _old_builtins(self.python2)
+        with _finding_old_code(self.python2):
+            exec(self.get_code(self.name), vars(module))
+
+
+class _OldFinder:
+    """Gives the owner's source files our loader. It is on `sys.meta_path` only while old code is being imported."""
+
+    def __init__(self) -> None:
+        self._users = 0
+        self._lock = threading.RLock()
+
+    def count_user(self, change: int) -> None:
+        with self._lock:
+            self._users += change
+            # A new list, because another thread may be walking the present one.
+            others = [finder for finder in sys.meta_path if finder is not self]
+            sys.meta_path = [self, *others] if self._users else others
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        python2 = _python2.get()
+        if python2 is None:
+            return None
+
+        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        specs = (finder.find_spec(name, path, target) for finder in finders)
+        spec = next(filter(None, specs), None)
+        if spec is None or spec.origin is None or type(spec.loader) is not SourceFileLoader:
+            return spec
+
+        if not installed.is_library(name, spec.origin):
+            spec.loader = OldLoader(name, spec.origin, python2)
+        elif installed.needs_tf1(name, spec.origin):
+            spec.loader = OldLoader(name, spec.origin, python2=False)
+        return spec
+
+
+_finder = _OldFinder()
+
+
+@contextmanager
+def _finding_old_code(python2: bool) -> Iterator[None]:
+    token = _python2.set(python2)
+    _finder.count_user(+1)
+    try:
+        yield
+    finally:
+        _finder.count_user(-1)
+        _python2.reset(token)
+
+
+class _Importer:
+    """The ways in which old code imports, for one version of Python."""
+
+    def __init__(self, python2: bool) -> None:
+        self.python2 = python2
+        self.views = views_for(python2)
+
+        # These import on behalf of old code, so what they load is old code too.
+        vars(self.views.view("importlib"))["import_module"] = self.import_module
+        vars(self.views.view("importlib.util"))["spec_from_file_location"] = self.spec_from_file_location
+        vars(self.views.view("imp"))["load_source"] = self.load_source
+
+    def __call__(
+        self,
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> Any:
+        level = max(level, 0)  # Python 2's default was -1
+        top = name.partition(".")[0]
+        if self.python2 and level == 0 and _is_sibling(top, globals or {}):
+            level = 1
+
+        with _finding_old_code(self.python2):
+            if level or not self._has_view(top):
+                return builtins.__import__(name, globals, locals, fromlist, level)
+
+            module = self._import_viewed(name)
+            if not fromlist:
+                return self.views.view(top)
+            if isinstance(module, View):
+                self._check_names(module, fromlist)
+                return module
+            return builtins.__import__(module.__name__, fromlist=fromlist) if _is_package(module) else module
+
+    def import_module(self, name: str, package: str | None = None) -> Any:
+        with _finding_old_code(self.python2):
+            if self._has_view(name.partition(".")[0]):
+                return self._import_viewed(name)
+            return importlib.import_module(name, package)
+
+    def spec_from_file_location(self, name: str, location: Any = None, **options: Any) -> ModuleSpec | None:
+        spec = importlib.util.spec_from_file_location(name, location, **options)
+        if spec and type(spec.loader) is SourceFileLoader:
+            spec.loader = OldLoader(name, os.fspath(location), self.python2)
+        return spec
+
+    def load_source(self, name: str, pathname: str, file: Any = None) -> ModuleType:
+        return load_file(pathname, name, python2=self.python2)
+
+    def _has_view(self, top: str) -> bool:
+        if top not in self.views.table:
+            return False
+        if top in self.views.table[top].sources or top == "tensorflow":
+            return True
+        # The owner may have a module of their own under a name that Python has given up.
+        spec = PathFinder.find_spec(top)
+        return not (spec and spec.origin) or installed.is_library(top, spec.origin)
+
+    def _import_viewed(self, name: str) -> Any:
+        module = self.views.module(name)
+
+        # As Python does, make a submodule an attribute of its package.
+        parent_name, _, last = name.rpartition(".")
+        if parent_name:
+            parent = self._import_viewed(parent_name)
+            if isinstance(parent, View) and not hasattr(parent, last):
+                vars(parent)[last] = module
+        return module
+
+    def _check_names(self, view: View, names: Sequence[str]) -> None:
+        """Python would replace our message for a missing name with its own."""
+        for name in names:
+            try:
+                getattr(view, "__all__" if name == "*" else name)
+            except MissingName as error:
+                try:
+                    self._import_viewed(f"{view.__name__}.{name}")
+                except MissingModule:
+                    raise MissingModule(str(error)) from None
+
+
+def _is_package(module: ModuleType) -> bool:
+    return sys.modules.get(module.__name__) is module and hasattr(module, "__path__")
+
+
+def _is_sibling(name: str, importer: Mapping[str, Any]) -> bool:
+    """Python 2 looked in the importing module's own package first."""
+    package = sys.modules.get(importer.get("__package__") or "")
+    if package is None or "absolute_import" in importer:
+        return False
+    spec = PathFinder.find_spec(name, list(package.__path__))
+    return spec is not None and spec.origin is not None
+
+
+class _Builtins(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        """Finds what a program has added to the real builtins since."""
+        return vars(builtins)[name]
+
+
+@cache
+def _old_builtins(python2: bool) -> _Builtins:
+    names = _Builtins(vars(builtins))
+    names.update(HELPERS)
+    if python2:
+        names.update(python2_builtins.NAMES)
+    names["__import__"] = _Importer(python2)
+    names[OLD_CODE] = True
+    return names

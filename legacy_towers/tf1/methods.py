@@ -1,0 +1,101 @@
+"""Methods that built-in types and NumPy's arrays have lost or changed.
+
+Those types cannot be patched, so `value.name` is compiled as a call that looks at the value first.
+"""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .python2.builtins import sort_key
+from .python2.strings import as_bytes
+
+# For each method's name: the types that had it, and a function of the value that gives it back.
+_Methods = dict[str, tuple[type | tuple[type, ...], Callable[[Any], Any]]]
+
+
+def _as_list(name: str) -> Callable[[Any], Any]:
+    def bind(mapping: Mapping[Any, Any]) -> Any:
+        method = getattr(mapping, name)
+        is_pythons_own = not hasattr(method, "__func__") or method.__module__ == "collections.abc"
+        return (lambda: list(method())) if is_pythons_own else method
+
+    return bind
+
+
+def _as_iterator(name: str) -> Callable[[Any], Any]:
+    return lambda mapping: lambda: iter(getattr(mapping, name)())
+
+
+def _sort(items: list[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> None:
+    list.sort(items, key=sort_key(cmp, key), reverse=reverse)
+
+
+def _decode(text: str, encoding: str = "ascii", errors: str = "strict") -> str:
+    """Text is decoded already, as UTF-8 with any other byte kept. Gets those bytes back first."""
+    return as_bytes(text).decode(encoding, errors)
+
+
+_NUMPY: _Methods = {
+    "tostring": ((np.ndarray, np.generic), lambda array: array.tobytes),
+    "ptp": (np.ndarray, lambda array: partial(np.ptp, array)),
+    "newbyteorder": (np.ndarray, lambda array: lambda order="S": array.view(array.dtype.newbyteorder(order))),
+}
+_PYTHON2_CHANGED: _Methods = {
+    "keys": (Mapping, _as_list("keys")),
+    "values": (Mapping, _as_list("values")),
+    "items": (Mapping, _as_list("items")),
+    "sort": (list, lambda items: partial(_sort, items) if type(items).sort is list.sort else items.sort),
+}
+_REMOVED: _Methods = {
+    **_NUMPY,
+    "iterkeys": (Mapping, _as_iterator("keys")),
+    "itervalues": (Mapping, _as_iterator("values")),
+    "iteritems": (Mapping, _as_iterator("items")),
+    "viewkeys": (Mapping, lambda mapping: mapping.keys),
+    "viewvalues": (Mapping, lambda mapping: mapping.values),
+    "viewitems": (Mapping, lambda mapping: mapping.items),
+    "has_key": (Mapping, lambda mapping: mapping.__contains__),
+    "next": (Iterator, lambda iterator: iterator.__next__),
+    "xreadlines": (Iterator, lambda file: lambda: file),
+    "decode": (str, lambda text: partial(_decode, text)),
+    "message": (BaseException, lambda error: error.args[0] if len(error.args) == 1 else ""),
+    "func_name": (FunctionType, lambda function: function.__name__),
+    "func_code": (FunctionType, lambda function: function.__code__),
+}
+
+
+def _old_attribute(value: Any, name: str) -> Any:
+    kinds, bind = _PYTHON2_CHANGED.get(name) or _REMOVED[name]
+    if isinstance(value, kinds) and (name in _PYTHON2_CHANGED or not _has_own(value, name)):
+        return bind(value)
+    return getattr(value, name)
+
+
+def _has_own(value: Any, name: str) -> bool:
+    # A dict whose keys are attributes may raise KeyError from `hasattr`.
+    return hasattr(type(value), name) if isinstance(value, dict) else hasattr(value, name)
+
+
+HELPERS = {"__old_attribute__": _old_attribute}
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, names: set[str]) -> None:
+        self.names = names
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        if node.attr not in self.names or not isinstance(node.ctx, ast.Load):
+            return node
+        call = ast.Call(ast.Name("__old_attribute__", ast.Load()), [node.value, ast.Constant(node.attr)], [])
+        return ast.copy_location(call, node)
+
+
+def with_removed_methods(tree: ast.Module, python2: bool) -> ast.Module:
+    names = {*_PYTHON2_CHANGED, *_REMOVED} if python2 else set(_NUMPY)
+    return _Rewriter(names).visit(tree)

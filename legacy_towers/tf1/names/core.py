@@ -1,0 +1,73 @@
+"""TensorFlow 1 outside contrib. Nearly all of it is `tf.compat.v1`."""
+
+from ..views import OURS, OldModule, old, picked
+
+V1 = "tensorflow.compat.v1"
+KERAS = "tf_keras.api._v1.keras"
+LAYERS = f"{KERAS}.__internal__.legacy.layers"
+CELLS = f"{KERAS}.__internal__.legacy.rnn_cell"
+_PRIVATE = "tensorflow.python"
+_SPELLINGS = f"{OURS}.spellings"
+_DELETE = f"{OURS}.deletion:delete_recursively"
+_RMTREE = f"{OURS}.deletion:gfile_rmtree"
+
+
+def _private(name: str, *more_sources: str, **names: str) -> dict[str, OldModule]:
+    """A private module that has lost some names."""
+    path = f"{_PRIVATE}.{name}"
+    return {path: old(path, *more_sources, **names)}
+
+
+_CROSS_ENTROPIES = (
+    "softmax_cross_entropy_with_logits sparse_softmax_cross_entropy_with_logits sigmoid_cross_entropy_with_logits"
+)
+
+MODULES = {
+    "tensorflow": old(
+        V1,
+        keras=KERAS,
+        __version__=f"{_SPELLINGS}:VERSION",
+        **picked(_SPELLINGS, "VERSION matmul scatter_nd"),
+    ),
+    "tensorflow.version": old(f"{V1}:version", VERSION=f"{_SPELLINGS}:VERSION"),
+    "tensorflow.compat": old(f"{V1}:compat"),
+    "tensorflow.compat.v1": OldModule(same_as="tensorflow"),
+    "tensorflow.layers": old(LAYERS),
+    "tensorflow.nn": old(f"{V1}:nn", **picked(_SPELLINGS, f"top_k {_CROSS_ENTROPIES}")),
+    "tensorflow.nn.rnn_cell": old(CELLS),
+    "tensorflow.app": old(f"{V1}:app"),
+    "tensorflow.flags": old(f"{OURS}.flags", f"{V1}:flags"),
+    "tensorflow.app.flags": OldModule(same_as="tensorflow.flags"),
+    "tensorflow.gfile": old(f"{V1}:gfile", DeleteRecursively=_DELETE),
+    "tensorflow.io": old(f"{V1}:io"),
+    "tensorflow.io.gfile": old(f"{V1}:io.gfile", rmtree=_RMTREE),
+    "tensorflow.pywrap_tensorflow": OldModule(same_as=f"{_PRIVATE}.pywrap_tensorflow"),
+    "tensorflow.core": old("tensorflow.core"),
+    "tensorflow.examples.tutorials.mnist.input_data": old(f"{OURS}.contrib.mnist"),
+    # Private modules that old code commonly imports.
+    f"{_PRIVATE}.keras": old(KERAS, f"{_PRIVATE}.keras"),
+    f"{_PRIVATE}.platform.flags": OldModule(same_as="tensorflow.flags"),
+    f"{_PRIVATE}.layers.normalization": old("tf_keras.src.legacy_tf_layers.normalization"),
+    f"{_PRIVATE}.ops.rnn_cell": OldModule(same_as=f"{_PRIVATE}.ops.rnn_cell_impl"),
+    f"{_PRIVATE}.ops.rnn_cell_impl": old(
+        CELLS,
+        "tf_keras.src.layers.rnn.legacy_cells",
+        f"{_PRIVATE}.ops.rnn_cell_impl",
+        _linear=f"{OURS}.contrib.cells:linear",
+    ),
+    f"{_PRIVATE}.ops.nccl_ops": old(f"{OURS}.contrib.nccl"),
+    f"{_PRIVATE}.training.training_ops": old(f"{_PRIVATE}.ops.gen_training_ops"),
+    **_private("pywrap_tensorflow", NewCheckpointReader=f"{V1}:train.NewCheckpointReader"),
+    **_private("platform.gfile", DeleteRecursively=_DELETE),
+    **_private("lib.io.file_io", delete_recursively=_DELETE, delete_recursively_v2=_RMTREE),
+    **_private(
+        "framework.ops",
+        **picked(V1, "Tensor IndexedSlices convert_to_tensor_or_indexed_slices register_tensor_conversion_function"),
+    ),
+    **_private("framework.graph_util", f"{V1}:graph_util"),
+    **_private("ops.array_ops", **picked(V1, "stack unstack")),
+    **_private("ops.control_flow_ops", **picked(V1, "cond case switch_case while_loop Assert")),
+    **_private("ops.variable_scope", variable=f"{V1}:Variable"),
+    **_private("ops.variables", VariableV1=f"{V1}:Variable", Variable=f"{V1}:Variable"),
+    **_private("util.nest", is_sequence=f"{_PRIVATE}.util.nest:is_nested"),
+}

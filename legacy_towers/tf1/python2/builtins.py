@@ -1,0 +1,82 @@
+"""The builtins that Python 3 has dropped or changed."""
+
+import functools
+import importlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import Any
+
+from .strings import as_bytes, open_file
+
+
+def sort_key(cmp: Any, key: Any) -> Any:
+    if cmp is None:
+        return key
+    compared = functools.cmp_to_key(cmp)
+    return compared if key is None else lambda item: compared(key(item))
+
+
+def _sorted(items: Iterable[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> list[Any]:
+    return sorted(items, key=sort_key(cmp, key), reverse=reverse)
+
+
+def _map(function: Callable[..., Any] | None, *columns: Iterable[Any]) -> list[Any]:
+    """Short columns are filled with None."""
+    rows = itertools.zip_longest(*columns)
+    if function is not None:
+        return [function(*row) for row in rows]
+    return list(columns[0]) if len(columns) == 1 else list(rows)
+
+
+def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> Any:
+    """A string or tuple stays one."""
+    kept = list(filter(function, items))
+    if isinstance(items, str):
+        return "".join(kept)
+    return tuple(kept) if isinstance(items, tuple) else kept
+
+
+def _round(number: Any, ndigits: int = 0) -> float:
+    """A float, with halves rounded away from zero."""
+    exact = Decimal(float(number))
+    if not exact.is_finite():
+        return float(number)
+    unit = Decimal(1).scaleb(-int(ndigits))
+    return float(exact.quantize(unit, ROUND_HALF_UP, Context(prec=1000)))
+
+
+class _Unicode(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, str)
+
+    def __call__(cls, value: Any = "", encoding: str | None = None, errors: str = "strict") -> str:
+        if encoding is None and not isinstance(value, bytes):
+            return str(value)
+        return str(as_bytes(value), encoding or "ascii", errors)
+
+
+NAMES: dict[str, Any] = {
+    "range": lambda *limits: list(range(*limits)),
+    "xrange": lambda *limits: range(*map(int, limits)),
+    "zip": lambda *columns: list(zip(*columns)),
+    "map": _map,
+    "filter": _filter,
+    "sorted": _sorted,
+    "round": _round,
+    "open": open_file,
+    "file": open_file,
+    "reduce": functools.reduce,
+    "cmp": lambda left, right: int(left > right) - int(left < right),
+    "apply": lambda function, args=(), kwargs=None: function(*args, **(kwargs or {})),
+    "raw_input": input,
+    "reload": lambda module: module if module.__name__ == "sys" else importlib.reload(module),
+    "intern": sys.intern,
+    "long": int,
+    "unichr": chr,
+    "unicode": _Unicode("unicode", (), {}),
+    "basestring": (str, bytes),
+    "buffer": memoryview,
+    "StandardError": Exception,
+}

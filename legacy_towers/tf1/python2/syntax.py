@@ -1,0 +1,100 @@
+"""Parses Python 2's syntax into a Python 3 tree that has the original's line numbers."""
+
+import ast
+import logging
+import re
+from functools import cache
+from importlib.util import decode_source
+from typing import Any
+
+from ...errors import Failure, require
+
+# Only the fixes for syntax. The others guess at types, which we look at while the program runs.
+_FIXES = "print exec except raise ne repr numliterals tuple_params paren metaclass"
+
+
+def parse(source: bytes, path: str) -> ast.Module:
+    try:
+        text = decode_source(source)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise Failure(f"{path} cannot be read as text ({error}). Name its encoding in a `# coding:` line.") from None
+
+    converted = _convert(text, path)
+    if converted is None:
+        # Either it uses Python 3's `print`, or Python names the line that is wrong.
+        return ast.parse(text, path)
+
+    lines = _original_lines(converted)
+    try:
+        tree = ast.parse(str(converted), path)
+    except SyntaxError as error:
+        line = lines.get(error.lineno or 1, error.lineno)
+        raise Failure(f"{path}, line {line}: this Python 2 cannot be run on Python 3 ({error.msg}).") from None
+
+    for node in ast.walk(tree):
+        if hasattr(node, "lineno"):
+            _move(node, lines)
+    return tree
+
+
+@cache
+def _tool() -> Any:
+    tool = require("fissix.refactor", "tf1").RefactoringTool([f"fissix.fixes.fix_{name}" for name in _FIXES.split()])
+    # It would log every file, and each syntax error, through the handlers that the owner has set up.
+    tool.logger = logging.Logger("fissix", logging.CRITICAL)
+    tool.driver.logger = tool.logger
+    return tool
+
+
+def _convert(text: str, path: str) -> Any:
+    """The fixed tree, or None if the text is not Python 2."""
+    tool = _tool()
+    errors = require("fissix.pgen2.parse", "tf1").ParseError, require("fissix.pgen2.tokenize", "tf1").TokenError
+    try:
+        tree = tool.refactor_string(text + "\n", path)
+    except (*errors, IndentationError):
+        return None
+
+    for leaf in tree.leaves():
+        leaf.value = _literal(leaf.value, "unicode_literals" in tree.future_features)
+
+        # Python 2 let tabs and spaces mix, with a tab stop every 8 columns.
+        leaf.prefix = leaf.prefix.expandtabs(8)
+        if leaf.value.isspace():
+            leaf.value = leaf.value.expandtabs(8)
+    return tree
+
+
+def _literal(token: str, unicode_literals: bool) -> str:
+    """Respells the string literals that Python 3 would refuse or misread. Other tokens stay."""
+    if re.match(r"[uU][rR]['\"]", token):
+        return token[1:]
+    if unicode_literals or not token.startswith(("'", '"')):
+        return token
+
+    # These escapes meant nothing in a plain string, such as a Windows path.
+    return re.sub(r"\\.", lambda escape: f"\\{escape[0]}" if escape[0][1] in "uUN" else escape[0], token)
+
+
+def _original_lines(tree: Any) -> dict[int, int]:
+    """For each line of the converted text, the line that it came from. Some fixes add or drop lines."""
+    lines: dict[int, int] = {}
+    line = 1
+    original = 1
+    for leaf in tree.leaves():
+        line += leaf.prefix.count("\n")
+        if leaf.lineno and leaf.value.strip():
+            original = leaf.lineno
+            lines[line] = original
+        else:
+            lines.setdefault(line, original)
+        line += leaf.value.count("\n")
+    return lines
+
+
+def _move(node: Any, lines: dict[int, int]) -> None:
+    node.lineno = lines.get(node.lineno, node.lineno)
+    node.end_lineno = node.lineno
+    # The columns are the converted text's, so a traceback should underline nothing.
+    node.col_offset = -1
+    node.end_col_offset = -1

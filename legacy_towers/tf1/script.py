@@ -1,0 +1,117 @@
+"""Runs an old script as the main program, with TensorFlow 1's behaviour for the whole process."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from functools import cache, wraps
+from pathlib import Path
+from types import ModuleType, TracebackType
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.util import deprecation, module_wrapper
+
+from ..console import counted, note
+from ..errors import Failure
+from . import deletion
+from .imports import OldLoader, tf1_imports
+from .python2.evidence import is_python2_error
+from .slim import use_core_batch_norm
+from .source import PASS_PYTHON2
+
+# The frames between the owner's lines, which Python would not have shown.
+_LAUNCHERS = ("imports.py", "script.py", "source.py")
+
+
+def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
+    """Ends as Python would: with the script's own exit status, or with its traceback and status 1."""
+    _behave_as_tensorflow_1()
+    deletion.protect_folders()
+
+    path = os.path.abspath(script)
+    loader = OldLoader("__main__", path, python2)
+    module = ModuleType("__main__")
+    vars(module).update(__file__=path, __loader__=loader, __cached__=None)
+
+    sys.argv = [str(script), *arguments]
+    sys.path.insert(0, str(script.resolve().parent))
+    sys.modules["__main__"] = module
+    try:
+        with tf1_imports(python2):
+            loader.exec_module(module)
+    except Failure:
+        raise
+    except Exception as error:
+        sys.excepthook(type(error), error.with_traceback(_owners(error.__traceback__)), error.__traceback__)
+        if not python2 and is_python2_error(error):
+            note(f"This may be Python 2. {PASS_PYTHON2}")
+        sys.exit(1)
+
+
+def _owners(entry: TracebackType | None) -> TracebackType | None:
+    """The traceback without our launching and importing."""
+    here = Path(__file__).parent
+    hidden = {str(here / name) for name in _LAUNCHERS}
+
+    entries = []
+    while entry:
+        file = entry.tb_frame.f_code.co_filename
+        if file not in hidden and not file.startswith("<frozen importlib"):
+            entries.append(entry)
+        entry = entry.tb_next
+
+    kept = None
+    for entry in reversed(entries):
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return kept
+
+
+def _behave_as_tensorflow_1() -> None:
+    # The script's own warnings are shown. Being told that TensorFlow 1 is deprecated helps no one here.
+    deprecation._PRINT_DEPRECATION_WARNINGS = False
+    module_wrapper._PER_MODULE_WARNING_LIMIT = 0
+    warnings.filterwarnings("ignore", message=r"`(tf\.|layer\.).* is deprecated")
+    logger = logging.getLogger("tensorflow")
+    logger.setLevel(logging.NOTSET)
+    logger.addFilter(
+        lambda record: " is deprecated" not in str(record.msg) and "Instructions for" not in str(record.msg)
+    )
+
+    tf.disable_v2_behavior()
+    use_core_batch_norm()
+    _place_softly()
+
+
+def _place_softly() -> None:
+    """Makes every session, a Supervisor's too, run an op on another device where the one it names is absent."""
+    start = BaseSession.__init__
+
+    @wraps(start)
+    def start_softly(session: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
+        soft = tf.ConfigProto()
+        if config is not None:
+            soft.CopyFrom(config)
+        soft.allow_soft_placement = True
+        start(session, target, graph, soft)
+        _report_placement(session)
+
+    BaseSession.__init__ = start_softly
+
+
+def _report_placement(session: Any) -> None:
+    if session.sess_str:  # asking a cluster for its devices would wait for every task
+        return
+    present = sum(device.device_type == "GPU" for device in session.list_devices())
+    devices = {operation.device for operation in session.graph.get_operations()}
+    specs = [tf.DeviceSpec.from_string(device) for device in devices]
+    wanted = max(((spec.device_index or 0) + 1 for spec in specs if spec.device_type == "GPU"), default=0)
+    if wanted > present:
+        _note_once(
+            f"the script asks for {counted(wanted, 'GPU')} and has {present}: its ops share the devices present."
+        )
+
+
+_note_once = cache(note)

@@ -1,0 +1,173 @@
+"""Modules as old code sees them: today's module, with the names that it has lost or changed laid over it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from importlib import import_module
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from ..errors import install_hint
+from .missing import MissingModule, MissingName, located
+
+OURS = __package__
+_EXTRA_PACKAGES = ("tf_keras", "scipy")
+
+
+@dataclass(frozen=True)
+class OldModule:
+    """Where an old module's names are today. Each place is written `module` or `module:attribute`."""
+
+    sources: tuple[str, ...] = ()  # searched in order; our own modules offer only their `__all__`
+    names: Mapping[str, str] = field(default_factory=dict)  # single names, which come first
+    same_as: str = ""  # another old module that this one is a second path to
+
+
+def old(*sources: str, **names: str) -> OldModule:
+    return OldModule(sources, names)
+
+
+def picked(place: str, names: str) -> dict[str, str]:
+    """Some names from one place."""
+    separator = "." if ":" in place else ":"
+    return {name: f"{place}{separator}{name}" for name in names.split()}
+
+
+def fetch(place: str) -> Any:
+    try:
+        return resolve_name(place) if ":" in place else import_module(place)
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRA_PACKAGES:
+            raise
+        raise MissingModule(located(f"this needs {error.name}. {install_hint('tf1')}")) from None
+
+
+class Views:
+    """A table of old modules, by their old dotted names."""
+
+    def __init__(self, table: Mapping[str, OldModule], advice: Mapping[str, str]) -> None:
+        self.table = dict(table)
+        self._advice = advice
+        self._made: dict[str, View] = {}
+
+        # A package on the way to a listed module is today's package, or empty if that is gone.
+        for name in table:
+            while "." in name:
+                name = name.rpartition(".")[0]
+                self.table.setdefault(name, old() if is_removed(name) else old(name))
+
+    def view(self, name: str) -> "View":
+        name = self.table[name].same_as or name
+        if name not in self._made:
+            self._made[name] = View(name, self)
+        return self._made[name]
+
+    def module(self, name: str) -> Any:
+        """What `import name` finds."""
+        if name in self.table:
+            view = self.view(name)
+            for source in self.table[view.__name__].sources:
+                fetch(source)
+            return view
+
+        parent_name, _, last = name.rpartition(".")
+        parent = self.module(parent_name)
+        found = getattr(parent, last, None)
+        if isinstance(found, ModuleType):
+            return found
+
+        # A submodule that nothing has imported yet.
+        homes = self.table[parent.__name__].sources if isinstance(parent, View) else [parent.__name__]
+        for home in homes:
+            submodule = f"{fetch(home).__name__}.{last}"
+            try:
+                return import_module(submodule)
+            except ModuleNotFoundError as error:
+                if error.name != submodule:
+                    raise
+        raise MissingModule(located(self.lack(name)))
+
+    def find(self, module: str, name: str) -> Any:
+        entry = self.table[module]
+        path = f"{module}.{name}"
+        if name in entry.names:
+            return fetch(entry.names[name])
+        if path in self.table:
+            return self.view(path)
+
+        for source in entry.sources:
+            home = fetch(source)
+            if source.startswith(f"{OURS}.") and name not in home.__all__:
+                continue
+            try:
+                return getattr(home, name)
+            except AttributeError:
+                continue
+
+        if name.startswith("__"):
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        raise MissingName(located(self.lack(path)))
+
+    def public_names(self, module: str) -> list[str]:
+        entry = self.table[module]
+        names = set(entry.names)
+        for source in entry.sources:
+            home = fetch(source)
+            names.update(getattr(home, "__all__", None) or (name for name in dir(home) if name[0] != "_"))
+        return sorted(names)
+
+    def children(self, module: str) -> list[str]:
+        paths = (path.rpartition(".") for path in self.table)
+        return [last for parent, _, last in paths if parent == module]
+
+    def lack(self, path: str) -> str:
+        """Says that a name is not there, and what comes nearest."""
+        shown = path.replace("tensorflow.", "tf.", 1)
+        return f"{shown} is not available. {self._nearest(path)}".strip()
+
+    def _nearest(self, path: str) -> str:
+        if path in self._advice:
+            return self._advice[path]
+
+        module, _, name = path.rpartition(".")
+        known = [*self.public_names(module), *self.children(module)] if module in self.table else []
+        close = get_close_matches(name, known, n=1, cutoff=0.75)
+        spelling = f"The nearest name is {close[0]}. " if close else ""
+
+        # The advice for the innermost package that has any.
+        while module and module not in self._advice:
+            module = module.rpartition(".")[0]
+        return spelling + self._advice.get(module, "")
+
+
+def is_removed(name: str) -> bool:
+    """Whether nothing of this package is left in TensorFlow."""
+    return name.startswith(("tensorflow.contrib", "tensorflow.examples"))
+
+
+class View(ModuleType):
+    """An old module. It is never in `sys.modules`, so only old code sees it."""
+
+    __slots__ = ("_views",)
+
+    def __init__(self, name: str, views: Views) -> None:
+        super().__init__(name)
+        super().__setattr__("_views", views)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return self._views.public_names(self.__name__)
+        return self._views.find(self.__name__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `sys.stdout = log` must reach the real module. A name that only old code sees is set for old code alone.
+        entry = self._views.table[self.__name__]
+        is_real = self.__name__ in entry.sources and name not in entry.names
+        if is_real:
+            setattr(fetch(self.__name__), name, value)
+        if not is_real or getattr(self, name) is not value:
+            vars(self)[name] = value
+
+    def __dir__(self) -> list[str]:
+        return sorted({*self.__all__, *self._views.children(self.__name__)})
