@@ -44,10 +44,12 @@ def write_checkpoints(folder: str, count: int) -> float:
 
 
 def start_afresh(folder: str) -> float:
+    _warm_up(folder)
     return _train(folder, 1, restore=False)
 
 
 def huge_batch(folder: str, batch_size: int) -> float:
+    _warm_up(folder)
     return _train(folder, 1, batch_size=batch_size)
 
 
@@ -56,6 +58,11 @@ def large_state(folder: str, megabytes: int, steps: int) -> float:
     _train(folder, steps, megabytes=megabytes)
     (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kilobytes) / 1024
+
+
+def _warm_up(folder: str) -> None:
+    """A process's first run imports much, which would hide the growth."""
+    _train(f"{folder}_warm_up", 1)
 
 
 def _train(folder: str, steps: int, *, batch_size: int = 4, megabytes: int = 0, **options: Any) -> float:
