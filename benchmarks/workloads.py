@@ -45,10 +45,9 @@ def lay_out(workload: Workload) -> None:
     import tensorflow.compat.v1 as tf
 
     from legacy_towers import Tower
-    from legacy_towers.checkpoints.matching import by_name
     from legacy_towers.recipes import recipe_of
     from legacy_towers.towers.randomness import seed_by_name
-    from legacy_towers.towers.tower import shared_variables
+    from legacy_towers.towers.variables import by_name, shared_variables
 
     size = workload.towers * workload.batch
     images, labels = _write_data(workload.model, size * _STEPS_OF_DATA)

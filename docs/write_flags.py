@@ -7,17 +7,22 @@ from pathlib import Path
 from legacy_towers import Options, ScriptFlags
 from legacy_towers.commands import compare, evaluate, predict
 from legacy_towers.flags import Flags, help_text
+from legacy_towers.options import LATER_FLAGS
 from legacy_towers.recipes import MODELS, recipe_of
 from legacy_towers.recipes.base import Evaluation, Weights
 
-_INTRODUCTION = """# Flags
+_LATER = ", ".join(f"`--{name}`" for name in LATER_FLAGS)
+_INTRODUCTION = f"""# Flags
 
 Flags are absl flags: `--name=value`, `--name value`, `--noname` for a boolean, and `--flagfile=FILE`
-with a flag a line. `--help` on any command or script prints its own. This page is written by
+with one flag per line. `--help` on any command or script prints its own. This page is written by
 `python docs/write_flags.py`, and a test fails when it is out of date.
 
 `evaluate`, `predict` and `export` also take the model's training flags, to find the run and the
 data. Flags that shape the net are read from the checkpoint and `run.json` unless you give them.
+
+A program that itself defines one of these later flags keeps it, and the trainer ignores it:
+{_LATER}.
 """
 
 

@@ -7,16 +7,28 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "TowerTrainer": "training.trainer",
     "Tower": "towers.tower",
+    "Update": "towers.updates",
+    "Ema": "towers.ema",
     "average_gradients": "towers.gradients",
     "Options": "options",
-    "Hook": "training.hooks",
-    "PrintProgress": "training.hooks",
-    "Share": "inputs.order",
-    "array_inputs": "inputs.batches",
-    "record_inputs": "inputs.records",
-    "ScriptFlags": "commands.script",
-    "run_script": "commands.script",
+    "ScriptFlags": "options",
     "flag": "flags",
+    "run_script": "commands.script",
+    "array_inputs": "inputs.batches",
+    "example_inputs": "inputs.batches",
+    "record_inputs": "inputs.records",
+    "generator_inputs": "inputs.streams",
+    "Examples": "inputs.examples",
+    "UnusableExample": "inputs.examples",
+    "Share": "inputs.order",
+    "Hook": "training.hooks",
+    "Run": "training.hooks",
+    "Step": "training.hooks",
+    "StepGraph": "towers.built_step",
+    "PrintProgress": "training.hooks",
+    "CheckpointPolicy": "checkpoints.policy",
+    "Checkpoint": "checkpoints.read",
+    "find_cluster": "distributed.cluster",
     "compare_curves": "compare.curves",
     "Failure": "errors",
 }
@@ -30,17 +42,29 @@ def __getattr__(name: str) -> Any:
 
 
 if TYPE_CHECKING:
-    from .commands.script import ScriptFlags as ScriptFlags
+    from .checkpoints.policy import CheckpointPolicy as CheckpointPolicy
+    from .checkpoints.read import Checkpoint as Checkpoint
     from .commands.script import run_script as run_script
     from .compare.curves import compare_curves as compare_curves
+    from .distributed.cluster import find_cluster as find_cluster
     from .errors import Failure as Failure
     from .flags import flag as flag
     from .inputs.batches import array_inputs as array_inputs
+    from .inputs.batches import example_inputs as example_inputs
+    from .inputs.examples import Examples as Examples
+    from .inputs.examples import UnusableExample as UnusableExample
     from .inputs.order import Share as Share
     from .inputs.records import record_inputs as record_inputs
+    from .inputs.streams import generator_inputs as generator_inputs
     from .options import Options as Options
+    from .options import ScriptFlags as ScriptFlags
+    from .towers.built_step import StepGraph as StepGraph
+    from .towers.ema import Ema as Ema
     from .towers.gradients import average_gradients as average_gradients
     from .towers.tower import Tower as Tower
+    from .towers.updates import Update as Update
     from .training.hooks import Hook as Hook
     from .training.hooks import PrintProgress as PrintProgress
+    from .training.hooks import Run as Run
+    from .training.hooks import Step as Step
     from .training.trainer import TowerTrainer as TowerTrainer

@@ -1,23 +1,56 @@
 """What the user sees: results on standard output; notes and progress on standard error."""
 
+import errno
+import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 
 def say(line: str = "") -> None:
-    tqdm.write(line, file=sys.stdout)
-    sys.stdout.flush()
+    _write(line, sys.stdout)
 
 
 def note(line: str) -> None:
-    tqdm.write(line, file=sys.stderr)
+    _write(line, sys.stderr)
 
 
 def warn(line: str) -> None:
     note(f"warning: {line}")
+
+
+def _write(line: str, stream: TextIO) -> None:
+    # A path that is not UTF-8 holds surrogates, which no stream can encode.
+    printable = line.encode(errors="backslashreplace").decode()
+    try:
+        tqdm.write(printable, file=stream)
+        stream.flush()
+    except OSError as error:
+        if not is_hangup(error):
+            raise
+        discard_output()
+
+
+def is_hangup(error: BaseException) -> bool:
+    """Whether an error is that of writing to a terminal that has been closed."""
+    return isinstance(error, OSError) and error.errno == errno.EIO and any(map(_is_closed_terminal, (1, 2)))
+
+
+def discard_output() -> None:
+    """Sends what would go to a closed terminal nowhere, so that later lines and the exit do not fail too."""
+    with open(os.devnull, "w") as nowhere:
+        for descriptor in filter(_is_closed_terminal, (1, 2)):
+            os.dup2(nowhere.fileno(), descriptor)
+
+
+def _is_closed_terminal(descriptor: int) -> bool:
+    try:
+        os.get_terminal_size(descriptor)
+    except OSError as error:
+        return error.errno == errno.EIO
+    return False
 
 
 def progress(items: Iterable[Any] | None, label: str, **options: Any) -> Any:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -49,4 +49,7 @@ def exit_on_failure() -> Iterator[None]:
         print(f"error: {where}{error.strerror or error}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
-        sys.exit(130)
+        # A step may still be running on TensorFlow's threads, which an ordinary exit would wait for or crash.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(130)

@@ -1,6 +1,8 @@
 """Writing files whole or not at all, and telling files apart cheaply."""
 
+import errno
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -11,6 +13,7 @@ from pathlib import Path
 
 from .errors import Failure, UsageError
 
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SAMPLES = 16
 _SAMPLE_BYTES = 16_384
 # pathlib turns `gs://bucket` into `gs:/bucket`, so one slash is enough.
@@ -26,7 +29,21 @@ def local_path(path: str | os.PathLike[str], argument: str = "a path") -> Path:
             f"{argument} must be a local file or folder, not the URL {text}. "
             "Mount the bucket (with gcsfuse or mountpoint-s3, say) or copy the files, and name that path."
         )
+    try:
+        os.stat(text)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise Failure(f"{text}: {error.strerror}.") from None
     return Path(text)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in a failure to write it, which the system's own error often does not."""
+    try:
+        yield
+    except OSError as error:
+        raise Failure(f"could not write {path}: {error.strerror or error}.") from None
 
 
 def sync(path: Path) -> None:
@@ -57,15 +74,28 @@ def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a temporary path for a file or folder, which becomes `path` if the block succeeds."""
     with scratch_folder(path.parent) as scratch:
         temporary = scratch / path.name
-        yield temporary
-        sync(temporary)
-        temporary.replace(path)
-        sync(path.parent)
+        try:
+            yield temporary
+            sync(temporary)
+            temporary.replace(path)
+            sync(path.parent)
+        except OSError as error:
+            if error.errno in _DISK_FULL:
+                error.filename = str(path)
+            raise
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as temporary:
+    with writing(path), atomic_write(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def write_all(file: io.FileIO, data: bytes) -> None:
+    """An unbuffered file may take only part of what it is given."""
+    rest = memoryview(data)
+    with writing(Path(str(file.name))):
+        while rest:
+            rest = rest[file.write(rest) :]
 
 
 def refuse_existing(*paths: Path) -> None:

@@ -4,6 +4,8 @@ from legacy_towers import runtime
 
 runtime.start_tensorflow()
 
+pytest_plugins = ["jobs"]
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

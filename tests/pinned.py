@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import samples
 
-from legacy_towers.checkpoints.store import write_bundle
+from legacy_towers.checkpoints.write import write_bundle
 
 RECORDED = Path(__file__).parent / "recorded"
 IMAGE_SHAPES = {"captcha": (48, 128, 1), "capsnet": (28, 28, 1), "face": (224, 224, 3), "crnn": (32, 100, 1)}

@@ -7,6 +7,7 @@ import resource
 import runpy
 import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -92,3 +93,10 @@ def refusal(*words, status=1, **options):
     """The one message of a command that must fail."""
     (message,) = [line for line in run(*words, status=status, **options).err.splitlines() if line.startswith("error: ")]
     return message
+
+
+def program(body, name="program.py"):
+    """Writes a user's script, which may use `toy`, and returns its path."""
+    preamble = "import os, signal, sys\nimport numpy as np, tensorflow.compat.v1 as tf, legacy_towers as lt, toy\n"
+    Path(name).write_text(preamble + textwrap.dedent(body))
+    return Path(name)

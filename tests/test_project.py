@@ -1,4 +1,4 @@
-"""The project's own shape: the direction of imports, and docs that stay true."""
+"""The project's own shape: what importing it does, and docs that stay true."""
 
 import doctest
 import inspect
@@ -35,7 +35,7 @@ def test_the_api_reference_names_every_export_and_argument(name):
     documented = {word: section for section in sections for word in re.findall(r"`(\w+)`", section.splitlines()[0])}
     assert documented.keys() == set(legacy_towers.__all__)
     thing = getattr(legacy_towers, name)
-    if name not in ("Options", "ScriptFlags", "Failure"):  # flags.md has the first two's fields
+    if name not in ("Options", "ScriptFlags", "Failure", "UnusableExample"):  # flags.md has the first two's fields
         words = [*inspect.signature(thing).parameters, *(vars(thing) if inspect.isclass(thing) else ())]
         assert [w for w in words if w[0] != "_" and not re.search(rf"\b{w}\b", documented[name])] == []
 

@@ -3,14 +3,16 @@
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from legacy_towers import Options, TowerTrainer, array_inputs
+from legacy_towers import Hook, Options, TowerTrainer, array_inputs
 
-X, Y = np.float32([1, 2, 3, 4]), np.float32([2, 4, 6, 8])
+X = np.float32([1, 2, 3, 4])
+Y = np.float32([2, 4, 6, 8])
 
 
 def line(tower, batch):
     x, y = batch
-    w, b = tf.get_variable("w", initializer=1.0), tf.get_variable("b", initializer=0.0)
+    w = tf.get_variable("w", initializer=1.0)
+    b = tf.get_variable("b", initializer=0.0)
     return tf.reduce_mean(tf.square(w * x + b - y))
 
 
@@ -18,8 +20,17 @@ def noisy_line(tower, batch):
     return line(tower, (tower.dropout(batch[0], 0.7), batch[1]))
 
 
+def slope(tower, batch):
+    """A loss whose gradient is 1, whatever the batch."""
+    return tf.get_variable("w", initializer=0.0) * 1
+
+
 def sgd(_step):
     return tf.train.GradientDescentOptimizer(0.01)
+
+
+def unit_sgd(_step):
+    return tf.train.GradientDescentOptimizer(1.0)
 
 
 def adam(_step):
@@ -34,3 +45,31 @@ def trainer(loss=line, optimizer=sgd, *, folder="run", towers=2, batch=2, data=(
 
 def train(steps, *parts, **options):
     trainer(*parts, **options).train(steps)
+
+
+class Outputs(Hook):
+    """Keeps every tower's `outputs` at every step."""
+
+    def __init__(self):
+        self.steps = []
+
+    def build(self, graph):
+        self._outputs = [tower.outputs for tower in graph.towers]
+
+    def fetches(self, run, number):
+        return self._outputs
+
+    def after_step(self, run, step):
+        self.steps.append(step.fetched)
+
+
+def watch(steps, compute, **options):
+    """What `compute(tower, batch)` gives, by step and tower."""
+
+    def loss(tower, batch):
+        tower.outputs["value"] = compute(tower, batch)
+        return slope(tower, batch)
+
+    hook = Outputs()
+    train(steps, loss, more={"hooks": [hook]}, **options)
+    return [[outputs["value"] for outputs in towers] for towers in hook.steps]

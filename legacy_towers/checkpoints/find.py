@@ -1,17 +1,22 @@
 """Which checkpoints a folder holds, judged by its own files and never by stored absolute paths."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from ..errors import Failure
+from . import state_file
 
-_PART = re.compile(r"\.index$|\.meta$|\.data-\d+-of-\d+$")
+# What follows a checkpoint's name: the parts of the V2 format, and the shards of the V1 format.
+_V2_PART = re.compile(r"\.index$|\.data-\d+-of-\d+$")
+_SHARD = re.compile(r"(\.data)?-(\d{5})-of-(\d{5})$")
+_ENDING = re.compile(r"\.meta$|\.index$|\.data-\d+-of-\d+$|-[\d?]{5}-of-\d{5}(\.meta)?$")
 _NUMBER = re.compile(r"-(\d+)$")
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 
 
 def prefix_of(file: Path) -> Path:
-    return file.parent / _PART.sub("", file.name)
+    return file.parent / _ENDING.sub("", file.name)
 
 
 def number_of(checkpoint: Path) -> int | None:
@@ -20,53 +25,82 @@ def number_of(checkpoint: Path) -> int | None:
     return int(found[1]) if found else None
 
 
+def series_name(checkpoint: Path) -> str:
+    """A checkpoint's name without its number."""
+    return _NUMBER.sub("", checkpoint.name)
+
+
+def files_by_checkpoint(folder: Path) -> dict[Path, list[Path]]:
+    """The files that would belong to each checkpoint, the index first: it is what makes a checkpoint count."""
+    grouped = defaultdict(list)
+    files = [file for file in folder.iterdir() if file.is_file()] if folder.is_dir() else []
+    for file in sorted(files, key=lambda file: (file.suffix != ".index", file.name)):
+        grouped[prefix_of(file)].append(file)
+    return dict(grouped)
+
+
 def files_of(checkpoint: Path) -> list[Path]:
-    """A checkpoint's files, the index first: it is the one that makes the checkpoint count."""
+    """One checkpoint's files. For many checkpoints use `files_by_checkpoint`, which lists the folder once."""
     folder = checkpoint.parent
-    files = [f for f in folder.iterdir() if prefix_of(f) == checkpoint] if folder.is_dir() else []
-    return sorted((f for f in files if f.is_file()), key=lambda file: file.suffix != ".index")
+    named = [file for file in folder.iterdir() if file.name.startswith(checkpoint.name)] if folder.is_dir() else []
+    files = [file for file in named if prefix_of(file) == checkpoint and file.is_file()]
+    return sorted(files, key=lambda file: (file.suffix != ".index", file.name))
 
 
-def is_single_file(path: Path) -> bool:
-    """Whether this is a checkpoint in the V1 format, which is one table file."""
-    if not path.is_file() or path.stat().st_size < len(_TABLE_MAGIC):
-        return False
-    with path.open("rb") as file:
-        file.seek(-len(_TABLE_MAGIC), 2)
-        return file.read() == _TABLE_MAGIC
+def is_v1(checkpoint: Path) -> bool:
+    """Whether it is in the V1 format, which is one table file per shard."""
+    return not any(_V2_PART.search(file.name) for file in files_of(checkpoint))
+
+
+def missing_files(checkpoint: Path) -> list[str]:
+    """The names of the files that the checkpoint's other files call for, and that are not there."""
+    present = {file.name for file in files_of(checkpoint)}
+    wanted = set()
+    for name in present:
+        shard = _SHARD.search(name)
+        if shard:
+            stem = name[: shard.start(2)]
+            wanted |= {f"{stem}{number:05d}-of-{shard[3]}" for number in range(int(shard[3]))}
+    if any(".data-" in name.removeprefix(checkpoint.name) for name in present):
+        wanted.add(f"{checkpoint.name}.index")
+    elif f"{checkpoint.name}.index" in present:
+        wanted.add(f"{checkpoint.name}.data-00000-of-00001")
+    elif present == {f"{checkpoint.name}.meta"}:
+        wanted |= {f"{checkpoint.name}.index", f"{checkpoint.name}.data-00000-of-00001"}
+    return sorted(wanted - present)
 
 
 def series(prefix: Path) -> list[Path]:
     """The checkpoints named PREFIX-NUMBER, whole or not, newest first."""
-    files = prefix.parent.iterdir() if prefix.parent.is_dir() else ()
-    found = {prefix_of(file) for file in files if file.is_file() and file.suffix != ".meta"}
-    ours = [path for path in found if path.name != prefix.name == _NUMBER.sub("", path.name)]
-    return sorted(ours, key=lambda path: number_of(path) or 0, reverse=True)
+    found = []
+    for path, files in files_by_checkpoint(prefix.parent).items():
+        is_numbered = path.name != prefix.name and series_name(path) == prefix.name
+        if is_numbered and any(file.suffix != ".meta" for file in files):
+            found.append(path)
+    return sorted(found, key=lambda path: number_of(path) or 0, reverse=True)
 
 
 def in_folder(folder: Path) -> list[Path]:
     """Every checkpoint in a folder, newest first; the series that `checkpoint` names leads."""
-    files = [file for file in folder.iterdir() if file.is_file() and file.suffix != ".meta"]
-    found = {prefix_of(file) for file in files if _PART.search(file.name) or is_single_file(file)}
-    leading = _NUMBER.sub("", named_as_latest(folder) or "")
-    return sorted(
-        found,
-        key=lambda path: (_NUMBER.sub("", path.name) == leading, number_of(path) or 0, path.name),
-        reverse=True,
-    )
+    found = [path for path, files in files_by_checkpoint(folder).items() if any(map(_holds_tensors, files))]
+    latest = named_as_latest(folder)
+    leading = series_name(Path(latest)) if latest else None
+
+    def recency(path: Path) -> tuple[bool, int, str]:
+        return series_name(path) == leading, number_of(path) or 0, path.name
+
+    return sorted(found, key=recency, reverse=True)
 
 
 def named_as_latest(folder: Path) -> str | None:
     """The bare name of the checkpoint that the folder's `checkpoint` file calls the latest."""
-    state = folder / "checkpoint"
-    text = state.read_text(errors="replace") if state.is_file() else ""
-    found = re.search(r'^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', text, re.MULTILINE)
-    return found[1] if found else None
+    name = state_file.read_latest(folder)
+    return prefix_of(Path(name)).name if name else None
 
 
 def candidates(path: Path, number: int | None = None) -> list[Path]:
     """What a user may mean by a folder, a prefix or one of a checkpoint's files, newest first."""
-    if path.name == "checkpoint" and path.is_file():
+    if path.name == state_file.NAME and path.is_file():
         path = path.parent
     if path.is_dir():
         found = in_folder(path)
@@ -78,6 +112,7 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
         raise Failure(f"there is no checkpoint at {path}. Name a run folder, a prefix or a checkpoint's file.")
     if number is None:
         return found
+
     wanted = [checkpoint for checkpoint in found if number_of(checkpoint) == number]
     if not wanted:
         held = ", ".join(str(number_of(checkpoint)) for checkpoint in found[:20])
@@ -87,4 +122,15 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
 
 def is_checkpoint(path: Path) -> bool:
     """Whether a path is one checkpoint's prefix, or one of its files."""
-    return any(_PART.search(file.name) or is_single_file(file) for file in files_of(prefix_of(path)))
+    return any(file.suffix == ".meta" or _holds_tensors(file) for file in files_of(prefix_of(path)))
+
+
+def _holds_tensors(file: Path) -> bool:
+    """A V2 part is known by its name, and a V1 file by the last bytes of its table."""
+    if _V2_PART.search(file.name):
+        return True
+    if file.stat().st_size < len(_TABLE_MAGIC):
+        return False
+    with file.open("rb") as table:
+        table.seek(-len(_TABLE_MAGIC), 2)
+        return table.read() == _TABLE_MAGIC

@@ -1,17 +1,48 @@
-"""How a graph's variables are named and shaped in a checkpoint."""
+"""Between a graph's variables and a checkpoint's tensors, whose names and shapes may differ."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
 from itertools import count, takewhile
+from typing import Any
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
-from .read import EXACT_STEP, GLOBAL_STEP, Tensors
+from ..tf1.graphs import partition_of
+from ..towers.names import EXACT_STEP, OWN_SCOPE
+from ..towers.variables import GLOBAL_STEP
+from .policy import CheckpointPolicy
+from .read import Tensors
+from .write import Slice, Stored
 
 # TensorFlow 1.2 renamed the RNN cells' tensors.
 _OLD_CELL_NAME = re.compile(r"(?<=_cell/)(weights|biases)(?=/|$)")
 _NEW_CELL_NAME = {"weights": "kernel", "biases": "bias"}
+
+
+def pack(values: Tensors, step: int, policy: CheckpointPolicy, variables: Mapping[str, tf.Variable]) -> Stored:
+    """The variables' values and the step, as the old script would have stored them."""
+    stored: dict[str, Any] = {}
+    slices = defaultdict(list)
+    for name, value in values.items():
+        partition = partition_of(variables[name]) if name in variables else None
+        if partition:
+            slices[partition.name].append(Slice(partition.spec, value))
+        else:
+            stored |= _rows(name, value, policy.stacks)
+
+    stored = {_renamed(name, policy.renames): value for name, value in (stored | slices).items()}
+    stored[policy.step_variable or GLOBAL_STEP] = np.array(step, policy.step_dtype or np.int64)
+    stored[EXACT_STEP] = np.array(step, np.int64)
+    return stored
+
+
+def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Container[str] = ()) -> Tensors:
+    """A checkpoint's tensors under the graph's names. A name that is among `variables` stays as it is."""
+    to_graph = {theirs: ours for ours, theirs in policy.renames.items()}
+    tensors = {name if name in variables else _renamed(name, to_graph): value for name, value in stored.items()}
+    return with_current_names(_stacked(tensors, policy.stacks), but=variables)
 
 
 def with_current_names(stored: Tensors, but: Container[str] = ()) -> Tensors:
@@ -21,37 +52,41 @@ def with_current_names(stored: Tensors, but: Container[str] = ()) -> Tensors:
     return {current(name): value for name, value in stored.items()}
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where a legacy script's tensors differ from the graph's variables.
+def split_partitioned(tensors: Tensors, variables: Mapping[str, tf.Variable]) -> Tensors:
+    """Gives each part of a partitioned variable its slice of the whole tensor, where the shapes agree."""
+    result = dict(tensors)
+    for name, variable in variables.items():
+        partition = partition_of(variable)
+        if partition and partition.name in tensors:
+            whole = tensors[partition.name]
+            result[name] = whole[partition.index] if whole.shape == partition.shape else whole
+            result.pop(partition.name, None)
+    return result
 
-    Attributes:
-        step_type: The type in which it stored `global_step`.
-        stacks: Scopes whose variables are stored as one tensor a row, under the scope's name
-            followed by the row's number. The key is the scope; the value is that stem.
-    """
 
-    step_type: type = np.int64
-    stacks: Mapping[str, str] = field(default_factory=dict)
+def _renamed(name: str, renames: Mapping[str, str]) -> str:
+    starts = [start for start in renames if name.startswith(start)]
+    if not starts or name.startswith(OWN_SCOPE):
+        return name
+    longest = max(starts, key=len)
+    return renames[longest] + name.removeprefix(longest)
 
-    def pack(self, variables: Tensors, step: int) -> Tensors:
-        stored = {GLOBAL_STEP: np.array(step, self.step_type), EXACT_STEP: np.array(step, np.int64)}
-        for name, value in variables.items():
-            scope = next((scope for scope in self.stacks if name.startswith(f"{scope}/")), None)
-            if scope is None:
-                stored[name] = value
-            else:
-                stored |= {f"{self.stacks[scope]}{i}{name[len(scope) :]}": row for i, row in enumerate(value)}
-        return stored
 
-    def unpack(self, stored: Tensors) -> Tensors:
-        return with_current_names(self.unstack(stored))
+def _rows(name: str, value: np.ndarray, stacks: Mapping[str, str]) -> Tensors:
+    for scope, stem in stacks.items():
+        if name.startswith(f"{scope}/"):
+            rest = name.removeprefix(scope)
+            return {f"{stem}{number}{rest}": row for number, row in enumerate(value)}
+    return {name: value}
 
-    def unstack(self, stored: Tensors) -> Tensors:
-        variables = dict(stored)
-        for scope, stem in self.stacks.items():
-            for rest in [name[len(stem) + 1 :] for name in stored if name.startswith(f"{stem}0/")]:
-                rows = list(takewhile(stored.__contains__, (f"{stem}{i}{rest}" for i in count())))
-                if len({stored[row].shape for row in rows}) == 1:
-                    variables[scope + rest] = np.stack([variables.pop(row) for row in rows])
-        return variables
+
+def _stacked(stored: Tensors, stacks: Mapping[str, str]) -> Tensors:
+    tensors = dict(stored)
+    for scope, stem in stacks.items():
+        first_rows = [name for name in stored if name.startswith(f"{stem}0/")]
+        for first_row in first_rows:
+            rest = first_row.removeprefix(f"{stem}0")
+            rows = list(takewhile(stored.__contains__, (f"{stem}{number}{rest}" for number in count())))
+            if len({stored[row].shape for row in rows}) == 1:
+                tensors[scope + rest] = np.stack([tensors.pop(row) for row in rows])
+    return tensors

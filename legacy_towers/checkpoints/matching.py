@@ -1,21 +1,27 @@
-"""Fitting a checkpoint's tensors to a net, and saying what does not fit, in both directions."""
+"""Matching a checkpoint's tensors with a net's variables, and saying what does not fit, in both directions."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import tensorflow.compat.v1 as tf
 
-from ..console import listing
-from ..errors import Failure, UsageError
-from .read import OWN_SCOPE, Tensors
+from ..console import listing, warn
+from ..errors import Failure
+from ..towers import ema
+from ..towers.names import OWN_SCOPE
+from .read import Tensors
 
-EMA_SUFFIX = "/ExponentialMovingAverage"
-_OPTIMIZER_STATE = re.compile(r"beta\d_power|.*/(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)(_\d)?")
+_SLOT = re.compile(r"/(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)(_\d+)?$")
+_OPTIMIZER_SCALAR = re.compile(r"(^|/)beta\d_power(_\d+)?$")
+# The CIFAR-10 example, and so its descendants, kept an average of each loss under this name.
+_LOSS_AVERAGE = re.compile(r"/avg(/biased|/local_step)?(_\d+)?$")
 
 
 @dataclass(frozen=True)
 class Mismatch:
+    """`unused` has weights alone: what only training needs is not among them."""
+
     missing: list[str]
     reshaped: list[str]
     unused: list[str]
@@ -32,55 +38,58 @@ class Mismatch:
         if self.missing or self.reshaped:
             raise Failure(f"{path} does not fit this net: {self}. {advice}")
 
-
-def by_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:
-    return {variable.op.name: variable for variable in variables}
+    def report_unused(self, path: object, *, refuse: bool) -> None:
+        """A net that leaves weights unused is not the one that was trained, and would give wrong answers."""
+        if self.unused and refuse:
+            raise Failure(
+                f"{path} was written by another net: this one does not use {listing(self.unused)}. "
+                "Pass the flags that it was trained with, or --allow_unused_tensors to go on without those tensors."
+            )
+        if self.unused:
+            warn(f"{path}: {self}. Check that the flags are those it was trained with.")
 
 
 def mismatch(tensors: Tensors, variables: Mapping[str, tf.Variable], required: Iterable[str]) -> Mismatch:
-    return Mismatch(
-        missing=sorted(set(required) - set(tensors)),
-        reshaped=[
-            f"{name} ({list(tensors[name].shape)} in the file, {variable.shape.as_list()} in the net)"
-            for name, variable in variables.items()
-            if name in tensors and not variable.shape.is_compatible_with(tensors[name].shape)
-        ],
-        unused=sorted(name for name in set(tensors) - set(variables) if not name.startswith(OWN_SCOPE)),
-    )
+    reshaped = []
+    for name, variable in variables.items():
+        if name in tensors and not variable.shape.is_compatible_with(tensors[name].shape):
+            reshaped.append(f"{name} ({list(tensors[name].shape)} in the file, {variable.shape.as_list()} in the net)")
+    missing = sorted(set(required) - set(tensors))
+    unused = sorted(set(weights_only(tensors)) - set(variables))
+    return Mismatch(missing, reshaped, unused)
 
 
 def weights_only(tensors: Tensors) -> Tensors:
-    """Leaves out what only training needs: optimizer slots, moving averages and the loss scale."""
-    return {
-        name: value
-        for name, value in tensors.items()
-        if not (_OPTIMIZER_STATE.fullmatch(name) or name.endswith(EMA_SUFFIX) or name.startswith(OWN_SCOPE))
-    }
+    """Leaves out what only training needs: optimizer slots, moving averages and our own tensors."""
+    return {name: value for name, value in tensors.items() if not _is_training_state(name, tensors)}
 
 
-def averaged_weights(tensors: Tensors, path: object) -> Tensors:
-    averages = {n.removesuffix(EMA_SUFFIX): value for n, value in tensors.items() if n.endswith(EMA_SUFFIX)}
-    if not averages:
-        raise Failure(f"{path} holds no moving averages (EMA) of its weights. Leave out --ema.")
-    return weights_only(tensors) | averages
+def is_optimizer_state(name: str, tensors: Tensors) -> bool:
+    if ema.is_average(name) or name.startswith(OWN_SCOPE):
+        return False
+    if _SLOT.search(name) or _OPTIMIZER_SCALAR.search(name):
+        return True
+    # Any optimizer names a slot after its variable, with a capital as in a class's name, and gives it that shape.
+    variable, _, slot = name.rpartition("/")
+    return slot[:1].isupper() and variable in tensors and tensors[variable].shape == tensors[name].shape
 
 
-def in_scopes(names: Iterable[str], scopes: Sequence[str], flag: str) -> set[str]:
-    """The names that start with one of the scopes, as slim's flags select them."""
-    names, chosen = list(names), set()
-    for scope in scopes:
-        matched = {name for name in names if name.startswith(scope)}
-        if not matched:
-            raise UsageError(f"--{flag}: no variable starts with {scope!r}. The net has {listing(names)}.")
-        chosen |= matched
-    return chosen
+def _is_training_state(name: str, tensors: Tensors) -> bool:
+    is_average = ema.is_average(name) or bool(_LOSS_AVERAGE.search(name))
+    return is_average or name.startswith(OWN_SCOPE) or is_optimizer_state(name, tensors)
 
 
 def initialize(session: tf.Session, variables: Mapping[str, tf.Variable], values: Tensors) -> None:
     """Gives each variable its value, or its initial one where `values` has none."""
+    assign(session, variables, values)
+    session.run([variable.initializer for name, variable in variables.items() if name not in values])
+
+
+def assign(session: tf.Session, variables: Mapping[str, tf.Variable], values: Tensors) -> None:
+    """Sets the variables that `values` names, and adds no op to the graph."""
     waiting = {name: variable.initializer for name, variable in variables.items() if name in values}
     while waiting:
-        # A value is fed in place of the initial tensor, so variables that share theirs must take turns.
-        turn = {initializer.inputs[1]: name for name, initializer in waiting.items()}
-        session.run([waiting.pop(name) for name in turn.values()], {fed: values[name] for fed, name in turn.items()})
-    session.run([variable.initializer for name, variable in variables.items() if name not in values])
+        # A value is fed in place of the initial tensor, so variables that share theirs go in separate runs.
+        batch = {initializer.inputs[1]: name for name, initializer in waiting.items()}
+        feeds = {initial: values[name] for initial, name in batch.items()}
+        session.run([waiting.pop(name) for name in batch.values()], feeds)

@@ -4,67 +4,84 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..console import warn
+from ..console import listing, warn
 from ..errors import Failure
+from ..towers.names import EXACT_STEP
+from ..towers.variables import GLOBAL_STEP
 from . import find
 
 Tensors = dict[str, np.ndarray]
-
-# Tensors of ours that the legacy scripts did not store.
-OWN_SCOPE = "legacy_towers/"
-EXACT_STEP = OWN_SCOPE + "step"
-GLOBAL_STEP = "global_step"
 
 _LAST_EXACT_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint, read into memory.
+
+    Attributes:
+        path: Its prefix, such as run/model.ckpt-1000.
+        step: The steps done.
+        tensors: Its arrays by name, but for the step.
+        step_variable, step_dtype: How it stored the step; None if it did not.
+    """
+
     path: Path
-    step: int  # steps done
-    tensors: Tensors  # all but the step counters
+    step: int
+    tensors: Tensors
+    step_variable: str | None = None
+    step_dtype: type | None = None
 
 
 def read(path: Path) -> Checkpoint:
     """Reads every tensor, which also checks every CRC."""
+    missing = find.missing_files(path)
+    if missing:
+        raise Failure(f"{path} is incomplete: {listing(missing, 3)} is missing. Copy all of its files.")
     try:
-        with _without_wildcards(path) as plain:
-            reader = tf.train.load_checkpoint(str(plain))
-            tensors = {name: np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()}
+        with _readable_name(path) as name:
+            reader = tf.train.load_checkpoint(name)
+            tensors = {key: np.asarray(reader.get_tensor(key)) for key in reader.get_variable_to_shape_map()}
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
         cause = re.split(r"[\n;]", getattr(error, "message", str(error)))[0]
         raise Failure(f"{path} is damaged, cut short or not a checkpoint ({cause}).") from None
     if not tensors:
         raise Failure(f"{path} holds no tensors.")
-    exact, stored = tensors.pop(EXACT_STEP, None), tensors.pop(GLOBAL_STEP, None)
-    return Checkpoint(path, _steps_done(path, stored if exact is None else exact), tensors)
+
+    number = find.number_of(path)
+    checkpoint = Checkpoint(path, 0 if number is None else number + 1, tensors)
+    if GLOBAL_STEP in tensors:
+        checkpoint = with_step_from(checkpoint, GLOBAL_STEP)
+    if EXACT_STEP in tensors:
+        checkpoint = replace(checkpoint, step=int(checkpoint.tensors.pop(EXACT_STEP)))
+    return checkpoint
+
+
+def with_step_from(checkpoint: Checkpoint, name: str) -> Checkpoint:
+    """Takes one of the tensors for the step."""
+    tensors = dict(checkpoint.tensors)
+    stored = tensors.pop(name)
+    step = int(stored.item())
+    # Adding 1 to a large float32 changes nothing, but the file's number went on rising.
+    if stored.dtype == np.float32 and step >= _LAST_EXACT_FLOAT32:
+        step = max(step, checkpoint.step)
+    return Checkpoint(checkpoint.path, step, tensors, name, stored.dtype.type)
 
 
 @contextmanager
-def _without_wildcards(path: Path) -> Iterator[Path]:
-    """TensorFlow takes the name for a pattern, and so would not find `lr[0.1]/model.ckpt`."""
-    if not set(str(path)) & set("[]*?\\"):
-        yield path
-        return
+def _readable_name(path: Path) -> Iterator[str]:
+    """TensorFlow takes a name for a pattern: it would not find `lr[0.1]/model.ckpt`, and needs one for V1 shards."""
     with tempfile.TemporaryDirectory() as links:
-        for file in find.files_of(path):
+        files = [file for file in find.files_of(path) if file.suffix != ".meta"]
+        for file in files:
             Path(links, "linked" + file.name.removeprefix(path.name)).symlink_to(file.absolute())
-        yield Path(links, "linked")
-
-
-def _steps_done(path: Path, stored: np.ndarray | None) -> int:
-    number = find.number_of(path)
-    by_name = 0 if number is None else number + 1
-    if stored is None:
-        return by_name
-    stalled = stored.dtype == np.float32 and stored.item() >= _LAST_EXACT_FLOAT32
-    return max(int(stored.item()), by_name) if stalled else int(stored.item())
+        yield f"{links}/linked*" if find.is_v1(path) else f"{links}/linked"
 
 
 def read_newest(path: Path, number: int | None = None) -> Checkpoint:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoints import find, matching
+from ..checkpoints import find, layout, matching
 from ..checkpoints.read import Checkpoint, read
 from ..compare.read import read_curve
 from ..console import counted, listing, progress, say
@@ -18,6 +18,7 @@ from ..inputs.records import Records
 from ..recipes import MODELS, recipe_of
 from ..recipes.inference import Net, implied_flags
 from ..runs import description as run_file
+from ..towers import ema
 from .command_line import CommandLine
 
 # A description is its lines, and a Failure for each thing that is wrong.
@@ -100,7 +101,7 @@ def _older_checkpoint(path: Path) -> Findings:
 
 
 def _contents(checkpoint: Checkpoint) -> Findings:
-    tensors, form = checkpoint.tensors, "V1" if find.is_single_file(checkpoint.path) else "V2"
+    tensors, form = checkpoint.tensors, "V1" if find.is_v1(checkpoint.path) else "V2"
     values = sum(value.size for value in tensors.values())
     yield f"{checkpoint.path}: a {form} checkpoint at step {checkpoint.step}, {len(tensors)} tensors, {values:,} values"
     if broken := [name for name, v in tensors.items() if v.dtype.kind == "f" and not np.isfinite(v).all()]:
@@ -111,7 +112,7 @@ def _checkpoint(path: Path) -> Findings:
     stored = read(path)
     yield from _contents(stored)
     for kind in map(recipe_of, MODELS):
-        checkpoint = replace(stored, tensors=kind.checkpoint_policy.layout.unpack(stored.tensors))
+        checkpoint = replace(stored, tensors=layout.unpack(stored.tensors, kind.checkpoint_policy))
         if (shown := kind.recognise(checkpoint.tensors)) is None:
             continue
         settings = kind.settings_type(**implied_flags(kind, checkpoint))
@@ -127,7 +128,7 @@ def _checkpoint(path: Path) -> Findings:
         held = listing(sorted(matching.weights_only(stored.tensors)))
         yield f"  it fits none of {', '.join(MODELS)}; it holds {held}"
     extras = stored.tensors.keys() - matching.weights_only(stored.tensors).keys()
-    averages = {name for name in extras if name.endswith(matching.EMA_SUFFIX)}
+    averages = {name for name in extras if ema.is_average(name)}
     yield f"  optimizer slots: {'yes' if extras - averages else 'no'}; EMA weights: {'yes' if averages else 'no'}"
 
 

@@ -2,29 +2,17 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import fields
 from typing import TypeVar
 
 from absl import flags as absl_flags
 
-from .. import limits, runtime
+from .. import runtime
 from ..errors import exit_on_failure
-from ..flags import flag
-from ..options import Options
+from ..options import LATER_FLAGS, ScriptFlags
 from .command_line import CommandLine
 
 _FRAMEWORKS = ("absl.", "tensorflow.", "tf_slim.", "tf_keras.", "keras.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScriptFlags(Options):
-    """`Options`, and the flags that every tower script has. Subclass it to add your own."""
-
-    num_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
-    batch_size: int = flag(128, "Examples a tower.", at_least=1, at_most=limits.BATCH)
-    max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1)
-    train_dir: str = flag("train_dir", "The run folder.")
-
 
 S = TypeVar("S", bound=ScriptFlags)
 
@@ -41,18 +29,29 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
         **defaults: Other defaults for some of the flags, such as `max_steps=300`.
     """
     kind: type = flags or ScriptFlags
-    theirs = [
-        entry
-        for module, entries in absl_flags.FLAGS.flags_by_module_dict().items()
-        for entry in entries
-        if not module.startswith(_FRAMEWORKS)
-    ]
+    theirs = _programs_own_flags()
+    ours = {setting.name for setting in fields(kind)} - (theirs.keys() & set(LATER_FLAGS))
+    shared = theirs.keys() & ours
     with exit_on_failure():
         runtime.start_tensorflow()
-        kind(**defaults)
-        line = CommandLine(sys.argv[1:], kind, usage=f"{sys.argv[0]} [FLAGS]", borrowed=theirs)
-        settings: S = line.settings(kind, **{entry.name: entry.value for entry in theirs} | defaults)
-        for entry in theirs:
-            entry.value = getattr(settings, entry.name, entry.value)
+        kind(**defaults)  # a misspelt or senseless default is the program's fault, whatever the user types
+        line = CommandLine(
+            sys.argv[1:],
+            kind,
+            usage=f"{sys.argv[0]} [FLAGS]",
+            defaults={name: theirs[name].value for name in shared} | defaults,
+            borrowed=[entry for name, entry in theirs.items() if name not in shared],
+        )
+        settings: S = line.settings(kind)
+        for name in shared:
+            theirs[name].value = getattr(settings, name)
         absl_flags.FLAGS.mark_as_parsed()
         main(settings)
+
+
+def _programs_own_flags() -> dict[str, absl_flags.Flag]:
+    found: dict[str, absl_flags.Flag] = {}
+    for module, entries in absl_flags.FLAGS.flags_by_module_dict().items():
+        if not module.startswith(_FRAMEWORKS):
+            found |= {entry.name: entry for entry in entries}
+    return found

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checkpoints.layout import Layout
-from ..checkpoints.read import OWN_SCOPE, Checkpoint
+from ..checkpoints.layout import with_current_names
+from ..checkpoints.read import Checkpoint
 from ..console import listing
 from ..errors import Failure
+from ..towers.names import OWN_SCOPE
 
 _SHOWN = 10
 # A tensor of smaller values is zero but for rounding, and must not head the list.
@@ -65,7 +66,7 @@ def difference(first: Checkpoint, second: Checkpoint, tolerance: float) -> Diffe
 
 
 def _model_tensors(checkpoint: Checkpoint) -> dict[str, np.ndarray]:
-    tensors = Layout().unpack(checkpoint.tensors)
+    tensors = with_current_names(checkpoint.tensors)
     return {name: value for name, value in tensors.items() if not name.startswith(OWN_SCOPE)}
 
 

@@ -1,6 +1,5 @@
-"""tf.data pipelines that give each step its batch."""
+"""tf.data pipelines that read each step's examples by position, so that a resumed run is exact."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,87 +9,155 @@ import tensorflow.compat.v1 as tf
 
 from ..console import note, warn
 from ..errors import Failure, UsageError
-from ..tf1 import compat
-from .examples import Arrays, Example, Examples, UnusableExample, stack
+from ..towers.random_ops import RandomOps
+from . import padding as paddings
+from .examples import Arrays, Example, Examples, Items, UnusableExample, stack
 from .order import Order, Share
+from .reading import inside_tf_data
+from .towers import PerTower
+from .values import tensor_type
 
 Inputs = Callable[[Share], tf.data.Dataset]
+Parse = Callable[[Any, tf.Tensor], Any]
 
 _SUBSTITUTES_TRIED = 1000
-# tf.data keeps only the text of a Python exception, so a Failure crosses it between these marks.
-_OPEN, _CLOSE = "[failure]", "[/failure]"
+_FOR_EVER = np.iinfo(np.int64).max
 
 
-def failure_inside(error: tf.errors.OpError) -> Failure | None:
-    """The Failure that a reader raised inside tf.data, if that is what this error reports."""
-    found = re.search(f"{re.escape(_OPEN)}(.*?){re.escape(_CLOSE)}", error.message, re.DOTALL)
-    return Failure(found[1]) if found else None
+def example_inputs(
+    examples: Any,
+    *,
+    batch_size: int,
+    parse: Parse | None = None,
+    padding: Any = None,
+    shuffle_block: int = 1,
+    readers: int = 2,
+) -> Inputs:
+    """Inputs from any sequence, read by position.
+
+    Args:
+        examples: Has `len` and `[index]`. An example is a number, a string, an array, or tuples and dicts of them.
+        batch_size: Examples per tower.
+        parse: `parse(example, seed)` turns one example's tensors into what the towers get, inside tf.data.
+        padding: What to pad each tower's batch with: a value, or one for each part of an example.
+            By default examples may differ only in length, and are padded with zeros.
+        shuffle_block: Shuffle runs of this many neighbours, for disks that seek slowly.
+        readers: How many threads read at once.
+    """
+    if not isinstance(examples, Examples):
+        examples = Items(examples, padded=padding is not None, parsed=parse is not None)
+    return StepInputs(examples, batch_size, parse=parse, padding=padding, block=shuffle_block, readers=readers)
+
+
+def array_inputs(*arrays: np.ndarray, batch_size: int) -> Inputs:
+    """Inputs from arrays of one length. Each tower gets a tuple with `batch_size` rows of each."""
+    return StepInputs(Arrays(arrays), batch_size)
 
 
 class StepInputs:
-    """An `inputs` function that reads each step's examples by position, so a resumed run is exact.
-
-    Args:
-        examples: What to read.
-        batch_size: Examples a tower.
-        parse: Turns one example's tensors into what the towers get.
-        block: See `Order`.
-        readers: How many steps are read at once.
-    """
+    """The `inputs` function behind `example_inputs`, whose arguments it takes."""
 
     def __init__(
         self,
         examples: Examples,
         batch_size: int,
         *,
-        parse: Callable[..., Any] | None = None,
+        parse: Parse | None = None,
+        padding: Any = None,
         block: int = 1,
         readers: int = 2,
     ) -> None:
-        if batch_size < 1:
-            raise UsageError(f"batch_size must be at least 1, not {batch_size}.")
-        self.examples, self.batch_size = examples, batch_size
-        self._parse, self._block, self._readers = parse, block, readers
-        self._sample = examples.sample()
+        for name, value in {"batch_size": batch_size, "shuffle_block": block, "readers": readers}.items():
+            if not isinstance(value, int | np.integer) or value < 1:
+                raise UsageError(f"{name} must be a whole number of at least 1, not {value}.")
+        self.examples = examples
+        self.batch_size = batch_size
+        self._parse = parse
+        self._padding = padding
+        self._block = block
+        self._readers = readers
+        sample = examples.sample()
+        self._types = [tensor_type(np.asarray(part).dtype) for part in sample]
+        self._shapes = examples._shapes(sample)
         self._named: set[int] = set()
 
     def __call__(self, share: Share) -> tf.data.Dataset:
-        if len(self.examples) < (taken := share.total_towers * self.batch_size):
+        taken = share.total_towers * self.batch_size
+        if len(self.examples) < taken:
             note(f"{self.examples.name} has {len(self.examples)} examples and a step takes {taken}: it wraps round")
-        order, size = self._order(share), share.local_towers * self.batch_size
-        types = [tf.string if part.dtype.kind in "OSU" else tf.as_dtype(part.dtype) for part in self._sample]
+        order = self._order(share)
+        size = share.local_towers * self.batch_size
+        if not self._parse and not self._lengths_vary:
+            return self._chunks(share, order).map(lambda _positions, batch: batch).prefetch(1)
 
-        def read(step: np.ndarray) -> Example:
-            positions = share.positions(int(step), self.batch_size)
-            try:
-                return stack([self._read(order, int(p), int(i)) for p, i in zip(positions, order[positions])])
-            except Failure as failure:
-                raise RuntimeError(f"{_OPEN}{failure}{_CLOSE}") from None
+        examples = self._parsed(share, order)
+        if not paddings.is_needed(examples.element_spec, self._padding):
+            return examples.batch(size, drop_remainder=True).prefetch(1)
 
-        def batch(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            parts = tf.nest.flatten(tf.numpy_function(read, [step], types))
-            return tuple(tf.ensure_shape(part, [size, *like.shape]) for part, like in zip(parts, self._sample))
-
-        steps = tf.data.Dataset.range(share.first_step, np.iinfo(np.int64).max)
-        batches = steps.map(batch, num_parallel_calls=self._readers, deterministic=True)
-        if self._parse:
-            batches = batches.unbatch().map(self._parse, num_parallel_calls=self._readers, deterministic=True)
-            batches = batches.batch(size, drop_remainder=True)
-        return batches.prefetch(1)
+        # Each tower pads its own batch, so that it is the same whichever towers share its machine.
+        towers = []
+        for index in range(share.first_tower, share.first_tower + share.local_towers):
+            own = self._parsed(replace(share, first_tower=index, local_towers=1), order)
+            towers.append(paddings.padded_batches(own, self.batch_size, self._padding))
+        if self._padding is None:
+            note("examples that differ in length are padded with zeros, to the longest in each tower's batch")
+        return tf.data.Dataset.zip(PerTower(tuple(towers))).prefetch(1)
 
     def taken_by(self, share: Share, step: int, tower: int) -> list[int]:
         """The numbers of the examples that a tower was due at a step."""
         alone = replace(share, first_tower=tower, local_towers=1)
         return self._order(share)[alone.positions(step, self.batch_size)].tolist()
 
+    @property
+    def _lengths_vary(self) -> bool:
+        return any(None in shape for shape in self._shapes)
+
     def _order(self, share: Share) -> Order:
         return Order(len(self.examples), seed=share.seed, shuffle=share.shuffle, block=self._block)
 
+    def _chunks(self, share: Share, order: Order) -> tf.data.Dataset:
+        """Positions with their stacked examples: a whole step's at a time, unless their shapes vary."""
+        first_positions = share.positions(0, self.batch_size)
+        size = 1 if self._lengths_vary else len(first_positions)
+
+        def positions_at(step: tf.Tensor) -> tf.Tensor:
+            start = step * (share.total_towers * self.batch_size) + int(first_positions[0])
+            return tf.reshape(start + tf.range(len(first_positions), dtype=tf.int64), [-1, size])
+
+        def read(positions: np.ndarray) -> Example:
+            with inside_tf_data():
+                pairs = zip(positions.tolist(), order[positions].tolist())
+                return stack([self._read(order, position, index) for position, index in pairs])
+
+        def chunk(positions: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            parts = tf.nest.flatten(tf.numpy_function(read, [positions], self._types))
+            shaped = [tf.ensure_shape(part, [size, *shape]) for part, shape in zip(parts, self._shapes)]
+            return tf.ensure_shape(positions, [size]), self.examples._pack(shaped)
+
+        plain = tf.autograph.experimental.do_not_convert
+        positions = tf.data.Dataset.range(share.first_step, _FOR_EVER).map(plain(positions_at)).unbatch()
+        return positions.map(plain(chunk), num_parallel_calls=self._readers, deterministic=True)
+
+    def _parsed(self, share: Share, order: Order) -> tf.data.Dataset:
+        parse = self._parse or (lambda example, _seed: example)
+
+        def parse_one(position: tf.Tensor, example: Any) -> Any:
+            # An example's draws follow its position, so they are the same on any machine and after a resume.
+            tf.get_default_graph().seed = None
+            random_ops = RandomOps((share.seed, "inputs"), position)
+            with random_ops.made_stateless():
+                return parse(example, random_ops.seed())
+
+        examples = self._chunks(share, order).unbatch()
+        return examples.map(parse_one, num_parallel_calls=self._readers, deterministic=True)
+
     def _read(self, order: Order, position: int, index: int) -> Example:
-        if example := self._try(index):
+        example = self._try(index)
+        if example:
             return example
         for substitute in order.substitutes(position, _SUBSTITUTES_TRIED):
-            if example := self._try(int(substitute)):
+            example = self._try(int(substitute))
+            if example:
                 return example
         raise Failure(f"{_SUBSTITUTES_TRIED} examples in a row of {self.examples.name} could not be used.")
 
@@ -102,47 +169,3 @@ class StepInputs:
                 self._named.add(index)
                 warn(f"{fault} Another example takes its place.")
             return None
-
-
-def example_inputs(
-    examples: Examples,
-    *,
-    batch_size: int,
-    parse: Callable[..., Any] | None = None,
-    shuffle_block: int = 1,
-    readers: int = 2,
-) -> Inputs:
-    """Inputs from any sequence of examples, read by position."""
-    return StepInputs(examples, batch_size, parse=parse, block=shuffle_block, readers=readers)
-
-
-def array_inputs(*arrays: np.ndarray, batch_size: int) -> Inputs:
-    """Inputs from arrays of one length. Each tower gets a tuple with `batch_size` rows of each."""
-    return StepInputs(Arrays(arrays), batch_size)
-
-
-def dataset_inputs(dataset: tf.data.Dataset) -> Inputs:
-    """Inputs from a plain Dataset, each element of which is one step's batch for all towers.
-
-    It has no positions, so a resumed run reads and drops every batch that was already used.
-    """
-    variant = tf.data.experimental.to_variant(dataset)
-    if tf.is_symbolic_tensor(variant):
-        raise UsageError("this Dataset belongs to another graph. Pass a function of `share` that builds it.")
-    with compat.eager_on_cpu():
-        definition = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1).numpy()
-
-    def inputs(share: Share) -> tf.data.Dataset:
-        def own_part(whole: tf.Tensor) -> tf.Tensor:
-            towers = tf.split(whole, share.total_towers)
-            return tf.concat(towers[share.first_tower : share.first_tower + share.local_towers], 0)
-
-        # As a constant it would be folded, which a Dataset cannot be, and its data would swell the graph.
-        fetched = tf.numpy_function(lambda: np.array(definition, object), [], tf.string)
-        copy = tf.raw_ops.DatasetFromGraph(graph_def=fetched)
-        steps = tf.data.experimental.from_variant(copy, dataset.element_spec).repeat().skip(share.first_step)
-        if share.local_towers < share.total_towers:
-            steps = steps.map(lambda *batch: tf.nest.map_structure(own_part, batch if batch[1:] else batch[0]))
-        return steps.prefetch(1)
-
-    return inputs

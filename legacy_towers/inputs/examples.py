@@ -4,26 +4,34 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from ..console import progress, warn
 from ..errors import Failure, UsageError
+from .values import Shape, Signature, as_bytes
 
 Example = tuple[np.ndarray, ...]
 
 _PROBES = 200
+_FINGERPRINTED = 64
 
 
 class UnusableExample(Failure):
-    """One example cannot be used, though the others may be."""
+    """Raise it for one example that cannot be used, though the others may be. Another then takes its place."""
 
 
 class Examples(ABC):
-    """Numbered examples, each a tuple of arrays of fixed shapes."""
+    """Numbered examples, each a tuple of arrays of fixed shapes.
 
-    name: str
-    fingerprint: str
+    Attributes:
+        name: What messages call them.
+        fingerprint: Any text that changes when the data does, so that a resumed run can say so.
+    """
+
+    name: str = "the examples"
+    fingerprint: str = ""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -34,15 +42,8 @@ class Examples(ABC):
 
     def sample(self) -> Example:
         """Any usable example. Trying only a spread of them makes a wrong folder fail at once."""
-        if not len(self):
-            raise Failure(f"{self.name} holds no examples.")
-        faults = []
-        for index in np.unique(np.linspace(0, len(self) - 1, _PROBES, dtype=int)):
-            try:
-                return self[int(index)]
-            except UnusableExample as fault:
-                faults.append(fault)
-        raise Failure(f"none of the {len(faults)} examples tried in {self.name} can be used. First: {faults[0]}")
+        _, example = next(_usable_among(self, _spread(len(self), _PROBES), self.name))
+        return example
 
     def usable(self, indices: Iterable[int]) -> Iterator[tuple[int, Example]]:
         """Yields the examples that can be used, with their numbers, and names the others."""
@@ -57,7 +58,14 @@ class Examples(ABC):
         self.sample()
         examples = self.usable(progress(range(len(self))[:most], self.name, unit=" examples"))
         while batch := list(islice(examples, size)):
-            yield [index for index, _ in batch], stack([example for _, example in batch])
+            indices, rows = zip(*batch)
+            yield indices, stack(rows)
+
+    def _shapes(self, sample: Example) -> list[Shape]:
+        return [np.shape(part) for part in sample]
+
+    def _pack(self, parts: Sequence[Any]) -> Any:
+        return tuple(parts)
 
 
 def stack(examples: Sequence[Example]) -> Example:
@@ -68,19 +76,87 @@ class Arrays(Examples):
     """Rows of arrays that are in memory, or mapped into it."""
 
     def __init__(self, arrays: Sequence[np.ndarray], name: str = "the arrays") -> None:
-        self._arrays, self.name = [np.asarray(array) for array in arrays], name
+        self.name = name
+        self._arrays = [np.asarray(array) for array in arrays]
+        if any(not array.ndim for array in self._arrays):
+            raise UsageError(f"each of {name} needs a row per example.")
         lengths = [len(array) for array in self._arrays]
         if len(set(lengths)) != 1:
             raise UsageError(f"{name} must have one length, not {lengths}.")
+
         digest = hashlib.sha256()
         for array in self._arrays:
-            rows = array[:: max(len(array) // 64, 1)]
             digest.update(repr(array.shape).encode())
-            digest.update(repr(rows.tolist()).encode() if rows.dtype == object else rows.tobytes())
+            digest.update(_content(array[:: max(len(array) // _FINGERPRINTED, 1)]))
         self.fingerprint = digest.hexdigest()[:16]
 
     def __len__(self) -> int:
         return len(self._arrays[0])
 
     def __getitem__(self, index: int) -> Example:
-        return tuple(array[index, ...] for array in self._arrays)
+        return tuple(as_bytes(array[index, ...]) for array in self._arrays)
+
+
+class Items(Examples):
+    """The items of any sequence. They may differ in length and, if they are padded or parsed, in any size."""
+
+    def __init__(self, sequence: Any, *, padded: bool, parsed: bool) -> None:
+        if isinstance(sequence, str | dict) or not hasattr(sequence, "__len__") or not hasattr(sequence, "__getitem__"):
+            raise UsageError(
+                f"examples must be a sequence, with len() and [index], not a {type(sequence).__name__}. "
+                "For a generator, use generator_inputs."
+            )
+        self._sequence = sequence
+
+        # All of what is in memory is checked now. What may be read from disk is only sampled.
+        is_ragged_array = isinstance(sequence, np.ndarray) and sequence.dtype.kind == "O"
+        in_memory = isinstance(sequence, list | tuple) or is_ragged_array
+        indices = range(len(sequence)) if in_memory else _spread(len(sequence), _PROBES)
+        samples = _usable_among(sequence, indices, self.name)
+        self._signature = Signature((f"example {index}", item) for index, item in samples)
+        for (_, axis), disagreement in self._signature.first_varying.items():
+            if axis and not padded and not parsed:
+                raise Failure(f"the examples' shapes disagree: {disagreement} Resize them, or pass padding=0.")
+        if padded and not in_memory:
+            shapes = self._signature.shapes
+            self._signature.shapes = [(None, *shape[1:]) if shape else () for shape in shapes]
+
+        digest = hashlib.sha256()
+        for _, example in _usable_among(self, _spread(len(self), _FINGERPRINTED), self.name):
+            digest.update(b"".join(map(_content, example)))
+        self.fingerprint = digest.hexdigest()[:16]
+
+    def __len__(self) -> int:
+        return len(self._sequence)
+
+    def __getitem__(self, index: int) -> Example:
+        advice = "If the examples vary in length, pass padding=0."
+        return self._signature.arrays(self._sequence[index], f"example {index}", advice)
+
+    def _shapes(self, sample: Example) -> list[Shape]:
+        return self._signature.shapes
+
+    def _pack(self, parts: Sequence[Any]) -> Any:
+        return self._signature.pack(parts)
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return np.unique(np.linspace(0, count - 1, min(most, count), dtype=int)).tolist()
+
+
+def _usable_among(examples: Any, indices: Sequence[int], name: str) -> Iterator[tuple[int, Any]]:
+    """Yields at least one example with its number, or says why there is none."""
+    if not indices:
+        raise Failure(f"{name} holds no examples.")
+    faults = []
+    for index in indices:
+        try:
+            yield index, examples[index]
+        except UnusableExample as fault:
+            faults.append(fault)
+    if len(faults) == len(indices):
+        raise Failure(f"none of the {len(faults)} examples tried in {name} can be used. First: {faults[0]}")
+
+
+def _content(array: np.ndarray) -> bytes:
+    return repr(array.tolist()).encode() if array.dtype == object else array.tobytes()

@@ -1,5 +1,6 @@
 """Which examples each step takes: a pure function of the seed and the step's number."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -42,14 +43,19 @@ class Order:
     """
 
     def __init__(self, count: int, *, seed: int, shuffle: bool, block: int = 1) -> None:
-        self._count, self._seed, self._shuffle, self._block = count, seed, shuffle, block
+        self._count = count
+        self._seed = seed
+        self._shuffle = shuffle
+        self._block = block
         self._permutation = lru_cache(maxsize=2)(self._draw)
 
     def __getitem__(self, positions: np.ndarray) -> np.ndarray:
         epochs, places = np.divmod(positions, self._count)
         if self._shuffle:
-            for epoch in np.unique(epochs):
-                places[epochs == epoch] = self._permutation(int(epoch))[places[epochs == epoch]]
+            # A large batch of few examples spans many epochs, so each stretch is visited once.
+            starts = np.flatnonzero(np.diff(epochs, prepend=-1))
+            for start, end in zip(starts, [*starts[1:], len(places)]):
+                places[start:end] = self._permutation(int(epochs[start]))[places[start:end]]
         return places
 
     def substitutes(self, position: int, count: int) -> np.ndarray:
@@ -65,7 +71,8 @@ class Order:
         if self._block == 1:
             return random.permutation(self._count)
         block = min(self._block, self._count)
-        order = (random.permutation(-(-self._count // block))[:, None] * block + np.arange(block)).ravel()
+        blocks = random.permutation(math.ceil(self._count / block))
+        order = (blocks[:, None] * block + np.arange(block)).ravel()
         order = order[order < self._count]
         for start in range(0, self._count, block * _BLOCKS_MIXED):
             random.shuffle(order[start : start + block * _BLOCKS_MIXED])

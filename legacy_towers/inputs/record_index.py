@@ -38,6 +38,11 @@ def _header_for(length: int) -> bytes:
     return stated + _checksum(stated)
 
 
+def framed(record: bytes) -> bytes:
+    """The record as a file holds it, between its header and its checksum."""
+    return _header_for(len(record)) + record + _checksum(record)
+
+
 def read_record(path: Path, offset: int, *, longest: int = limits.RECORD_BYTES) -> bytes | None:
     """The record there, or None if it is damaged. TensorFlow's own reader takes milliseconds to seek."""
     with path.open("rb") as file:

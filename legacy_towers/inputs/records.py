@@ -152,7 +152,7 @@ def record_inputs(
     if not found:
         raise UsageError("record_inputs was given no files.")
     examples = Records(found, decompress=True, fixed_length=fixed_length)
-    return StepInputs(examples, batch_size, parse=parse)
+    return StepInputs(examples, batch_size, parse=lambda example, _seed: parse(*example))
 
 
 def _matching_files(pattern: str | os.PathLike[str]) -> list[Path]:

@@ -1,5 +1,6 @@
 """What a model offers to the commands, and what all four have in common."""
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -147,7 +148,12 @@ class Recipe(ABC, Generic[S]):
     def trainer(self, *parts: Any, checkpoint_policy: CheckpointPolicy | None = None, **more: Any) -> TowerTrainer:
         """A TowerTrainer with this model's folder, settings and legacy habits."""
         self._warn_of_ignored_files()
-        habits = replace(checkpoint_policy or self.checkpoint_policy, model=self.name, prefix=str(self.prefix))
+        habits = replace(
+            checkpoint_policy or self.checkpoint_policy,
+            model=self.name,
+            prefix=os.path.join(".", self.prefix),
+            strict=True,
+        )
         return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, checkpoint_policy=habits, **more)
 
     def _warn_of_ignored_files(self) -> None:

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints import matching
+from ..checkpoints import layout, matching
 from ..checkpoints.read import Checkpoint, read_newest
 from ..commands.command_line import CommandLine
-from ..console import note, warn
+from ..console import note
 from ..cpu.batch_of_one import branch_on_batch_of_one
 from ..errors import Failure
 from ..inputs import images as image_files
 from ..inputs.examples import Example, Examples
 from ..runs import description as run_file
-from ..towers.tower import shared_variables
+from ..towers import ema
+from ..towers.variables import by_name, shared_variables
 from .base import Recipe, Weights
 
 Outputs = dict[str, np.ndarray]
@@ -27,6 +28,7 @@ class Net:
     """The inference graph. Feed `encoded` with image files' bytes, or `images` with preprocessed ones."""
 
     def __init__(self, recipe: Recipe[Any], infer: Callable[[tf.Tensor], dict[str, tf.Tensor]] | None = None) -> None:
+        self._allow_unused = recipe.settings.allow_unused_tensors
         with tf.Graph().as_default() as self.graph, shared_variables():
             self.encoded = tf.placeholder(tf.string, [None], name="images")
             like = recipe.preprocess(tf.placeholder(tf.uint8, [None, None, 3]))
@@ -38,16 +40,15 @@ class Net:
                 )
             self.images = tf.identity(decoded)
             self.outputs = branch_on_batch_of_one(infer or recipe.infer, self.images)
-            self.variables = matching.by_name(tf.global_variables())
+            self.variables = by_name(tf.global_variables())
 
     def mismatch(self, checkpoint: Checkpoint) -> matching.Mismatch:
-        return matching.mismatch(matching.weights_only(checkpoint.tensors), self.variables, self.variables)
+        return matching.mismatch(checkpoint.tensors, self.variables, self.variables)
 
     def session(self, checkpoint: Checkpoint) -> tf.Session:
         mismatch = self.mismatch(checkpoint)
         mismatch.refuse_if_unfit(checkpoint.path, "Pass the flags that it was trained with.")
-        if mismatch.unused:
-            warn(f"{checkpoint.path}: {mismatch}.")
+        mismatch.report_unused(checkpoint.path, refuse=not self._allow_unused)
         config = tf.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         session = tf.Session(graph=self.graph, config=config)
@@ -66,9 +67,9 @@ class Model:
         """Opens the checkpoint that the flags name. Flags that were not given come from the run."""
         weights, asked = line.settings(Weights), kind(line.settings(kind.settings_type))
         checkpoint = read_newest(Path(path or weights.checkpoint or asked.run_folder), asked.settings.restore_step)
-        checkpoint = replace(checkpoint, tensors=kind.checkpoint_policy.layout.unpack(checkpoint.tensors))
+        checkpoint = replace(checkpoint, tensors=layout.unpack(checkpoint.tensors, kind.checkpoint_policy))
         if weights.ema:
-            checkpoint = replace(checkpoint, tensors=matching.averaged_weights(checkpoint.tensors, checkpoint.path))
+            checkpoint = replace(checkpoint, tensors=ema.averaged_weights(checkpoint.tensors, checkpoint.path))
         settings = line.settings(kind.settings_type, **implied_flags(kind, checkpoint, asked.run_folder))
         tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
         note(f"using {checkpoint.path} at step {checkpoint.step}{', EMA weights' * weights.ema}")

@@ -1,29 +1,52 @@
 """run.json: what a run folder says about the run that wrote it."""
 
 import json
+import platform
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from fractions import Fraction
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from .. import files
 from ..console import warn
 from ..errors import Failure
+from ..flags import Flags, with_role
+from ..options import ScriptFlags
+from . import names
 
-NAME = "run.json"
 FORMAT_VERSION = 1
 
-# These choose when a run starts, stops and reports. They do not shape its curve.
-BOOKKEEPING = frozenset(
-    {
-        *("max_steps", "epoch", "n_epochs", "restore", "restore_step", "train_dir", "logdir", "checkpoint"),
-        *("checkpoint_dir", "checkpoint_every", "max_checkpoints", "summary_every", "validate_every"),
-        *("log_device_placement", "profile", "peer_timeout", "require_gpus", "slurm", "thread_per_gpu"),
+Description = dict[str, Any]
+Differences = dict[str, tuple[Any, Any]]
+
+
+def describe(settings: Flags, **facts: Any) -> Description:
+    """A launch's description, as it will read back from the file."""
+    versions = {"python": platform.python_version()}
+    for package in ("tensorflow", "numpy", "legacy-towers", "tf-slim"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    description = {
+        "format_version": FORMAT_VERSION,
+        "flags": asdict(settings),
+        "bookkeeping": with_role(settings, "bookkeeping"),
+        "paths": with_role(settings, "path"),
+        "versions": versions,
+        **facts,
     }
-)
+    return json.loads(json.dumps(description, default=str))
 
 
-def read(folder: Path) -> dict[str, Any]:
+def write(folder: Path, description: Description) -> None:
+    files.write_text(names.description(folder), json.dumps(description, indent=1) + "\n")
+
+
+def read(folder: Path) -> Description:
     """The folder's description; empty for a legacy folder, which has none."""
-    path = folder / NAME
+    path = names.description(folder)
     if not path.is_file():
         return {}
     try:
@@ -41,12 +64,38 @@ def read(folder: Path) -> dict[str, Any]:
     return description
 
 
-def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differences:
     """The settings that both descriptions have, that shape a curve, and that differ."""
+    bookkeeping = {
+        *with_role(ScriptFlags(), "bookkeeping"),
+        *before.get("bookkeeping", ()),
+        *after.get("bookkeeping", ()),
+    }
 
     def settings(description: Mapping[str, Any]) -> dict[str, Any]:
-        flags = {f"--{k}": v for k, v in description.get("flags", {}).items() if k not in BOOKKEEPING}
-        return flags | {k: description[k] for k in ("model", "towers", "batch", "data") if k in description}
+        flags = {f"--{name}": value for name, value in description.get("flags", {}).items() if name not in bookkeeping}
+        return flags | {key: description[key] for key in ("model", "towers", "batch", "data") if key in description}
 
-    old, new = settings(before), settings(after)
+    old = settings(before)
+    new = settings(after)
     return {name: (old[name], new[name]) for name in old if name in new and old[name] != new[name]}
+
+
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differences:
+    """The differences, less those that only follow from another: more towers also make a larger batch."""
+    changed = differences(before, after)
+    ratios = {name: _ratio(*values) for name, values in changed.items()}
+    flag_ratios = {ratio for name, ratio in ratios.items() if name.startswith("--") and ratio}
+    towers_ratio = ratios.get("towers") or Fraction(1)
+
+    follows = {
+        "towers": towers_ratio in flag_ratios,
+        "batch": ratios.get("batch") in flag_ratios | {towers_ratio} | {towers_ratio * ratio for ratio in flag_ratios},
+        "data": any(f"--{name}" in changed for name in after.get("paths", ()) if name != "init_checkpoint"),
+    }
+    return {name: values for name, values in changed.items() if not follows.get(name)}
+
+
+def _ratio(old: Any, new: Any) -> Fraction | None:
+    are_counts = type(old) is int and type(new) is int and old > 0
+    return Fraction(new, old) if are_counts else None

@@ -1,19 +1,18 @@
-"""TensorBoard event files. Each launch adds one, and none is ever rewritten."""
+"""Writing TensorBoard event files. Each launch adds one, and none is ever rewritten."""
 
+import os
 import re
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .. import files
-from ..errors import Failure
-
-PATTERN = "events.out.tfevents.*"
+from ..inputs.record_index import framed
+from . import names
 
 # TensorFlow's own buckets: each a tenth wider than the last, from 1e-12 to 1e20.
 _POSITIVE = np.append(1e-12 * 1.1 ** np.arange(774), np.finfo(np.float64).max)
@@ -45,16 +44,17 @@ def histogram(values: np.ndarray) -> tf.HistogramProto:
 class EventFile:
     def __init__(self, folder: Path, first_step: int, graph: tf.Graph) -> None:
         # TensorBoard reads files in the order of their names, whatever the clock has done.
-        stamps = [int(m[1]) for f in folder.glob(PATTERN) if (m := re.search(r"tfevents\.(\d+)", f.name))]
-        stamp = max(int(time.time()), max(stamps, default=0) + 1)
-        self._path = folder / f"events.out.tfevents.{stamp}.{socket.gethostname()}"
-        with self._writing():
-            self._writer = tf.io.TFRecordWriter(str(self._path))
+        stamps = [re.search(r"tfevents\.(\d+)", file.name) for file in names.event_files(folder)]
+        latest = max((int(stamp[1]) for stamp in stamps if stamp), default=0)
+        self._path = names.new_event_file(folder, max(int(time.time()), latest + 1), socket.gethostname())
+        with files.writing(self._path):
+            self._file = self._path.open("xb", buffering=0)
+
         self._write(file_version="brain.Event:2")
         # START makes TensorBoard forget later steps. It ignores a run's first, and old runs have none.
         for _ in range(2):
             self._write(step=first_step, session_log=tf.SessionLog(status=tf.SessionLog.START))
-        if not stamps:
+        if not latest:
             self._write(graph_def=graph.as_graph_def().SerializeToString())
 
     def add(
@@ -64,29 +64,23 @@ class EventFile:
         histograms: Mapping[str, np.ndarray],
         serialized: Sequence[bytes],
     ) -> None:
+        """`serialized` are the values of summary ops, whose tags come before those of `scalars`."""
         summary = tf.Summary.FromString(b"".join(serialized))
         taken = {value.tag for value in summary.value}
-        for tag in scalars.keys() - taken:
-            summary.value.add(tag=tag, simple_value=scalars[tag])
+        for tag, value in scalars.items():
+            if tag not in taken:
+                summary.value.add(tag=tag, simple_value=value)
         for tag, values in histograms.items():
             summary.value.add(tag=tag, histo=histogram(values))
         self._write(step=step, summary=summary)
 
     def sync(self) -> None:
-        files.sync(self._path)
+        with files.writing(self._path):
+            os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        with self._writing():
-            self._writer.close()
+        self._file.close()
 
     def _write(self, **content: object) -> None:
-        with self._writing():
-            self._writer.write(tf.Event(wall_time=time.time(), **content).SerializeToString())
-            self._writer.flush()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except tf.errors.OpError as error:
-            raise Failure(f"could not write {self._path}: {error.message.split('; ')[-1]}.") from None
+        event = tf.Event(wall_time=time.time(), **content)
+        files.write_all(self._file, framed(event.SerializeToString()))

@@ -1,11 +1,23 @@
-"""metrics.jsonl: one line a step, each step once."""
+"""Writing metrics.jsonl: one line per step, each step once."""
 
 import json
+import math
 import mmap
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ..training.hooks import Step
+from .. import files
+from ..errors import Failure
+
+_FIELDS = ("step", "loss", "tower_losses", "learning_rate", "seconds")
+
+
+def check_loss_names(names: Iterable[str], first_updates: str) -> None:
+    """Named losses stand beside the fixed fields, and may not hide one."""
+    for name in names:
+        if name in _FIELDS and not name == first_updates == "loss":
+            raise Failure(f"a loss cannot be named {name!r}, which has another meaning in the metrics. Rename it.")
 
 
 def is_foreign(path: Path) -> bool:
@@ -16,7 +28,39 @@ def is_foreign(path: Path) -> bool:
         return b'"tower_losses"' not in file.read(200)
 
 
-def length_before(path: Path, step: int) -> int:
+class MetricsFile:
+    """Opening it trims the lines from `first_step` on."""
+
+    def __init__(self, path: Path, first_step: int) -> None:
+        self._path = path
+        with files.writing(path):
+            length = _length_before(path, first_step)
+            self._file = path.open("ab", buffering=0)
+            self._file.truncate(length)
+
+    def append(
+        self,
+        step: int,
+        loss: float,
+        tower_losses: Sequence[float],
+        learning_rate: float | None,
+        seconds: float,
+        named_losses: Mapping[str, float],
+    ) -> None:
+        row = dict(zip(_FIELDS, (step, loss, tower_losses, learning_rate, seconds)))
+        # A figure that is only reported need not be finite, and JSON has no NaN.
+        row |= {name: value if math.isfinite(value) else None for name, value in named_losses.items()}
+        files.write_all(self._file, json.dumps(row).encode() + b"\n")
+
+    def sync(self) -> None:
+        with files.writing(self._path):
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _length_before(path: Path, step: int) -> int:
     """The bytes of the file that describe earlier steps. It reads only the lines after them."""
     if not step or not path.exists() or not path.stat().st_size:
         return 0
@@ -31,30 +75,3 @@ def length_before(path: Path, step: int) -> int:
                 pass  # torn by a crash
             end = start
         return end
-
-
-class MetricsFile:
-    def __init__(self, path: Path, length: int) -> None:
-        self._file = path.open("ab", buffering=0)
-        self._file.truncate(length)
-
-    def append(self, step: Step) -> None:
-        row = {
-            "step": step.number,
-            "loss": step.loss,
-            "tower_losses": step.tower_losses,
-            "learning_rate": step.learning_rate,
-            "seconds": step.seconds,
-        }
-        line = json.dumps(row).encode() + b"\n"
-        try:
-            while line:
-                line = line[self._file.write(line) :]
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, self._file.name) from None
-
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()

@@ -1,4 +1,4 @@
-"""Every private TensorFlow name that we use, and every repair to tf-slim."""
+"""Repairs to tf-slim, and the switches of TensorFlow that have no public name."""
 
 import os
 from collections.abc import Iterator
@@ -8,11 +8,12 @@ from importlib.util import find_spec
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, ops
+from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState as CheckpointState
 
 from ..errors import Failure, install_hint
+from . import graphs
 
 
 class _Lookalike(str):
@@ -63,12 +64,6 @@ def old_layers() -> Iterator[None]:
             del os.environ[switch]
 
 
-def seed_op(operation: tf.Operation, first: int, second: int) -> None:
-    """Seeds a stateful random op that is already built."""
-    operation._set_attr("seed", attr_value_pb2.AttrValue(i=first))
-    operation._set_attr("seed2", attr_value_pb2.AttrValue(i=second))
-
-
 @contextmanager
 def repeatable_kernels(wanted: bool) -> Iterator[None]:
     """Enter it once the graph is built: while it is on, TensorFlow refuses to build an unseeded random op."""
@@ -85,8 +80,7 @@ def repeatable_kernels(wanted: bool) -> Iterator[None]:
 def reroute(old: tf.Tensor, new: tf.Tensor) -> None:
     """Makes every op that reads `old` read `new` instead."""
     for consumer in old.consumers():
-        for place in [place for place, tensor in enumerate(consumer.inputs) if tensor is old]:
-            consumer._update_input(place, new)
+        graphs.replace_input(consumer, old, new)
 
 
 @contextmanager

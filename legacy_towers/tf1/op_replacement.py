@@ -10,8 +10,8 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
 from tensorflow.python.util import _pywrap_util_port
 
-# Given a new op with one output, a rule builds an equal tensor, or returns None to keep the op.
-Rule = Callable[[tf.Operation], tf.Tensor | None]
+# Given a new op, a rule builds what is to stand for its output or outputs, or returns None to keep the op.
+Rule = Callable[[tf.Operation], tf.Tensor | Sequence[tf.Tensor] | None]
 
 
 class _ThreadState(threading.local):
@@ -53,7 +53,7 @@ def _using(rules: tuple[Rule, ...]) -> Iterator[None]:
 def _offer(
     op_type: str, inputs: Any, attrs: Any, outputs: Sequence[tf.Tensor], op_name: Any = None, graph: Any = None
 ) -> list[tf.Tensor] | None:
-    if graph is None or len(outputs) != 1:
+    if graph is None or not outputs:
         return None
 
     # TensorFlow holds callbacks back while one runs, which would hide a rule's ops from the other rules.
@@ -63,5 +63,5 @@ def _offer(
         with _using(others):
             replacement = rule(outputs[0].op)
         if replacement is not None:
-            return [replacement]
+            return tf.nest.flatten(replacement)
     return None

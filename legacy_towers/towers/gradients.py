@@ -28,9 +28,15 @@ def average_gradients(tower_grads: Sequence[GradientList]) -> GradientList:
 
 
 def sum_gradients(tower_grads: Sequence[GradientList]) -> GradientList:
-    if len({tuple(id(variable) for _, variable in pairs) for pairs in tower_grads}) > 1:
+    orders = {tuple(id(variable) for _, variable in pairs) for pairs in tower_grads}
+    if len(orders) > 1:
         raise UsageError("every tower must list the same variables, in the same order.")
-    return [(_sum([g for g, _ in pairs if g is not None]), pairs[0][1]) for pairs in zip(*tower_grads)]
+    sums = []
+    for pairs in zip(*tower_grads):
+        gradients = [gradient for gradient, _ in pairs if gradient is not None]
+        variable = pairs[0][1]
+        sums.append((_sum(gradients), variable))
+    return sums
 
 
 def _sum(gradients: list[Gradient]) -> Gradient:
@@ -42,13 +48,18 @@ def _sum(gradients: list[Gradient]) -> Gradient:
         # tower's gradient as soon as it is added.
         return reduce(tf.add, gradients)
     indices = tf.concat([tf.cast(gradient.indices, tf.int64) for gradient in sparse], 0)
-    return tf.IndexedSlices(tf.concat([g.values for g in sparse], 0), indices, sparse[0].dense_shape)
+    values = tf.concat([gradient.values for gradient in sparse], 0)
+    return tf.IndexedSlices(values, indices, sparse[0].dense_shape)
 
 
 def scale_gradients(gradients: GradientList, factor: float | tf.Tensor) -> GradientList:
     if isinstance(factor, float) and factor == 1:
         return gradients
-    return [(None if g is None else tf.math.scalar_mul(factor, g), variable) for g, variable in gradients]
+
+    def scaled(gradient: Gradient) -> Gradient:
+        return None if gradient is None else tf.math.scalar_mul(factor, gradient)
+
+    return [(scaled(gradient), variable) for gradient, variable in gradients]
 
 
 def clip_gradients(gradients: GradientList, norm: float) -> GradientList:
@@ -65,7 +76,17 @@ def _each_row_once(gradient: Gradient) -> Gradient:
     return tf.IndexedSlices(values, rows, gradient.dense_shape)
 
 
+def without_missing(gradients: GradientList) -> GradientList:
+    return [(gradient, variable) for gradient, variable in gradients if gradient is not None]
+
+
+def values_of(gradients: GradientList) -> list[tf.Tensor]:
+    """Each gradient that exists; of a sparse one, its rows."""
+    present = [gradient for gradient, _ in without_missing(gradients)]
+    return [gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient for gradient in present]
+
+
 def all_finite(gradients: GradientList) -> tf.Tensor:
     """One pass over each gradient: a NaN or an infinity anywhere carries into the sum."""
-    values = [g.values if isinstance(g, tf.IndexedSlices) else g for g, _ in gradients if g is not None]
-    return tf.is_finite(tf.add_n([tf.constant(0.0), *(tf.cast(tf.reduce_sum(v), tf.float32) for v in values)]))
+    sums = [tf.cast(tf.reduce_sum(values), tf.float32) for values in values_of(gradients)]
+    return tf.is_finite(tf.add_n([tf.constant(0.0), *sums]))

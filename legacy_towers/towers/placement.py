@@ -19,13 +19,15 @@ class Placement:
     towers: list[str]
 
     def __str__(self) -> str:
-        def short(device: str) -> str:
-            return device.split("device:")[-1]
-
         used = list(dict.fromkeys(self.towers))
-        turns = ", taking turns" if len(used) < len(self.towers) else ""
-        places = ", ".join(map(short, used))
-        return f"{counted(len(self.towers), 'tower')} on {places}{turns}; variables on {short(self.variables)}"
+        where = ", ".join(map(_short_name, used))
+        if len(used) < len(self.towers):
+            where += ", with gradient accumulation"
+        return f"{counted(len(self.towers), 'tower')} on {where}; variables on {_short_name(self.variables)}"
+
+
+def _short_name(device: str) -> str:
+    return device.split("device:")[-1]
 
 
 def count_gpus() -> int:
@@ -33,20 +35,23 @@ def count_gpus() -> int:
 
 
 def place(num_towers: int, options: Options, task: str) -> Placement:
-    """A tower a GPU, dealt round where there are fewer, and all on the CPU where there are none."""
+    """One tower per GPU; round robin where there are fewer, and all on the CPU where there are none."""
     gpus = 0 if options.logical_devices else count_gpus()
     if options.require_gpus and gpus < num_towers:
         raise Failure(
             f"--require_gpus: {counted(num_towers, 'tower')}, but TensorFlow sees {counted(gpus, 'GPU')}. "
-            "Use fewer towers, or leave the flag out and they will take turns."
+            "Use fewer towers, or leave the flag out and they will share a device by gradient accumulation."
         )
     if not gpus and not options.logical_devices and _NVIDIA_DEVICE.exists():
         warn(f"this machine has NVIDIA hardware, but TensorFlow sees no GPU. {install_hint('gpu')}")
+
     host = f"{task}/device:CPU:0"
-    devices = [f"{task}/device:GPU:{i}" for i in range(gpus)]
-    devices = devices or [f"{task}/device:CPU:{i + 1}" for i in range(options.logical_devices)] or [host]
+    gpu_devices = [f"{task}/device:GPU:{i}" for i in range(gpus)]
+    logical_devices = [f"{task}/device:CPU:{i + 1}" for i in range(options.logical_devices)]
+    devices = gpu_devices or logical_devices or [host]
     towers = [devices[tower % len(devices)] for tower in range(num_towers)]
-    return Placement(host, host if options.variable_device == "cpu" else towers[0], towers)
+    variables = host if options.variable_device == "cpu" else towers[0]
+    return Placement(host, variables, towers)
 
 
 def session_config(options: Options) -> tf.ConfigProto:

@@ -1,56 +1,82 @@
-"""What old model code may leave in a tower that cannot run, or cannot be repeated."""
+"""What old model code may leave in a step that cannot run, or cannot be repeated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from ..console import listing, warn
 from ..errors import Failure
+from ..tf1 import graphs
+from .dependencies import Ops
 from .randomness import is_stateful_random
 
-_STATEFUL_CALLS = ("If", "While", "Case", "StatefulPartitionedCall")
-_ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+# Each waits for a thread that nobody starts.
+_QUEUE_OPS = ("QueueDequeue", "QueueEnqueue", "ReaderRead", "Unstage", "MapUnstage", "OrderedMapUnstage", "BarrierTake")
 
 
-def review_tower(loss: tf.Tensor, *, side_by_side: bool) -> None:
-    """`side_by_side` says that other towers run at the same time as this one."""
-    operations = _needed_by(loss.op)
-    if unfed := sorted(op.name for op in operations if op.type == "Placeholder"):
+def review_step(ops: Ops) -> None:
+    """Refuses a step that could not run, and warns of one that would not repeat. `ops` are all that it needs."""
+    unfed = sorted(op.name for op in ops if op.type == "Placeholder")
+    if unfed:
         raise Failure(
-            f"the loss needs the placeholder {listing(unfed)}, and nothing feeds a tower. "
-            "Take data from `batch`, and make any other value a constant or a function of tower.step."
+            f"the step needs the placeholder {listing(unfed)}, which is never fed. In a tower, bind it with "
+            "tower.feed({placeholder: value}). For a value that Python sets, use a variable and run.assign in a hook."
         )
-    if random := _stateful_random(operations, loss.graph):
+
+    one_of_each_type = {op.type: op for op in ops}.values()
+    calling = {op.type for op in one_of_each_type if _calls_a_function(op)}
+    random = {op.type for op in one_of_each_type if is_stateful_random(op)}
+    nodes = [(op.name, op.node_def) for op in ops if op.type in random or op.type.startswith(_QUEUE_OPS)]
+    for op in ops:
+        if op.type in calling:
+            nodes += [(f"{node.name} in {op.name}", node) for node in _called_nodes(op.node_def, op.graph)]
+
+    queues = sorted(name for name, node in nodes if node.op.startswith(_QUEUE_OPS))
+    if queues:
+        raise Failure(
+            f"the step reads from a queue ({listing(queues, 2)}), and would wait for ever: no queue runner is started. "
+            "Take the data from `batch`, and read files with record_inputs or example_inputs."
+        )
+    warn_of_stateful_ops(name for name, node in nodes if _draws_at_every_run(node))
+
+
+def stateful_ops_in(definition: tf.GraphDef) -> list[str]:
+    nodes = [node for function in definition.library.function for node in _used_nodes(function)]
+    return [node.name for node in nodes if _draws_at_every_run(node)]
+
+
+def warn_of_stateful_ops(names: Iterable[str]) -> None:
+    names = sorted(set(names))
+    if names:
         warn(
-            f"the towers use stateful random ops ({listing(random, 2)}), so a resumed run will not be exact. "
-            "Use tower.dropout(x, keep_prob), or a tf.random.stateless_* op with seed=tower.seed()."
-        )
-    if side_by_side and (assignments := sorted(op.name for op in operations if op.type in _ASSIGNMENTS)):
-        warn(
-            f"every tower changes variables in place ({listing(assignments, 2)}), so they race and runs will not "
-            "repeat. Put such updates in UPDATE_OPS; for batch norm, delete updates_collections=None."
+            f"these random ops cannot be made repeatable, so a resumed run will not be exact: {listing(names, 3)}. "
+            "docs/porting.md says which can."
         )
 
 
-def _needed_by(last: tf.Operation) -> set[tf.Operation]:
-    waiting, seen = [last], set()
-    while waiting:
-        if (operation := waiting.pop()) not in seen:
-            seen.add(operation)
-            waiting += [*(tensor.op for tensor in operation.inputs), *operation.control_inputs]
-    return seen
+def _draws_at_every_run(node: tf.NodeDef) -> bool:
+    is_fixed = "deterministic" in node.attr and node.attr["deterministic"].b
+    return "seed2" in node.attr and not is_fixed
 
 
-def _stateful_random(operations: set[tf.Operation], graph: tf.Graph) -> list[str]:
-    found = [op for op in operations if is_stateful_random(op)]
-    if calls := [op for op in operations if op.type in _STATEFUL_CALLS]:
-        functions = {function.signature.name: function for function in graph.as_graph_def().library.function}
-        found += [op for op in calls if _calls_random_op(op.node_def, functions)]
-    return sorted(op.name for op in found)
+def _calls_a_function(op: tf.Operation) -> bool:
+    return any("func" in attribute.type for attribute in op.op_def.attr)
 
 
-def _calls_random_op(node: tf.NodeDef, functions: Mapping[str, Any]) -> bool:
-    called = (function.name for value in node.attr.values() for function in (value.func, *value.list.func))
-    inside = (inner for name in called if name in functions for inner in functions[name].node_def)
-    return any("seed2" in inner.attr or _calls_random_op(inner, functions) for inner in inside)
+def _called_nodes(node: tf.NodeDef, graph: tf.Graph) -> Iterator[tf.NodeDef]:
+    """The nodes of the branches, loop bodies and other functions that a node calls, at any depth."""
+    for attribute in node.attr.values():
+        for called in (attribute.func, *attribute.list.func):
+            function = graphs.function_definition(graph, called.name) if called.name else None
+            for inner in _used_nodes(function) if function else ():
+                yield inner
+                yield from _called_nodes(inner, graph)
+
+
+def _used_nodes(function: Any) -> list[tf.NodeDef]:
+    """A stateful op that was replaced stays in its function, with nothing reading it."""
+    read = [tensor for node in function.node_def for tensor in node.input]
+    read += function.ret.values()
+    used = {tensor.lstrip("^").partition(":")[0] for tensor in read}
+    return [node for node in function.node_def if node.name in used]

@@ -1,113 +1,147 @@
-"""Where a run starts: a checkpoint to resume, weights to start from, or nothing."""
+"""Giving every variable its first value: from a checkpoint, from its initialiser, or from worker 0."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints import find, matching
-from ..checkpoints.layout import with_current_names
-from ..checkpoints.policy import CheckpointPolicy
-from ..checkpoints.read import GLOBAL_STEP, OWN_SCOPE, Checkpoint, Tensors, read_first_whole, read_newest
+from ..checkpoints import layout, matching
+from ..checkpoints.read import Checkpoint, Tensors
 from ..console import listing, note, warn
-from ..errors import Failure, UsageError
+from ..distributed.job import Job
+from ..errors import Failure
 from ..options import Options
-from ..runs.folder import RunFolder
-from .hooks import StepGraph
+from ..towers import names
+from ..towers.built_step import BuiltStep
+from ..towers.variables import GLOBAL_STEP, all_variables, by_name, in_scopes
+from .origin import Origin
+
+Variables = dict[str, tf.Variable]
 
 
-@dataclass(frozen=True)
-class Origin:
-    checkpoint: Checkpoint | None = None
-    resumed_from: Path | None = None
-
-    @property
-    def step(self) -> int:
-        return self.checkpoint.step if self.checkpoint and self.resumed_from else 0
-
-
-def choose(folder: RunFolder, options: Options, conventions: CheckpointPolicy) -> Origin:
-    def unpacked(checkpoint: Checkpoint) -> Checkpoint:
-        checkpoint = replace(checkpoint, tensors=conventions.layout.unstack(checkpoint.tensors))
-        return conventions.migrate(checkpoint) if conventions.migrate else checkpoint
-
-    if options.restore_step is not None and not options.restore:
-        raise UsageError("--restore_step and --norestore contradict each other.")
-    own = find.series(folder.prefix) if options.restore else []
-    if options.restore_step is not None:
-        own = find.candidates(folder.prefix, options.restore_step)
-    elif own and (named := find.named_as_latest(folder.prefix.parent)) in [path.name for path in own[1:]]:
-        note(f"the `checkpoint` file names {named}, but {own[0].name} is later; --restore_step chooses")
-    if own:
-        try:
-            checkpoint = read_first_whole(own)
-        except Failure as failure:
-            raise Failure(f"{failure} Choose another with --restore_step, or start afresh with --norestore.") from None
-        note(f"resuming from {checkpoint.path} at step {checkpoint.step}")
-        return Origin(unpacked(checkpoint), checkpoint.path)
-
-    looked = f"looked in {folder.prefix.parent} for {folder.prefix.name}-N" if options.restore else "--norestore"
-    note(f"starting afresh; {looked}")
-    if options.restore and (others := find.in_folder(folder.prefix.parent)):
-        warn(f"{folder.prefix.parent} holds checkpoints under other names, which are not resumed: {listing(others, 3)}")
-    if not options.init_checkpoint:
-        return Origin()
-    checkpoint = read_newest(Path(options.init_checkpoint))
-    note(f"starting weights from {checkpoint.path}")
-    return Origin(unpacked(checkpoint))
-
-
-def load(session: tf.Session, graph: StepGraph, origin: Origin, options: Options) -> None:
-    """Gives every variable its first value."""
-    variables = matching.by_name(tf.global_variables())
-    model = matching.by_name(graph.model_variables)
-    values: Tensors = {}
-    if origin.checkpoint:
-        stored = replace(origin.checkpoint, tensors=with_current_names(origin.checkpoint.tensors, but=variables))
-        values = _to_resume(stored, variables, model) if origin.resumed_from else _to_warm_start(stored, model, options)
+def restore(session: tf.Session, step: BuiltStep, origin: Origin, options: Options, job: Job) -> None:
+    """Worker 0 reads the checkpoint, if there is one, and sends the others their state."""
+    values = _stored_values(step, origin, options, job.size)
+    values[GLOBAL_STEP] = np.array(origin.step)
 
     # These are built before anything runs: the Session copies the whole graph each time it has grown.
-    afterwards = [tf.local_variables_initializer(), tf.tables_initializer()]
-    unset = [
-        name for name in variables if name.endswith(matching.EMA_SUFFIX) and name not in values and name not in model
-    ]
-    for name in unset:
-        average, weight = variables.pop(name), variables[name.removesuffix(matching.EMA_SUFFIX)]
-        afterwards.append(average.assign(weight, read_value=False))
-    matching.initialize(session, variables, values | {GLOBAL_STEP: np.array(origin.step)})
-    session.run(afterwards)
+    unset_averages = step.averages.names - values.keys() if step.averages else set()
+    start_averages = step.averages.start_from_weights(unset_averages) if step.averages else []
+    tables = tf.tables_initializer()
+
+    variables = {name: v for name, v in by_name(tf.global_variables()).items() if name not in unset_averages}
+    matching.initialize(session, variables, values)
+    local = by_name(tf.local_variables())
+    if local:
+        matching.initialize(session, local, values)
+    session.run([start_averages, tables])
+
+    if job.size > 1:
+        for_others = {name: values[name] for name in step.tower_variables(job.size) if name in values}
+        received = job.broadcast(session.run(step.shared_variables) | for_others if job.is_chief else {})
+        if not job.is_chief:
+            matching.assign(session, step.variables, received)
 
 
-def _to_resume(checkpoint: Checkpoint, variables: dict[str, tf.Variable], model: dict[str, tf.Variable]) -> Tensors:
-    tensors = checkpoint.tensors
-    mismatch = matching.mismatch(tensors, variables, (name for name in model if model[name].trainable))
+def _stored_values(step: BuiltStep, origin: Origin, options: Options, workers: int) -> Tensors:
+    """The checkpoint's tensors that are to be loaded, by their variables' names."""
+    if not origin.checkpoint:
+        return {}
+    variables = all_variables(tf.get_default_graph()) | step.tower_variables(workers)
+    checkpoint = replace(origin.checkpoint, tensors=layout.unpack(origin.checkpoint.tensors, origin.policy, variables))
+    if origin.policy.migrate:
+        checkpoint = origin.policy.migrate(checkpoint)
+    checkpoint = replace(checkpoint, tensors=layout.split_partitioned(checkpoint.tensors, variables))
+    if checkpoint.step_variable in variables.keys() - {GLOBAL_STEP}:
+        raise Failure(
+            f"{checkpoint.step_variable!r} was taken for the step of {checkpoint.path}, but the net has a variable "
+            "of that name. Say which tensor is the step, with CheckpointPolicy(step_variable=...)."
+        )
+
+    if not origin.resumed_from:
+        return _to_warm_start(checkpoint, step, workers, options)
+    refuse_unused = origin.policy.strict and not options.allow_unused_tensors
+    return _to_resume(checkpoint, variables, step, workers, refuse_unused=refuse_unused)
+
+
+def _to_resume(
+    checkpoint: Checkpoint, variables: Variables, step: BuiltStep, workers: int, *, refuse_unused: bool
+) -> Tensors:
+    carried = {name: v for name, v in variables.items() if name.startswith(names.CARRIED_STATE_SCOPE)}
+    local_names = by_name(tf.local_variables()).keys() | step.tower_variables(workers, local=True).keys()
+    local = {name: variables[name] for name in local_names}
+    ordinary = {name: v for name, v in variables.items() if name not in carried and name not in local}
+
+    model = step.builder.model_variables
+    mismatch = matching.mismatch(checkpoint.tensors, ordinary, (name for name in model if model[name].trainable))
     mismatch.refuse_if_unfit(
         checkpoint.path,
         "Pass the flags that it was trained with; or, in a new run folder, start from it with "
         "--init_checkpoint and --checkpoint_exclude_scopes.",
     )
-    if mismatch.unused:
-        warn(f"{checkpoint.path}: {mismatch}. Check that the flags are those it was trained with.")
-    absent = [name for name in variables if name not in tensors and not name.startswith((OWN_SCOPE, GLOBAL_STEP))]
-    averages = [name for name in absent if name.endswith(matching.EMA_SUFFIX)]
-    statistics = [name for name in absent if name in model]
-    for names, outcome in (
-        (sorted(set(absent) - {*averages, *statistics}), "the optimizer starts afresh"),
-        (averages, "the moving averages start from the weights"),
-        (statistics, "they take their initial values"),
-    ):
-        if names:
-            note(f"{checkpoint.path.name} lacks {listing(names, 2)}: {outcome}")
-    return tensors
+    mismatch.report_unused(checkpoint.path, refuse=refuse_unused)
+    _note_what_starts_afresh(checkpoint, ordinary, step, workers)
+
+    values = {name: value for name, value in checkpoint.tensors.items() if name in ordinary}
+    values |= _all_or_none(
+        checkpoint, names.CARRIED_STATE_SCOPE, carried, "the carried state starts again from `initial`"
+    )
+    stored_local = {names.LOCAL_SCOPE + name: variable for name, variable in local.items()}
+    local_values = _all_or_none(checkpoint, names.LOCAL_SCOPE, stored_local, "the local variables start again")
+    return values | {name.removeprefix(names.LOCAL_SCOPE): value for name, value in local_values.items()}
 
 
-def _to_warm_start(checkpoint: Checkpoint, model: dict[str, tf.Variable], options: Options) -> Tensors:
-    left_out = matching.in_scopes(model, options.checkpoint_exclude_scopes, "checkpoint_exclude_scopes")
+def _all_or_none(checkpoint: Checkpoint, scope: str, variables: Variables, outcome: str) -> Tensors:
+    """The tensors of a scope whose shapes and names follow the batch size and the number of towers."""
+    stored = {name: value for name, value in checkpoint.tensors.items() if name.startswith(scope)}
+    if stored.keys() == variables.keys() and not matching.mismatch(stored, variables, ()).reshaped:
+        return stored
+    if variables:
+        cause = "was saved with another batch size, tower count or net" if stored else "has none saved"
+        note(f"{outcome} ({listing(sorted(variables), 1)}): {checkpoint.path.name} {cause}")
+    return {}
+
+
+def _note_what_starts_afresh(checkpoint: Checkpoint, variables: Variables, step: BuiltStep, workers: int) -> None:
+    tensors = checkpoint.tensors
+    absent = {name for name in variables.keys() - tensors.keys() if not name.startswith(names.OWN_SCOPE)}
+    absent.discard(GLOBAL_STEP)
+    averages = absent & step.averages.names if step.averages else set()
+    statistics = absent & {*step.builder.model_variables, *step.tower_variables(workers)}
+    outcomes = {
+        "the optimizer starts afresh": absent - averages - statistics,
+        "the moving averages start from the weights": averages,
+        "they take their initial values": statistics,
+    }
+    for outcome, lacking in outcomes.items():
+        if lacking:
+            note(f"{checkpoint.path.name} lacks {listing(sorted(lacking), 2)}: {outcome}")
+
+    weights = matching.weights_only(tensors)
+    dropped = [
+        name for name in tensors.keys() - variables.keys() - weights.keys() if not name.startswith(names.OWN_SCOPE)
+    ]
+    if dropped:
+        note(f"this run does not keep the slots or averages {listing(sorted(dropped), 2)} of {checkpoint.path.name}")
+
+
+def _to_warm_start(checkpoint: Checkpoint, step: BuiltStep, workers: int, options: Options) -> Tensors:
+    tower_averages = {
+        name: variable
+        for name, variable in step.tower_variables(workers, local=False).items()
+        if not name.startswith(names.OWN_SCOPE)
+    }
+    model = step.builder.model_variables | tower_averages
+    left_out = in_scopes(model, options.checkpoint_exclude_scopes, "--checkpoint_exclude_scopes")
     wanted = {name: variable for name, variable in model.items() if name not in left_out}
-    tensors = {name: value for name, value in matching.weights_only(checkpoint.tensors).items() if name not in left_out}
+    excluded = tuple(options.checkpoint_exclude_scopes)
+    tensors = {name: value for name, value in checkpoint.tensors.items() if not name.startswith(excluded)}
+
     mismatch = matching.mismatch(tensors, wanted, (name for name in wanted if wanted[name].trainable))
     mismatch.refuse_if_unfit(checkpoint.path, "Leave those scopes out with --checkpoint_exclude_scopes.")
     if mismatch.unused:
         note(f"{checkpoint.path}: {mismatch}")
+    absent = sorted(wanted.keys() - tensors.keys())
+    if absent:
+        warn(f"{checkpoint.path} lacks {listing(absent, 3)}: they take their initial values.")
     return {name: value for name, value in tensors.items() if name in wanted}

@@ -16,11 +16,12 @@ from processes import SCRIPTS, refusal, run
 from samples import metrics, put, saved, tensors
 
 from legacy_towers import Hook
-from legacy_towers.checkpoints.matching import by_name
+from legacy_towers.checkpoints import layout
 from legacy_towers.checkpoints.read import read_newest
-from legacy_towers.checkpoints.store import write_bundle
+from legacy_towers.checkpoints.write import write_bundle
 from legacy_towers.recipes import recipe_of
 from legacy_towers.recipes.base import Recipe
+from legacy_towers.towers.variables import by_name
 
 SMALL = {
     "captcha": ["--batch_size=2"],
@@ -80,7 +81,7 @@ def test_a_sample_is_described_evaluated_and_resumed_intact(sample, step, flags,
     monkeypatch.setattr(Recipe, "trainer", trainer)
     kind.train_command([*SMALL[model], *flags, f"--max_steps={step + 1}"], "")
     assert [row["step"] for row in metrics(folder)] == [step] and before < set(os.listdir(folder))
-    loaded = kind.checkpoint_policy.layout.pack(loaded, 0)
+    loaded = layout.pack(loaded, loaded["global_step"], kind.checkpoint_policy, {})
     for name, value in legacy.items():
         ours = loaded[name.replace("cell/weights", "cell/kernel").replace("cell/biases", "cell/bias")]
         assert np.array_equal(ours, step if name == "global_step" else pinned.sample_tensor(name, value.shape)), name

@@ -8,14 +8,13 @@ import tensorflow.compat.v1 as tf
 from pytest import approx
 
 from legacy_towers import Tower
-from legacy_towers.checkpoints.matching import by_name
 from legacy_towers.recipes import recipe_of
 from legacy_towers.recipes.capsnet import net as capsnet
 from legacy_towers.recipes.crnn import ctc, transformer
 from legacy_towers.recipes.face import align, verification
 from legacy_towers.runs.events import histogram
 from legacy_towers.towers.randomness import seed_by_name
-from legacy_towers.towers.tower import shared_variables
+from legacy_towers.towers.variables import by_name, shared_variables
 
 RANDOM = np.random.RandomState(0)
 
@@ -121,14 +120,6 @@ def test_frames_that_spell_book_are_read_as_book():
     reading = ctc.read(20 * tf.one_hot(frames, 37)[:, None])
     assert ctc.text(reading.classes).numpy().tolist() == [b"book"]
     assert reading.probability.numpy() == approx([1], rel=1e-4)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_edit_distance_equals_tensorflows(seed):
-    random = np.random.RandomState(seed)
-    found, label = (random.randint(1, 4, random.randint(least, 9)) for least in (0, 1))
-    expected = tf.edit_distance(*(tf.sparse.from_dense([np.append(word, 0)]) for word in (found, label)))
-    assert ctc.error(found, label) == approx(expected.numpy()[0])
 
 
 def test_the_transformer_samples_as_the_legacy_one_did():

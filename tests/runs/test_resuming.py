@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -10,18 +11,20 @@ import pytest
 import tensorflow.compat.v1 as tf
 import toy
 from pinned import RECORDED
-from processes import refusal, run
+from processes import program, refusal, run
 from pytest import approx
 from samples import TINY_CAPTCHA, assert_same_run, contents, losses, metrics, put, saved, tensors, write_tiny_captcha
 
 from legacy_towers import Failure, Hook
-from legacy_towers.checkpoints import store
 from legacy_towers.checkpoints.read import read_newest
+from legacy_towers.checkpoints.write import write_bundle
+from legacy_towers.runs import ledger
 from legacy_towers.runs import metrics as metrics_file
+from legacy_towers.runs.checkpoint_store import CheckpointStore
 
 
 def legacy_checkpoint(path, **more):
-    store.write_bundle(Path(path), {"w": np.float32(1.5), "b": np.float32(0.5)} | more)
+    write_bundle(Path(path), {"w": np.float32(1.5), "b": np.float32(0.5)} | more)
 
 
 def set_aside(folder="run"):
@@ -126,7 +129,7 @@ def test_a_copied_folder_never_touches_the_original(home, state_file):
     before = contents("original")
     toy.train(6, folder="copy", checkpoint_every=1, max_checkpoints=1)
     assert metrics("copy")[3]["tower_losses"] == [0.125, 1.625]  # from the copy's own weights
-    assert contents("original") == before and saved("copy") == [5]
+    assert contents("original") == before and saved("copy") == [2, 5]  # we did not write that 2
 
 
 @pytest.mark.parametrize("damage", ["data cut", "index cut", "index empty", "data gone", "index gone", "bit flipped"])
@@ -140,10 +143,11 @@ def test_a_damaged_newest_checkpoint(damage, capsys):
     )
     if "gone" in damage:
         file.unlink()
-    with pytest.raises(Failure, match="model.ckpt-4 is damaged"):
+    fault = f"is incomplete: {file.name} is missing" if "gone" in damage else "is damaged"
+    with pytest.raises(Failure, match=f"model.ckpt-4 {fault}"):
         toy.train(6, restore_step=4)
     toy.train(6, checkpoint_every=2)
-    assert "warning: run/model.ckpt-4 is damaged" in capsys.readouterr().err
+    assert f"warning: run/model.ckpt-4 {fault}" in capsys.readouterr().err
     assert_same_run("run", "unbroken")
 
 
@@ -206,8 +210,8 @@ def test_a_legacy_name_that_ran_ahead_of_its_step_is_not_overwritten():
 
 def test_an_hourly_checkpoint_is_never_pruned(home, monkeypatch):
     for number in range(9):
-        monkeypatch.setattr(store.time, "time", lambda number=number: number * 1300.0)
-        store.Store(home / "net", keep=1, hourly=True, set_aside=list).save({"w": np.float32(0)}, number)
+        monkeypatch.setattr(ledger.time, "time", lambda number=number: number * 1300.0)
+        CheckpointStore(home / "net", keep=1, hourly=True, set_aside=list).save({"w": np.float32(0)}, number)
     assert saved(home) == [3, 6, 8]
 
 
@@ -339,3 +343,59 @@ def test_a_later_format_is_refused():
     put("run/run.json", '{"format_version": 2, "flags": {}}')
     with pytest.raises(Failure, match="format version 2.*Upgrade"):
         toy.train(1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "changed"),
+    [
+        (["--num_gpus=2"], ["--num_gpus"]),
+        (["--batch_size=2"], ["--batch_size"]),
+        (["--num_gpus=3", "--batch_size=2", "--checkpoint_every=7"], ["--batch_size", "--num_gpus"]),
+        (["--train_file=other"], ["--train_file"]),
+    ],
+)
+def test_a_changed_setting_is_reported_once(flags, changed):
+    write_tiny_captcha(seed=1)
+    Path("data/train.tfrecords").rename("other")
+    write_tiny_captcha()
+    run("train", "captcha", *TINY_CAPTCHA, "--max_steps=1")
+    said = run("train", "captcha", *TINY_CAPTCHA, "--max_steps=2", *flags).err
+    assert sorted(re.findall(r"changed since this run was saved: (\S+) was", said)) == changed
+
+
+def test_a_checkpoint_copied_over_one_of_ours_is_not_pruned():
+    toy.train(2, checkpoint_every=1)
+    legacy_checkpoint("run/model.ckpt-0")
+    toy.train(5, checkpoint_every=1, max_checkpoints=1)
+    assert saved("run") == [0, 4]
+
+
+def test_a_folder_whose_name_is_not_utf8():
+    folder = os.fsdecode(b"r\xe9sultats")
+    for steps in (2, 4):
+        toy.train(steps, folder=folder)
+    Path(folder).rename("run")
+    toy.train(4, folder="unbroken")
+    assert_same_run("run", "unbroken")
+
+
+def test_a_run_folder_that_cannot_be_made_is_named():
+    Path("loop").symlink_to("loop")
+    with pytest.raises(Failure, match="loop/run: Too many levels of symbolic links"):
+        toy.train(1, folder="loop/run")
+    with pytest.raises(Failure, match="could not write file/run: Not a directory"):
+        toy.train(1, folder=put("file", "") / "run")
+
+
+@pytest.mark.parametrize(("summary_every", "named"), [(0, "run/metrics.jsonl"), (1, "run/events.out.tfevents")])
+def test_a_disk_that_fills_with_metrics_or_summaries_names_the_file(summary_every, named):
+    script = program("""
+    class Histograms(lt.Hook):
+        def after_step(self, run, step):
+            if run.summary_is_due(step.number):
+                run.write_summary(step.number, histograms={"x": np.random.randn(999)})
+
+    lt.run_script(lambda flags: toy.train(9999, summary_every=flags.summary_every, more={"hooks": [Histograms()]}))
+    """)
+    message = refusal(script, f"--summary_every={summary_every}", file_limit=100_000)
+    assert f"could not write {named}" in message and "File too large" in message

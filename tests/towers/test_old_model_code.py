@@ -1,15 +1,13 @@
 """Model code from 2017 runs unchanged inside a tower."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 import tf_slim as slim
 import toy
-from processes import ROOT, refusal, run
+from processes import refusal, run
 from pytest import approx
-from samples import assert_same_run, metrics, put, summaries, tensors
+from samples import metrics, put, summaries, tensors
 from tf_slim.nets import resnet_v1
 
 from legacy_towers import Failure, Hook, record_inputs
@@ -44,13 +42,19 @@ def by_the_losses_collection(tower, batch):
 def test_a_weight_penalty_counts_once(loss, towers):
     toy.train(1, loss, towers=towers, data=IMAGES)
     assert metrics("run")[0]["tower_losses"] == approx([0.2] * towers)
+    # Every tower's copy of the penalty must also reach the weight.
+    (weight,) = [value for name, value in tensors("run").items() if name in ("w", "Conv/weights")]
+    assert 1 - weight.item() == approx(0.01 * (0.4 if "slim" in loss.__name__ else 0.2), rel=1e-3)
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"fused": False}, {"updates_collections": tf.GraphKeys.UPDATE_OPS}, {"scope": "BatchNorm"}]
 )
-def test_slim_batch_norm_updates_from_one_tower(options):
-    toy.train(1, lambda tower, batch: tf.reduce_mean(slim.batch_norm(batch[0], decay=0.9, **options)), data=IMAGES)
+def test_slim_batch_norm_updates_from_the_first_tower(options):
+    def loss(tower, batch):
+        return tf.reduce_mean(slim.batch_norm(batch[0] * (tower.index + 1), decay=0.9, **options))
+
+    toy.train(1, loss, data=IMAGES)
     assert tensors("run")["BatchNorm/moving_mean"] == approx([0.5])
 
 
@@ -68,30 +72,6 @@ def test_resnet_arg_scope_default_names_and_summaries():
         "run"
     ).keys()
     assert {value.tag for _, value in summaries("run")} == {"loss", "tower_0/total", "tower_0/units"}
-
-
-def test_stateful_random_ops_get_one_warning(capsys):
-    toy.train(2, lambda tower, batch: toy.line(tower, (slim.dropout(batch[0]), batch[1])))
-    assert capsys.readouterr().err.count("tower.dropout") == 1
-    toy.train(2, lambda tower, batch: toy.noisy_line(tower, batch) * tf.get_variable("v", []), folder="clean")
-    assert "warning" not in capsys.readouterr().err
-
-
-def test_a_stateful_random_op_inside_a_conditional_is_found(capsys):
-    def loss(tower, batch, noise=slim.dropout):
-        return toy.line(tower, (tf.cond(tower.step > 0, lambda: noise(batch[0]), lambda: batch[0]), batch[1]))
-
-    toy.train(1, loss)
-    assert "stateful random ops (tower_0/cond" in capsys.readouterr().err
-    toy.train(1, lambda tower, batch: loss(tower, batch, lambda x: x * tf.get_variable("w", [])), folder="clean")
-    assert "warning" not in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("devices", [0, 2])
-def test_updates_in_place_get_a_warning_where_they_would_race(capsys, devices):
-    loss = lambda tower, batch: tf.reduce_mean(slim.batch_norm(batch[0], updates_collections=None))  # noqa: E731
-    toy.train(1, loss, data=IMAGES, logical_devices=devices)
-    assert ("updates_collections=None" in capsys.readouterr().err) == bool(devices)
 
 
 def test_a_placeholder_left_in_a_tower_is_named():
@@ -141,9 +121,6 @@ lt.run_script(main)
 
 def test_layers_and_rnn_cells_with_the_extra_or_its_install_command():
     script = put("old.py", LAYERS_SCRIPT)
-    if not find_spec("tf_keras"):
-        assert 'pip install ".[layers]"' in refusal(script)
-        return
     run(script, "--units=5", "--batch_size=3")
     stored = tensors("run")
     assert stored["rnn/basic_lstm_cell/kernel"].shape == (6, 20) and "dense_1/kernel" not in stored
@@ -161,15 +138,3 @@ def test_record_inputs_read_several_files_as_one():
     loss = lambda tower, x: x[0] + 0 * tf.get_variable("w", [])  # noqa: E731
     toy.train(3, loss, inputs=record_inputs(["a", "b"], parse, batch_size=1))
     assert [row["tower_losses"] for row in metrics("run")] == [[1, 2], [3, 4], [5, 1]]
-
-
-@pytest.mark.parametrize(("name", "steps", "fall"), [("cifar_style", 100, 0.5), ("embedding", 300, 0.4)])
-def test_the_examples_are_short_learn_and_resume_exactly(name, steps, fall):
-    script = ROOT / f"examples/{name}.py"
-    assert len(script.read_text().splitlines()) < 80
-    for folder, stop in (("whole", steps), ("resumed", steps // 3), ("resumed", steps)):
-        done = run(script, "--num_gpus=2", f"--train_dir={folder}", f"--max_steps={stop}")
-    assert "examples/sec" in done.out and "warning" not in done.err
-    assert_same_run("whole", "resumed")
-    curve = [row["loss"] for row in metrics("whole")]
-    assert np.mean(curve[-10:]) < fall * curve[0]

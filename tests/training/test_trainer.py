@@ -1,6 +1,8 @@
 """TowerTrainer's arithmetic, against values worked by hand."""
 
 import json
+import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 import toy
 from pytest import approx
-from samples import assert_same_run, losses, metrics, saved, summaries, tensors
+from samples import assert_same_run, contents, losses, metrics, saved, summaries, tensors
+from tensorflow.python.framework import config
 
 from legacy_towers import Failure, Hook, TowerTrainer, array_inputs, average_gradients
 from legacy_towers.towers import placement
@@ -82,7 +85,7 @@ def test_an_unused_variable_is_named_once_and_left_alone(capsys):
         return toy.line(tower, batch)
 
     toy.train(3, loss, toy.adam)
-    assert capsys.readouterr().err.count("idle") == 1
+    assert capsys.readouterr().err.count("warning: the loss does not depend on idle,") == 1
     assert tensors("run")["idle"] == 3 and tensors("run")["w"] > 1
 
 
@@ -157,8 +160,15 @@ def test_float16_overflow_skips_the_update_and_lowers_the_saved_scale():
 
 def test_deterministic_gives_the_same_run_and_is_switched_off_again():
     loss = lambda tower, batch: toy.noisy_line(tower, batch) * tf.get_variable("random", [])  # noqa: E731
+
+    class Watch(Hook):
+        def begin(self, run):
+            switched_on.append(config.is_op_determinism_enabled())
+
+    switched_on = []
     for folder, steps, deterministic in (("run", 2, True), ("run", 4, True), ("plain", 4, False)):
-        toy.train(steps, loss, folder=folder, deterministic=deterministic)
+        toy.train(steps, loss, folder=folder, deterministic=deterministic, more={"hooks": [Watch()]})
+    assert switched_on == [True, True, False]
     assert_same_run("run", "plain")
 
 
@@ -220,40 +230,47 @@ def test_graph_size_ignores_the_amount_of_data():
     assert sizes[1] == approx(sizes[0], abs=100)
 
 
-class Placements(Hook):
+def placements(**options):
     """Where each op really ran."""
-
-    def build(self, graph):
-        self.step = graph.fetches
-
-    def after_step(self, run, step):
-        trace = tf.RunMetadata()
-        run.session.run(self.step, options=tf.RunOptions(output_partition_graphs=True), run_metadata=trace)
-        self.devices = {n.name: n.device.split("device:")[1] for part in trace.partition_graphs for n in part.node}
+    toy.train(1, profile=True, **options)
+    events = json.loads(Path("run/profile.json").read_text())["traceEvents"]
+    return {event["args"]["op"]: re.search(r"[CG]PU:\d+", event["pid"])[0] for event in events}
 
 
 @pytest.mark.parametrize(("variable_device", "holder"), [("cpu", "CPU:0"), ("gpu", "CPU:1")])
 def test_placement_on_logical_devices(variable_device, holder, capsys):
-    hook = Placements()
-    toy.train(1, towers=3, logical_devices=2, variable_device=variable_device, more={"hooks": [hook]})
-    assert [hook.devices[f"tower_{t}/Square"] for t in range(3)] == ["CPU:1", "CPU:2", "CPU:1"]
-    assert hook.devices["w"] == holder
-    assert f"3 towers on CPU:1, CPU:2, taking turns; variables on {holder}\n" in capsys.readouterr().err
+    devices = placements(towers=3, logical_devices=2, variable_device=variable_device)
+    assert [devices[f"tower_{t}/Square"] for t in range(3)] == ["CPU:1", "CPU:2", "CPU:1"]
+    assert devices["w"] == holder
+    assert f"3 towers on CPU:1, CPU:2, with gradient accumulation; variables on {holder}\n" in capsys.readouterr().err
 
 
 @pytest.mark.gpu
 def test_placement_on_gpus():
-    hook, gpus = Placements(), len(tf.config.get_visible_devices("GPU"))
-    toy.train(1, towers=gpus or 1, require_gpus=True, more={"hooks": [hook]})
+    gpus = len(tf.config.get_visible_devices("GPU"))
+    devices = placements(towers=gpus or 1, require_gpus=True)
     for tower in range(gpus):
-        assert f"GPU:{tower}" in {device for name, device in hook.devices.items() if name.startswith(f"tower_{tower}/")}
-    assert hook.devices["w"] == "CPU:0"
+        assert f"GPU:{tower}" in {device for name, device in devices.items() if name.startswith(f"tower_{tower}/")}
+    assert devices["w"] == "CPU:0"
 
 
-def test_towers_that_take_turns_give_the_run_of_towers_side_by_side():
+def test_gradient_accumulation_gives_the_run_of_towers_side_by_side():
     for folder, devices in (("turns", 1), ("together", 4)):
         toy.train(10, toy.noisy_line, toy.adam, folder=folder, towers=4, logical_devices=devices)
     assert_same_run("turns", "together")
+
+
+def test_towers_on_one_device_run_one_after_another():
+    def loss(tower, batch):
+        def log(event, x):
+            return tf.numpy_function(lambda x: events.append(event) or time.sleep(0.02) or x, [x], tf.float32)
+
+        x = log((tower.index, "late"), log((tower.index, "early"), batch[0]))
+        return toy.line(tower, (x, batch[1]))
+
+    events = []
+    toy.train(1, loss, towers=3)
+    assert events == [(tower, when) for tower in range(3) for when in ("early", "late")]
 
 
 def test_require_gpus():
@@ -309,3 +326,37 @@ def test_float32_means_float32_unless_tensor_float_32_is_asked_for():
     assert tf.config.experimental.tensor_float_32_execution_enabled()
     toy.train(2)
     assert not tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+def test_a_whole_float_is_a_step_count_and_text_may_have_accents():
+    words = np.array(["é", "日本", "a", ""])
+    seen = toy.watch(1e0, lambda tower, batch: batch[0], data=[words])
+    assert np.ravel(seen).tolist() == [word.encode() for word in words]
+
+
+def batches():
+    yield toy.X, toy.Y
+
+
+@pytest.mark.parametrize(
+    ("steps", "arguments", "message"),
+    [
+        (1.5, {}, "max_steps must be a whole number"),
+        (None, {}, "max_steps must be a whole number"),
+        (1, {"optimizer": [toy.sgd, toy.adam]}, "a list for `optimizer` must hold one or more Update"),
+        (1, {"optimizer": tf.train.AdamOptimizer()}, "optimizer must be a function"),
+        (1, {"inputs": batches()}, "not a generator.*generator_inputs"),
+        (1, {"inputs": lambda share: batches()}, "must return a tf.data.Dataset.*generator_inputs"),
+        (1, {"more": {"hooks": [Hook]}}, "an instance of a subclass of Hook"),
+        (1, {"more": {"learning_rate": 0.1}}, "learning_rate must be a function"),
+        (1, {"init_checkpoint": "s3://bucket/start"}, "--init_checkpoint must be a local .* Mount the bucket"),
+        (1, {"folder": "gs://bucket/run"}, "train_dir must be a local .* Mount the bucket"),
+        (1, {"folder": Path("gs://bucket/run")}, "train_dir must be a local .* Mount the bucket"),
+    ],
+)
+def test_a_senseless_argument_is_refused_before_anything_is_moved(steps, arguments, message):
+    toy.train(1)
+    before = contents(".")
+    with pytest.raises(Failure, match=message):
+        toy.train(steps, restore=False, **arguments)
+    assert contents(".") == before

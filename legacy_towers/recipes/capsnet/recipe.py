@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints.layout import Layout
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint, Tensors
 from ...commands.command_line import CommandLine
@@ -37,7 +36,7 @@ class CapsNet(Recipe[Settings]):
     settings_type = Settings
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(
-        layout=Layout(np.float32, {net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}), tower_scope="tower__{}"
+        step_dtype=np.float32, stacks={net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}, tower_scope="tower__{}"
     )
     net_flags = ("iter_routing", "batch_size_per_gpu", "dataset")
     config_flags = "flags of the same names, such as --dataset, --num_gpu, --batch_size_per_gpu and --epoch"

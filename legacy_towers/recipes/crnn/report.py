@@ -10,7 +10,8 @@ import tensorflow.compat.v1 as tf
 
 from ...console import note, progress
 from ...inputs.examples import stack
-from ...training.hooks import Hook, Run, Step, StepGraph
+from ...towers.built_step import StepGraph
+from ...training.hooks import Hook, Run, Step
 from . import ctc, data, net
 from .settings import Settings
 

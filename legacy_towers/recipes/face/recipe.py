@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints.layout import Layout
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint, Tensors
 from ...console import note, warn
@@ -31,7 +30,7 @@ class Face(Recipe[Settings]):
     settings_type = Settings
     evaluation_type = FaceEvaluation
     preparation_type = prepare.Preparation
-    checkpoint_policy = CheckpointPolicy(layout=Layout(np.float32), hourly=True)
+    checkpoint_policy = CheckpointPolicy(step_dtype=np.float32, hourly=True)
     net_flags = ("dataset", "tfrecord_filename", "class_names")
     prepare = staticmethod(prepare.prepare)
 

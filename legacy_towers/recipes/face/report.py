@@ -5,7 +5,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from ...console import say
-from ...training.hooks import Hook, Run, Step, StepGraph
+from ...towers.built_step import StepGraph
+from ...training.hooks import Hook, Run, Step
 from .settings import Settings
 
 PROGRESS_LINE = (

@@ -11,7 +11,7 @@ from ...console import progress
 from ...inputs.examples import Examples, stack
 from ...tf1 import compat
 from ...towers.placement import session_config
-from ...towers.tower import shared_variables
+from ...towers.variables import by_name, shared_variables
 from . import net
 from .settings import Settings
 
@@ -33,7 +33,7 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
         updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
-        variables = matching.by_name(tf.global_variables())
+        variables = by_name(tf.global_variables())
         statistics = {name: v for name, v in variables.items() if "/moving_" in name}
 
         # The classifier comes after every batch norm, and a warm start may be replacing it.

@@ -1,0 +1,144 @@
+"""Python values as the arrays that tf.data takes: one example of a sequence, or one batch of a generator."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ..errors import Failure
+
+Shape = tuple[int | None, ...]
+
+
+class Signature:
+    """The structure, types and shapes that some values have in common. Tuples and dicts nest; a list is an array.
+
+    Args:
+        samples: What each value is called in a message, and the value.
+
+    Attributes:
+        dtypes, shapes: Those of each array, in the order of `tf.nest.flatten`. A size that varies is None.
+    """
+
+    def __init__(self, samples: Iterable[tuple[str, Any]]) -> None:
+        rest = iter(samples)
+        self._first, value = next(rest)
+        self._structure = _structure_of(value)
+        arrays = _arrays(value, self._first)
+        self.dtypes = [array.dtype for array in arrays]
+        self.shapes: list[Shape] = [array.shape for array in arrays]
+        self._first_shapes = list(self.shapes)
+        self.first_varying: dict[tuple[int, int], str] = {}
+        self._are_empty = [not array.size for array in arrays]
+        for name, value in rest:
+            self._widen(name, value)
+
+    def arrays(self, value: Any, name: str, advice: str) -> tuple[np.ndarray, ...]:
+        """The value's arrays, which must fit. `advice` is for one of another size."""
+        converted = []
+        for position, array in enumerate(self._checked(value, name)):
+            if any(size not in (None, found) for size, found in zip(self.shapes[position], array.shape)):
+                raise Failure(f"{self._disagreement(position, array, name)} {advice}")
+            if array.size and not np.can_cast(array.dtype, self.dtypes[position], "same_kind"):
+                raise Failure(self._disagreement(position, array, name))
+            converted.append(array.astype(self.dtypes[position]))
+        return tuple(converted)
+
+    def pack(self, parts: Iterable[Any]) -> Any:
+        return tf.nest.pack_sequence_as(self._structure, list(parts))
+
+    def _widen(self, name: str, value: Any) -> None:
+        for position, array in enumerate(self._checked(value, name)):
+            # An empty list has no type of its own.
+            if array.size:
+                known = array.dtype if self._are_empty[position] else self.dtypes[position]
+                if (known.kind == "O") != (array.dtype.kind == "O"):
+                    raise Failure(self._disagreement(position, array, name))
+                self.dtypes[position] = _common_type(known, array.dtype)
+                self._are_empty[position] = False
+
+            sizes = list(self.shapes[position])
+            for axis, found in enumerate(array.shape):
+                if sizes[axis] not in (None, found):
+                    sizes[axis] = None
+                    self.first_varying[position, axis] = self._disagreement(position, array, name)
+            self.shapes[position] = tuple(sizes)
+
+    def _checked(self, value: Any, name: str) -> list[np.ndarray]:
+        if _structure_of(value) != self._structure:
+            raise Failure(f"{name} is not made of the same tuples and dict keys as {self._first}.")
+        arrays = _arrays(value, name)
+        for position, array in enumerate(arrays):
+            if array.ndim != len(self.shapes[position]):
+                raise Failure(self._disagreement(position, array, name))
+        return arrays
+
+    def _disagreement(self, position: int, array: np.ndarray, name: str) -> str:
+        where = f" in part {position}" if len(self.shapes) > 1 else ""
+        expected = f"{_type_name(self.dtypes[position])} of shape {self._first_shapes[position]}"
+        return f"{name} has {_type_name(array.dtype)} of shape {array.shape}{where}, but {self._first} has {expected}."
+
+
+def tensor_type(dtype: np.dtype[Any]) -> tf.DType:
+    return tf.string if dtype.kind in "OSU" else tf.as_dtype(dtype)
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """Text and paths as UTF-8, which is all that a string tensor holds. Numbers are left as they are."""
+    if array.dtype.kind not in "OSU":
+        return array
+    encoded = np.empty(array.size, object)
+    encoded[:] = [item if isinstance(item, bytes) else _encode(item) for item in array.ravel().tolist()]
+    return encoded.reshape(array.shape)
+
+
+def _encode(item: Any) -> bytes:
+    if not isinstance(item, str | os.PathLike):
+        raise Failure(f"an example may hold numbers, arrays of them and strings, not a {type(item).__name__}.")
+    return os.fspath(item).encode(errors="surrogateescape")
+
+
+def _structure_of(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _structure_of(part) for key, part in value.items()}
+    if isinstance(value, tuple):
+        parts = map(_structure_of, value)
+        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
+    return 0
+
+
+def _arrays(value: Any, name: str) -> list[np.ndarray]:
+    if isinstance(value, Mapping):
+        return [array for key in sorted(value) for array in _arrays(value[key], name)]
+    if isinstance(value, tuple):
+        return [array for part in value for array in _arrays(part, name)]
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise Failure(
+            f"{name} has a list whose items differ in shape. Use a tuple for parts of different kinds."
+        ) from None
+    if array.dtype.kind == "S" and not isinstance(value, np.ndarray):
+        array = np.array(value, object)  # NumPy's own bytes type drops zeros at the end
+    # As in TensorFlow, a float of Python's is a float32.
+    if array.dtype == np.float64 and _is_plain_python(value):
+        array = array.astype(np.float32)
+    return [as_bytes(array)]
+
+
+def _is_plain_python(value: Any) -> bool:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return type(value) in (float, int, list)
+
+
+def _common_type(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
+    """A whole number among floats must not make them all float64."""
+    floats = [dtype for dtype in (first, second) if dtype.kind == "f"]
+    return np.result_type(*(floats or (first, second)))
+
+
+def _type_name(dtype: np.dtype[Any]) -> str:
+    return tensor_type(dtype).name

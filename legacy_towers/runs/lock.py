@@ -1,0 +1,27 @@
+"""One trainer at a time in a folder."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .. import files
+from ..errors import Failure
+from . import names
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder if need be. The system drops the lock when the process ends, however it ends."""
+    with files.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        file = names.lock(folder).open("a")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(f"another trainer is using {folder}. Stop it, or choose another folder.") from None
+        # A process that a hook forks would share the lock, and keep it if it outlived the run.
+        os.register_at_fork(after_in_child=file.close)
+        yield

@@ -1,0 +1,219 @@
+"""Building the towers one after another, in the scopes that let old model code run unchanged."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ..console import listing
+from ..cpu.batch_of_one import fast_batch_of_one
+from ..errors import Failure
+from ..tf1 import graphs
+from .dependencies import ancestors, op_of
+from .losses import Losses, named_losses
+from .randomness import seeded_python
+from .tower import Tower
+from .variable_writes import TowerWrites, separate_writes
+from .variables import all_variables, by_name, custom_getter, shared_variables
+
+TowerLoss = Callable[[Tower, Any], Any]
+
+_KEYS = tf.GraphKeys
+
+
+@dataclass(frozen=True)
+class ForwardPass:
+    """What one call of `tower_loss` built.
+
+    Attributes:
+        results: What must have run before any variable changes.
+        first_op: The graph's version before the call.
+    """
+
+    tower: Tower
+    batch: Any
+    losses: Losses
+    writes: TowerWrites
+    results: list[Any]
+    first_op: int
+
+    def start_after(self, start: tf.Operation) -> None:
+        """Holds back each of the tower's ops that reads the batch, the step or a shared variable.
+
+        `tf.control_dependencies` around the whole tower would break the gradients of nested v1 loops.
+        """
+        handles = [variable.handle for variable in all_variables(start.graph).values()]
+        sources = [self.tower.step, *tf.nest.flatten(self.batch, expand_composites=True), *handles]
+        for source in sources:
+            if self._made(source.op):
+                continue
+            for consumer in self.writes.forward.intersection(source.consumers()):
+                if self._made(consumer):
+                    graphs.add_control_inputs(consumer, [start])
+
+    def _made(self, op: tf.Operation) -> bool:
+        return graphs.creation_number(op) > self.first_op
+
+
+class TowerBuilder:
+    """Gives each tower the shared variables, and the collections that it would see if it were the only one.
+
+    Attributes:
+        passes: The towers so far.
+        summaries: What the first tower added to that collection.
+        model_variables: The shared variables that the first tower made, by name.
+        tower_variables: The names of the variables that belong to one tower alone.
+    """
+
+    def __init__(self, tower_loss: TowerLoss, tower_scope: str, variable_device: str, seed: int) -> None:
+        self._tower_scope = tower_scope
+        self._tower_loss = tower_loss
+        self._variable_device = variable_device
+        self._seed = seed
+        self._penalties: list[tf.Tensor] = []
+        self.passes: list[ForwardPass] = []
+        self.summaries: list[tf.Tensor] = []
+        self.model_variables: dict[str, tf.Variable] = {}
+        self.tower_variables: set[str] = set()
+
+    def scope_of(self, index: int) -> str:
+        return self._tower_scope.format(index) + "/"
+
+    @contextmanager
+    def scope(self, tower: Tower) -> Iterator[None]:
+        """Where a tower's ops go: its forward pass, and then its gradients."""
+        with (
+            tf.device(tower.device),
+            tf.name_scope(tower.scope),
+            shared_variables(self._variable_device),
+            seeded_python(self._seed),
+            tower._random_ops.made_stateless(),
+            fast_batch_of_one(),
+        ):
+            yield
+        summaries = _take(_KEYS.SUMMARIES)
+        if len(self.passes) == 1:
+            self.summaries = summaries
+
+    def tower_loss(self, tower: Tower, batch: Any) -> Losses:
+        """Calls the user's function, inside `scope`."""
+        graph = tf.get_default_graph()
+        first_op = graph.version
+        known = all_variables(graph)
+        self._restore_penalties()
+        with custom_getter(self._noting_averages_of(tower)):
+            losses = named_losses(self._tower_loss(tower, batch))
+
+        results = [*losses.values(), *tower._state.tensors()]
+        tower._feeds.bind()
+        tower.outputs.update(tf.nest.map_structure(tower._feeds.value_of, tower.outputs))
+
+        # The next tower starts with empty collections.
+        _take(_KEYS.LOSSES)
+        penalties = _take(_KEYS.REGULARIZATION_LOSSES)
+        update_ops = [op_of(entry) for entry in _take(_KEYS.UPDATE_OPS)]
+        if not self.passes:
+            # A weight's penalty is made once, with the weight. Any other is made again by each tower.
+            self._penalties = [penalty for penalty in penalties if "/Regularizer/" in penalty.name]
+
+        self._check_new_variables(tower, known)
+        if self.passes and list(losses) != list(self.passes[0].losses):
+            raise Failure(f"tower {tower.index} returned {list(losses)}, and the first {list(self.passes[0].losses)}.")
+        writes = separate_writes(results, update_ops, first_op)
+        self.passes.append(ForwardPass(tower, batch, losses, writes, results + _output_reads(tower, writes), first_op))
+        return losses
+
+    def written_in_place(self) -> set[str]:
+        """The shared variables that change on the way to a tower's loss."""
+        return set().union(*(forward.writes.in_place for forward in self.passes)) - self.tower_variables
+
+    @contextmanager
+    def hook_scope(self) -> Iterator[None]:
+        """Where a hook builds. Its net shares the towers' variables, and the first tower's averages of tensors."""
+        scope = self.passes[0].tower.scope
+        averages = [name for name in sorted(self.tower_variables) if scope in name]
+        averages.sort(key=lambda name: name.index(scope), reverse=True)  # the innermost variable scope wins
+
+        def get(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
+            # TensorFlow asks for a slot as the nameless variable of a scope, so the name ends in a slash.
+            scope_name = name.removesuffix("/")
+            exact = (average for average in averages if average.replace(scope, "") == scope_name)
+            alike = (average for average in averages if _is_named_alike(scope_name, average, scope))
+            shared = next(chain(exact, alike), None) if name.endswith("/") else None
+            return getter(f"{shared}/" if shared else name, *args, **kwargs)
+
+        with (
+            shared_variables(self._variable_device),
+            custom_getter(get),
+            seeded_python(self._seed),
+            fast_batch_of_one(),
+        ):
+            yield
+
+    def _restore_penalties(self) -> None:
+        for penalty in self._penalties:
+            # Code that filters the collection by its tower's scope must find them in every tower.
+            is_scoped = penalty.name.startswith(self.passes[0].tower.scope)
+            tf.add_to_collection(_KEYS.REGULARIZATION_LOSSES, tf.identity(penalty) if is_scoped else penalty)
+
+    def _noting_averages_of(self, tower: Tower) -> Callable[..., Any]:
+        def get(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
+            # `ema.apply` names a tensor's average after the tensor, so each tower had its own in the old script too.
+            if f"/{tower.scope}" in f"/{name}" and kwargs.get("trainable") is False:
+                self.tower_variables.add(name.rstrip("/"))
+            return getter(name, *args, **kwargs)
+
+        return get
+
+    def _check_new_variables(self, tower: Tower, known: dict[str, tf.Variable]) -> None:
+        """Sorts them into the model's and the tower's own. A later tower may make only its own."""
+        local = by_name(tf.local_variables())
+        strays = []
+        for name, variable in all_variables(tf.get_default_graph()).items():
+            if name in known or name in self.tower_variables:
+                continue
+            if name.startswith(tower._state.scope) or (name in local and tower.scope in name):
+                self.tower_variables.add(name)
+            elif name in local:
+                continue
+            elif self.passes:
+                strays.append(name)
+            else:
+                self.model_variables[name] = variable
+        if strays:
+            raise Failure(
+                f"tower {tower.index} created {listing(strays)}, which the first tower did not. Towers share "
+                "their variables: make each with get_variable, under the same name in every tower."
+            )
+
+
+def _is_named_alike(name: str, average: str, tower_scope: str) -> bool:
+    """Whether two averages are of one tensor of the net, built under different name scopes.
+
+    An average's name is a variable scope, a name scope, and an ending such as moments/Squeeze/ExponentialMovingAverage.
+    """
+    variable_scope, _, tensor = average.partition(tower_scope)
+    ending = "/".join(tensor.split("/")[-3:]) if variable_scope else tensor
+    return name.startswith(variable_scope) and f"/{name}".endswith(f"/{ending}")
+
+
+def _output_reads(tower: Tower, writes: TowerWrites) -> list[tf.Operation]:
+    """The reads that only `tower.outputs` needs, which a hook could otherwise fetch after the update."""
+    outputs = [output for output in tf.nest.flatten(tower.outputs) if tf.is_symbolic_tensor(output)]
+    if not outputs:
+        return []
+    held_back = ancestors([*writes.collected, *writes.forced], stop=writes.forward.__contains__)
+    reads = []
+    for op in ancestors(outputs, stop=writes.forward.__contains__) - held_back:
+        if op.type == "ReadVariableOp" and not op.control_inputs and not graphs.is_in_v1_control_flow(op):
+            reads.append(op)
+    return reads
+
+
+def _take(collection: str) -> list[Any]:
+    items = tf.get_collection(collection)
+    tf.get_default_graph().clear_collection(collection)
+    return items

@@ -1,0 +1,144 @@
+"""What an op depends on, which variables it touches, and making ops wait for others.
+
+A Session runs every op as soon as its inputs are ready, so a read and a write of one variable race
+unless something orders them. Model code is built as it was written, and ordered afterwards from here.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ..tf1 import graphs
+
+Ops = set[tf.Operation]
+
+# These only carry a variable's handle into a branch or a loop.
+_FORWARDING = ("Identity", "Switch", "Enter")
+
+
+def op_of(fetch: Any) -> tf.Operation:
+    """The op behind a tensor, or behind the variable that `assign` returns."""
+    return fetch if isinstance(fetch, tf.Operation) else fetch.op
+
+
+def ancestors(fetches: Iterable[Any], *, stop: Callable[[tf.Operation], bool] = lambda _op: False) -> Ops:
+    """The ops that running these would run. It does not look at or beyond an op for which `stop` is true."""
+    found = set()
+    waiting = [op_of(fetch) for fetch in fetches]
+    while waiting:
+        op = waiting.pop()
+        if op in found or stop(op):
+            continue
+        found.add(op)
+        waiting += [tensor.op for tensor in op.inputs]
+        waiting += op.control_inputs
+    return found
+
+
+def in_program_order(ops: Iterable[tf.Operation]) -> list[tf.Operation]:
+    return sorted(ops, key=graphs.creation_number)
+
+
+def variables_touched(op: tf.Operation) -> set[str]:
+    """The names of the variables that the op reads or writes."""
+    if op.type in _FORWARDING:
+        return set()
+    return _variables_behind(tensor for tensor in op.inputs if tensor.dtype == tf.resource)
+
+
+def variables_written(*ops: tf.Operation) -> set[str]:
+    written = set()
+    for op in ops:
+        if op.type != "VarIsInitializedOp" and variables_touched(op):
+            written |= _variables_behind(graphs.written_resources(op))
+    return written
+
+
+def _variables_behind(handles: Iterable[tf.Tensor]) -> set[str]:
+    found = set()
+    for handle in handles:
+        while handle.op.type in _FORWARDING:
+            handle = handle.op.inputs[0]
+        if handle.op.type == "VarHandleOp":
+            found.add(handle.op.name)
+    return found
+
+
+def after(fetches: Iterable[Any]) -> tf.Tensor:
+    """A tensor that becomes True once these have run. Feeding it drops them from a step."""
+    with tf.control_dependencies([op_of(fetch) for fetch in fetches]):
+        return tf.constant(True, name="after")
+
+
+def wait_for(tensors: Iterable[tf.Tensor]) -> tf.Operation:
+    """An op that waits for the tensors by value: a control input would run their ops even where they are fed."""
+    return tf.group([tf.identity(tensor) for tensor in tensors])
+
+
+def run_in_order(targets: Sequence[Any], start: tf.Operation, *, done: Callable[[tf.Operation], bool]) -> tf.Operation:
+    """Makes the targets touch no variable before `start`, and each variable in the order in which they were written.
+
+    Args:
+        targets: Ops that are already built.
+        start: What they must wait for.
+        done: Whether an op runs before `start`, and so is to be left alone.
+
+    Returns:
+        An op that runs them all.
+    """
+    ordered: Ops = set()
+    last_target: dict[str, tf.Operation] = {}
+    for target in map(op_of, targets):
+        ops = in_program_order(ancestors([target], stop=lambda op: op in ordered or done(op)))
+        ordered.update(ops)
+        accesses = [op for op in ops if not _is_variables_own_read(op)]
+
+        # A handle enters a v1 branch or loop through one op, which is the only one that can wait.
+        touched = set()
+        for op in accesses:
+            names = [tensor.op.name for tensor in op.inputs if tensor.op.type == "VarHandleOp"]
+            if names:
+                earlier = {last_target[name] for name in names if name in last_target}
+                graphs.add_control_inputs(op, [start, *earlier])
+                touched.update(names)
+        last_target.update(dict.fromkeys(touched, target))
+
+        _order_accesses([op for op in accesses if not graphs.is_in_v1_control_flow(op)])
+    return tf.group(start, *map(op_of, targets))
+
+
+def _order_accesses(ops: Sequence[tf.Operation]) -> None:
+    """A read waits for the last write, and a write for that and every read since."""
+    last_write: dict[str, list[tf.Operation]] = defaultdict(list)
+    reads: dict[str, list[tf.Operation]] = defaultdict(list)
+    for op in ops:
+        written = variables_written(op)
+        for name in variables_touched(op):
+            graphs.add_control_inputs(op, last_write[name])
+            if name in written:
+                graphs.add_control_inputs(op, reads.pop(name, []))
+                last_write[name] = [op]
+            else:
+                reads[name].append(op)
+
+
+def _is_variables_own_read(op: tf.Operation) -> bool:
+    """`session.run(variable)` fetches this op, which must not bring a training step with it."""
+    return op.type == "ReadVariableOp" and op.name.endswith("/Read/ReadVariableOp")
+
+
+def only_if(condition: tf.Tensor, build: Callable[[], Any]) -> tf.Tensor:
+    """Builds an update that touches no variable unless the condition holds, and returns a tensor that waits for it.
+
+    `tf.cond` would trace the update into a function, inside which an optimizer cannot create its slots.
+    """
+    skipped, taken = tf.raw_ops.Switch(data=condition, pred=condition)
+    start = tf.identity(taken).op
+    update = tf.group(build())
+    first_new = graphs.creation_number(start)
+    applied = run_in_order([update], start, done=lambda op: graphs.creation_number(op) <= first_new)
+    with tf.control_dependencies([applied]):
+        finished = tf.identity(taken)
+    return tf.raw_ops.Merge(inputs=[skipped, finished]).output

@@ -1,0 +1,94 @@
+"""The stages of a step that the old scripts lacked, or left to chance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import tensorflow.compat.v1 as tf
+
+from . import dependencies
+from .builder import TowerBuilder
+from .collectives import Collectives
+from .dependencies import ancestors, run_in_order, variables_written, wait_for
+from .updates import BuiltUpdate
+from .variable_writes import held_back, warn_of_writes_in_place
+
+
+def schedule_towers(builder: TowerBuilder, updates: Sequence[BuiltUpdate], collectives: Collectives) -> None:
+    """Runs the towers of one device one after another, so that it holds one tower's activations at a time."""
+    in_place = builder.written_in_place()
+    if in_place and len(builder.passes) * collectives.size > 1:
+        warn_of_writes_in_place(in_place, collectives.size)
+
+    finished: dict[str, tf.Operation] = {}
+    for position, forward in enumerate(builder.passes):
+        # Towers that change a shared variable as they go would race, so they queue as if on one device.
+        queue = "" if in_place else forward.tower.device
+        if queue in finished:
+            forward.start_after(finished[queue])
+        with tf.device(forward.tower.device):
+            checks = [update.tower_checks[position] for update in updates]
+            finished[queue] = wait_for([*forward.losses.values(), *checks])
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the towers of all machines found.
+
+    Attributes:
+        losses: By name, a vector with each tower's.
+        gradients_finite: A vector that is 1 for each tower whose gradients are finite.
+        finite: Whether the updates may be applied.
+        ready: Runs once nothing more will read the state from before the step.
+    """
+
+    losses: dict[str, tf.Tensor]
+    gradients_finite: tf.Tensor
+    finite: tf.Tensor
+    ready: tf.Operation
+
+    def finite_after(self, done: Sequence[tf.Tensor]) -> tf.Tensor:
+        with tf.control_dependencies([wait_for(done)]):
+            return tf.identity(self.finite)
+
+
+def gather_results(
+    builder: TowerBuilder, updates: Sequence[BuiltUpdate], averaged: Sequence[tf.Tensor], collectives: Collectives
+) -> Results:
+    """Collects every tower's losses and checks, so that all workers take or skip the update together."""
+    rows = []
+    for position, forward in enumerate(builder.passes):
+        check = tf.reduce_all([update.tower_checks[position] for update in updates])
+        rows.append(tf.stack([*forward.losses.values(), tf.cast(check, tf.float32)]))
+    table = collectives.all_gather(tf.stack(rows), after=averaged)
+    *columns, gradients_finite = tf.unstack(table, axis=1)
+    losses = dict(zip(builder.passes[0].losses, columns))
+
+    minimised = tf.stack([losses[update.loss] for update in updates])
+    finite = tf.reduce_all(tf.is_finite(minimised)) & tf.reduce_all(gradients_finite > 0)
+    reads = [dependencies.op_of(result) for forward in builder.passes for result in forward.results]
+    return Results(losses, gradients_finite, finite, tf.group(wait_for([finite, *averaged]), *reads))
+
+
+def write_variables(builder: TowerBuilder, start: tf.Operation, collectives: Collectives, mode: str) -> tf.Tensor:
+    """Makes the towers' own changes to variables, in tower order, and leaves every worker with the result."""
+    passes = builder.passes
+    writes = [forward.writes for forward in passes]
+    targets = held_back(writes, passes[0].tower.index, len(passes) * collectives.size, mode)
+    for forward in passes:
+        targets += forward.tower._state.carry()
+
+    already_run = set().union(*(tower.forward for tower in writes))
+    written = variables_written(*ancestors(targets, stop=already_run.__contains__)) - builder.tower_variables
+    if collectives.index == 0:
+        written |= builder.written_in_place()
+
+    def write(after: tf.Operation) -> tf.Operation:
+        return run_in_order(targets, after, done=already_run.__contains__)
+
+    return dependencies.after([collectives.in_worker_order(write, start, written)])
+
+
+def increment(global_step: tf.Variable, step: tf.Tensor, *, after: Sequence[tf.Tensor]) -> tf.Operation:
+    """The step's last op: running it runs all the others."""
+    with tf.control_dependencies([wait_for(after)]):
+        return global_step.assign(step + 1, read_value=False)

@@ -1,0 +1,93 @@
+"""The training step, as the old scripts built it: each tower's loss and gradients, their mean, and the update."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ..options import Options
+from . import stages
+from .builder import TowerBuilder, TowerLoss
+from .built_step import BuiltStep
+from .collectives import Collectives
+from .ema import Ema, MovingAverages
+from .gradients import average_gradients, sum_gradients
+from .placement import Placement
+from .precision import LossScale
+from .random_ops import RandomOps
+from .randomness import seeded_python
+from .tower import Tower
+from .updates import BuiltUpdate, Update
+from .variables import create_global_step, resource_variables, shared_variables
+
+
+@dataclass(frozen=True)
+class StepDefinition:
+    """What a user told TowerTrainer about the step."""
+
+    tower_loss: TowerLoss
+    updates: Sequence[Update]
+    learning_rate: Any  # a function of the step, or None
+    ema: Ema | None
+    tower_scope: str
+    options: Options
+
+
+def build_step(
+    definition: StepDefinition, batches: Sequence[Any], placement: Placement, collectives: Collectives
+) -> BuiltStep:
+    """Builds one step in the default graph, from a batch for each of this process's towers."""
+    options = definition.options
+    global_step = create_global_step()
+    step = global_step.read_value()  # everything sees this one reading, and so never the incremented step
+    with shared_variables(), seeded_python(options.seed):
+        loss_scale = LossScale() if options.precision == "float16" else None
+        updates = [BuiltUpdate(update, step, options, loss_scale) for update in definition.updates]
+
+    # Each tower computes its loss, and the gradients of it.
+    builder = TowerBuilder(definition.tower_loss, definition.tower_scope, placement.variables, options.seed)
+    for tower, batch in zip(_towers(builder, step, placement, collectives, options), batches):
+        with builder.scope(tower):
+            losses = builder.tower_loss(tower, batch)
+            for update in updates:
+                update.compute_gradients(losses)
+    stages.schedule_towers(builder, updates, collectives)
+
+    random_ops = RandomOps((options.seed, "update"), step)
+    with tf.device(placement.variables), resource_variables(), random_ops.made_stateless():
+        # The towers' gradients are averaged, here and then over all machines.
+        averaged: list[tf.Tensor] = []
+        for update in updates:
+            mean = update.definition.reduction == "mean"
+            gradients = (average_gradients if mean else sum_gradients)(update.tower_gradients)
+            gradients = collectives.all_reduce(gradients, mean=mean, after=averaged)
+            averaged.append(update.set_gradients(gradients))
+        with tf.device(placement.host):
+            results = stages.gather_results(builder, updates, averaged, collectives)
+
+        # Every tower has now read the old state, so it may change: UPDATE_OPS and carried state come first.
+        done = [stages.write_variables(builder, results.ready, collectives, options.update_ops)]
+
+        # The gradients are applied, unless a loss or a gradient was not finite.
+        for update in updates:
+            done.append(update.apply_gradients(results.finite_after(done)))
+        averages = MovingAverages(definition.ema) if definition.ema else None
+        if averages:
+            done.append(averages.update(results.finite_after(done), steps_done=step + 1))
+        if loss_scale:
+            done.append(loss_scale.update(results.finite_after(done)))
+    train = stages.increment(global_step, step, after=done)
+
+    with shared_variables():
+        learning_rate = definition.learning_rate(step) if definition.learning_rate else None
+    return BuiltStep(builder, updates, averages, results, train, learning_rate, loss_scale)
+
+
+def _towers(
+    builder: TowerBuilder, step: tf.Tensor, placement: Placement, collectives: Collectives, options: Options
+) -> list[Tower]:
+    first = collectives.index * len(placement.towers)
+    dtype = tf.as_dtype(options.precision)
+    devices = enumerate(placement.towers, first)
+    return [Tower(index, builder.scope_of(index), device, dtype, step, options.seed) for index, device in devices]

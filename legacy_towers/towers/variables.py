@@ -1,0 +1,68 @@
+"""The variables that towers share: how they are made, named and selected."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ..console import listing
+from ..errors import UsageError
+from ..tf1 import compat
+from .precision import float32_storage
+
+GLOBAL_STEP = "global_step"
+
+
+def create_global_step() -> tf.Variable:
+    variable = tf.get_variable(GLOBAL_STEP, [], tf.int64, tf.zeros_initializer(), trainable=False, use_resource=True)
+    tf.add_to_collection(tf.GraphKeys.GLOBAL_STEP, variable)
+    return variable
+
+
+@contextmanager
+def resource_variables(device: str | None = None) -> Iterator[None]:
+    """Variables made inside are resource variables, even after `tf.disable_v2_behavior()`."""
+
+    def create(next_creator: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
+        with tf.device(device or ""):
+            return next_creator(**arguments | {"use_resource": True})
+
+    with tf.variable_creator_scope(create):
+        yield
+
+
+@contextmanager
+def custom_getter(getter: Callable[..., Any], **more: Any) -> Iterator[None]:
+    """Passes `tf.get_variable` through the getter, and changes no name."""
+    with tf.variable_scope(tf.get_variable_scope(), custom_getter=getter, auxiliary_name_scope=False, **more):
+        yield
+
+
+@contextmanager
+def shared_variables(device: str | None = None) -> Iterator[None]:
+    """Model code built inside gets float32 resource variables, made once and shared from then on."""
+    with compat.old_layers(), resource_variables(device), custom_getter(float32_storage, reuse=tf.AUTO_REUSE):
+        yield
+
+
+def by_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:
+    return {variable.op.name: variable for variable in variables}
+
+
+def all_variables(graph: tf.Graph) -> dict[str, tf.Variable]:
+    """The global variables and the local ones."""
+    keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
+    return by_name(variable for key in keys for variable in graph.get_collection(key))
+
+
+def in_scopes(names: Iterable[str], scopes: Sequence[str], argument: str) -> set[str]:
+    """The names that start with one of the scopes, as slim's flags select them."""
+    names = list(names)
+    chosen = set()
+    for scope in scopes:
+        matched = {name for name in names if name.startswith(scope)}
+        if not matched:
+            raise UsageError(f"{argument}: no variable starts with {scope!r}. The net has {listing(names)}.")
+        chosen |= matched
+    return chosen

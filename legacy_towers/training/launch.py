@@ -1,0 +1,151 @@
+"""One call of `TowerTrainer.train`: join the job, find where to start, build the graph, restore, and loop."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ..checkpoints.policy import CheckpointPolicy
+from ..console import counted, note
+from ..distributed.cluster import find_cluster
+from ..distributed.workers import job_of
+from ..inputs.batches import Inputs, StepInputs
+from ..inputs.order import Share
+from ..inputs.towers import TowerInputs
+from ..options import Options
+from ..runs import description as descriptions
+from ..runs.folder import RunFolder
+from ..runs.metrics import check_loss_names
+from ..tf1 import compat
+from ..towers.built_step import BuiltStep
+from ..towers.dependencies import ancestors
+from ..towers.placement import place, session_config
+from ..towers.randomness import seed_by_name
+from ..towers.review import review_step
+from ..towers.step import StepDefinition, build_step
+from . import hook_state, origin
+from .failures import Diagnosis
+from .hooks import Hook, Requests, Run
+from .loop import Loop
+from .profile import Profile
+from .restore import restore
+from .saving import Saver
+from .session import TrainingSession
+from .stepper import Stepper
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a TowerTrainer was given. `settings` are the program's own, of which the step has the trainer's part."""
+
+    step: StepDefinition
+    inputs: Inputs
+    train_dir: Path
+    num_towers: int
+    policy: CheckpointPolicy
+    hooks: Sequence[Hook]
+    settings: Options
+
+
+class Launch:
+    """Its resources last as long as `stack`."""
+
+    def __init__(self, plan: Plan, max_steps: int, stack: ExitStack) -> None:
+        self._plan = plan
+        self._options = plan.step.options
+        self._max_steps = max_steps
+        self._stack = stack
+        self._job = job_of(find_cluster(self._options), self._options.peer_timeout)
+        self._hooks = plan.hooks if self._job.is_chief else ()
+        self._placement = place(plan.num_towers, self._options, self._job.task)
+        self._total_towers = self._job.size * plan.num_towers
+
+    def start(self) -> Loop:
+        """Does all that comes before the first step. The run folder changes only once the rest has succeeded."""
+        job = self._job
+        worker = f"worker {job.index} of {job.size}, with {counted(self._total_towers, 'tower')} in all: "
+        note(f"{worker if job.size > 1 else ''}{self._placement}")
+        config = session_config(self._options)
+        description = self._describe()
+
+        with job.starting(config):
+            job.check_agreement(description, self._max_steps)
+            folder, start = self._open_folder()
+            share = self._share(first_step=job.all_gather(start.step)[0])
+
+            with tf.Graph().as_default() as graph, tf.device(self._placement.host):
+                inputs = TowerInputs(self._plan.inputs, share)
+                step = self._build(inputs)
+                self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
+                session = TrainingSession(job.target, config, tracking=job.size > 1 and job.is_chief)
+                self._stack.callback(job.close, session, inputs.destroy)
+                restore(session, step, start, self._options, job)
+            session.run(inputs.initializer)
+            session.changed.clear()
+            if start.checkpoint and start.resumed_from:
+                hook_state.restore(self._hooks, start.checkpoint.tensors)
+
+            if share.first_step >= self._max_steps:
+                note(f"nothing to train: {share.first_step} steps are done, and {self._max_steps} were asked for")
+                folder = None  # nothing will be written, so nothing is set aside
+            if folder:
+                folder.begin(start.resumed_from, share.first_step, description, graph)
+        return self._loop(session, step, share, start, folder)
+
+    def _describe(self) -> descriptions.Description:
+        facts: dict[str, Any] = {
+            "model": self._plan.policy.model,
+            "workers": self._job.size,
+            "towers": self._total_towers,
+            "devices": {"towers": self._placement.towers, "variables": self._placement.variables},
+        }
+        inputs = self._plan.inputs
+        if isinstance(inputs, StepInputs):
+            facts["batch"] = self._total_towers * inputs.batch_size
+            facts["data"] = {"examples": len(inputs.examples), "fingerprint": inputs.examples.fingerprint}
+        return descriptions.describe(self._plan.settings, **facts)
+
+    def _open_folder(self) -> tuple[RunFolder | None, origin.Origin]:
+        """Only worker 0 has a run folder."""
+        options = self._options
+        path = self._plan.train_dir
+        policy = self._plan.policy
+        policy = replace(policy, checkpoint_every=options.checkpoint_every or policy.checkpoint_every)
+        if not self._job.is_chief:
+            return None, origin.Origin(policy)
+
+        folder = self._stack.enter_context(RunFolder(path, policy.prefix_in(path).parent))
+        start = origin.choose(path, options, policy)
+        keep = policy.max_checkpoints if options.max_checkpoints is None else options.max_checkpoints
+        folder.keep_checkpoints(start.policy.prefix_in(path), keep=keep, hourly=policy.hourly)
+        return folder, start
+
+    def _share(self, first_step: int) -> Share:
+        towers = self._plan.num_towers
+        first_tower = self._job.index * towers
+        return Share(first_step, first_tower, towers, self._total_towers, self._options.seed, self._options.shuffle)
+
+    def _build(self, inputs: TowerInputs) -> BuiltStep:
+        step = build_step(self._plan.step, inputs.batches, self._placement, self._job.collectives)
+        check_loss_names(step.builder.passes[0].losses, step.updates[0].loss)
+        summaries = step.builder.summaries if self._options.summary_every else []
+        review_step(ancestors([*tf.nest.flatten(step.fetches), *summaries, inputs.initializer]))
+        for hook in self._hooks:
+            with step.builder.hook_scope():
+                hook.build(step.for_hooks())
+        seed_by_name(tf.get_default_graph(), self._options.seed)
+        return step
+
+    def _loop(
+        self, session: TrainingSession, step: BuiltStep, share: Share, start: origin.Origin, folder: RunFolder | None
+    ) -> Loop:
+        job = self._job
+        requests = Requests()
+        run = Run(session, share.first_step, start.resumed_from, folder, self._options.summary_every, requests)
+        profile = Profile(folder, share.first_step, self._max_steps) if folder and self._options.profile else None
+        stepper = Stepper(session, step, job, Diagnosis(self._plan.inputs, share, job, folder), profile)
+        saver = Saver(session, step, start.policy, job, folder, self._hooks)
+        return Loop(run, requests, session, step, stepper, saver, job, folder, self._hooks)

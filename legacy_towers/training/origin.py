@@ -1,0 +1,120 @@
+"""Where a run starts: a checkpoint to resume, weights to start from, or nothing."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..checkpoints import find
+from ..checkpoints.policy import CheckpointPolicy
+from ..checkpoints.read import Checkpoint, read_first_whole, read_newest, with_step_from
+from ..console import listing, note, warn
+from ..errors import Failure, UsageError
+from ..options import Options
+
+# What old scripts called their step. An unnamed tf.Variable(0) is "Variable".
+_STEP_NAME = re.compile(r"step|iter|(^|/)(batch|Variable)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`policy` is the script's, with what it left open taken from the run that is resumed."""
+
+    policy: CheckpointPolicy
+    checkpoint: Checkpoint | None = None
+    resumed_from: Path | None = None
+
+    @property
+    def step(self) -> int:
+        return self.checkpoint.step if self.checkpoint and self.resumed_from else 0
+
+
+def choose(folder: Path, options: Options, policy: CheckpointPolicy) -> Origin:
+    if options.restore_step is not None and not options.restore:
+        raise UsageError("--restore_step and --norestore contradict each other.")
+    unnumbered: list[Path] = []
+    if policy.prefix is None:
+        policy, unnumbered = _adopt_old_names(folder, options, policy)
+    prefix = policy.prefix_in(folder)
+
+    candidates = (_to_resume(prefix, options) or unnumbered) if options.restore else []
+    if candidates:
+        return _resume(candidates, policy)
+
+    looked = f"looked in {prefix.parent} for {prefix.name}-N" if options.restore else "--norestore"
+    note(f"starting afresh; {looked}")
+    others = find.in_folder(prefix.parent) if options.restore else []
+    if others:
+        warn(f"{prefix.parent} holds checkpoints under other names, which are not resumed: {listing(others, 3)}")
+    if not options.init_checkpoint:
+        return Origin(policy)
+    checkpoint = read_newest(Path(options.init_checkpoint))
+    note(f"starting weights from {checkpoint.path}")
+    return Origin(policy, _with_its_step(checkpoint, policy))
+
+
+def _adopt_old_names(folder: Path, options: Options, policy: CheckpointPolicy) -> tuple[CheckpointPolicy, list[Path]]:
+    """Takes the prefix from an old run in the folder. Also returns its checkpoint, if that has no number."""
+    found = find.in_folder(folder)
+    if not found or find.series(policy.prefix_in(folder)) or _starts_from(folder, options):
+        return policy, []
+    newest = found[0]
+    series = find.series_name(newest)
+    latest = find.named_as_latest(folder)
+    is_named = latest is not None and find.series_name(Path(latest)) == series
+    if find.number_of(newest) is None:
+        return policy, [newest] if is_named else []
+    is_alone = all(find.series_name(path) == series for path in found)
+    return replace(policy, prefix=series) if series and (is_named or is_alone) else policy, []
+
+
+def _starts_from(folder: Path, options: Options) -> bool:
+    """Whether the checkpoints in the folder are there to be a warm start's weights."""
+    if not options.init_checkpoint:
+        return False
+    start = Path(os.path.realpath(options.init_checkpoint))
+    return Path(os.path.realpath(folder)) in (start, start.parent)
+
+
+def _to_resume(prefix: Path, options: Options) -> list[Path]:
+    if options.restore_step is not None:
+        return find.candidates(prefix, options.restore_step)
+    series = find.series(prefix)
+    named = find.named_as_latest(prefix.parent) if series else None
+    if named in [path.name for path in series[1:]]:
+        note(f"the `checkpoint` file names {named}, but {series[0].name} is later; --restore_step chooses")
+    return series
+
+
+def _resume(candidates: list[Path], policy: CheckpointPolicy) -> Origin:
+    try:
+        checkpoint = _with_its_step(read_first_whole(candidates), policy)
+    except Failure as failure:
+        raise Failure(f"{failure} Choose another with --restore_step, or start afresh with --norestore.") from None
+    note(f"resuming from {checkpoint.path} at step {checkpoint.step}")
+    policy = replace(
+        policy,
+        step_variable=policy.step_variable or checkpoint.step_variable,
+        step_dtype=policy.step_dtype or checkpoint.step_dtype,
+    )
+    return Origin(policy, checkpoint, checkpoint.path)
+
+
+def _with_its_step(checkpoint: Checkpoint, policy: CheckpointPolicy) -> Checkpoint:
+    """Finds the step where the script did not call it global_step."""
+    if policy.step_variable in checkpoint.tensors:
+        return with_step_from(checkpoint, str(policy.step_variable))
+    if checkpoint.step_variable or policy.step_variable:
+        return checkpoint
+
+    counts = {}
+    for name, value in checkpoint.tensors.items():
+        if value.shape == () and value.dtype.kind in "iuf" and float(value).is_integer() and value > 0:
+            counts[name] = int(value)
+    near_the_number = [name for name, count in counts.items() if checkpoint.step - count in (0, 1)]
+    named_like_one = [name for name in counts if _STEP_NAME.search(name)]
+    for names in (near_the_number, named_like_one):
+        if len(names) == 1:
+            note(f"{checkpoint.path.name} has no global_step, so its tensor {names[0]!r} is taken for the step")
+            return with_step_from(checkpoint, names[0])
+    return checkpoint

@@ -1,0 +1,70 @@
+"""The Session that hooks share with the trainer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from ..towers.dependencies import ancestors, variables_written
+
+
+class Effects(NamedTuple):
+    """What running some fetches would do."""
+
+    written: frozenset[str]
+    takes_a_batch: bool
+
+
+class TrainingSession(tf.Session):
+    """A Session that can note which variables hooks change, so that other workers can be sent them.
+
+    Attributes:
+        changed: Their names. Whoever sends them empties it.
+    """
+
+    def __init__(self, target: str, config: tf.ConfigProto, *, tracking: bool) -> None:
+        super().__init__(target, config=config)
+        self._tracking = tracking
+        self._effects: dict[frozenset[tf.Operation], Effects] = {}
+        self.changed: set[str] = set()
+
+    def run(self, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+        self.track(fetches)
+        return super().run(fetches, *args, **kwargs)
+
+    def make_callable(self, fetches: Any, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        function = super().make_callable(fetches, *args, **kwargs)
+
+        def tracked(*values: Any, **options: Any) -> Any:
+            self.track(fetches)
+            return function(*values, **options)
+
+        return tracked
+
+    def run_untracked(self, *args: Any, **kwargs: Any) -> Any:
+        """For the step itself, which changes every worker alike."""
+        return super().run(*args, **kwargs)
+
+    def track(self, fetches: Any) -> None:
+        if self._tracking:
+            self.changed |= self.effects_of(fetches).written
+
+    def effects_of(self, fetches: Any) -> Effects:
+        ops = frozenset(self._op_of(fetch) for fetch in _leaves(fetches))
+        if ops not in self._effects:
+            needed = ancestors(ops)
+            takes_a_batch = any(op.type == "IteratorGetNext" for op in needed)
+            self._effects[ops] = Effects(frozenset(variables_written(*needed)), takes_a_batch)
+        return self._effects[ops]
+
+    def _op_of(self, fetch: Any) -> tf.Operation:
+        element = self.graph.as_graph_element(fetch)
+        return element if isinstance(element, tf.Operation) else element.op
+
+
+def _leaves(fetches: Any) -> list[Any]:
+    leaves: list[Any] = []
+    for fetch in tf.nest.flatten(fetches):
+        is_sparse = isinstance(fetch, tf.SparseTensor | tf.IndexedSlices | tf.RaggedTensor)
+        leaves += tf.nest.flatten(fetch, expand_composites=True) if is_sparse else [fetch]
+    return [leaf for leaf in leaves if leaf is not None]

@@ -1,0 +1,120 @@
+"""Inputs from sequences and generators."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+import toy
+from samples import saved
+
+from legacy_towers import Failure, UnusableExample, example_inputs, generator_inputs
+
+
+def batches(inputs, steps=1, **options):
+    """By step and tower, as plain Python values."""
+    seen = toy.watch(steps, lambda tower, batch: batch, inputs=inputs, **options)
+    return tf.nest.map_structure(lambda array: array.tolist(), seen)
+
+
+def test_examples_keep_their_structure():
+    examples = [{"pair": (n / 2 if n else 0, Path(f"é{n}")), "raw": b"a\0", "row": [n, n]} for n in range(2)]
+    first, second = batches(example_inputs(examples, batch_size=1))[0]
+    assert first["pair"] == ([0.0], ["é0".encode()])
+    assert second == {"pair": ([0.5], ["é1".encode()]), "raw": [b"a\0"], "row": [[1, 1]]}
+
+
+def test_each_tower_pads_its_own_batch(capsys):
+    examples = [([], "a"), ([1, 2], "b"), ([3], "c"), ([4, 5, 6], "d")]
+    assert [tower[0] for tower in batches(example_inputs(examples, batch_size=2))[0]] == [
+        [[0, 0], [1, 2]],
+        [[3, 0, 0], [4, 5, 6]],
+    ]
+    assert "padded with zeros" in capsys.readouterr().err
+    with_lengths = example_inputs(examples, batch_size=2, parse=lambda e, seed: (e[0], tf.size(e[0])), padding=-1)
+    assert batches(with_lengths, folder="other")[0][0] == ([[-1, -1], [1, 2]], [0, 2])
+
+
+def test_padding_of_any_axis_beside_a_sparse_part():
+    def parse(image, seed):
+        return image, tf.sparse.from_dense(image[0])
+
+    inputs = example_inputs([np.ones([1, 1]), np.ones([1, 2])], batch_size=2, parse=parse, padding=9)
+    ((found,),) = toy.watch(1, lambda tower, batch: (batch[0], tf.sparse.to_dense(batch[1])), inputs=inputs, towers=1)
+    assert (found[0].tolist(), found[1].tolist()) == ([[[1, 9]], [[1, 1]]], [[1, 0], [1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ((np.ones([2, 3]), 0), r"example 900 has float64 of shape \(2, 3\) in part 0, but example 0 has .*\(2, 2\)"),
+        ((np.ones(2), 0), r"example 900 has float64 of shape \(2,\)"),
+        ((np.ones([2, 2]), "cat"), "example 900 has string"),
+        ((np.ones([2, 2]),), "example 900 is not made of the same tuples"),
+        ((np.ones([2, 2]), None), "not a NoneType"),
+    ],
+)
+def test_examples_that_disagree_are_refused_at_once(odd, message):
+    examples = [(np.ones([2, 2]), 0)] * 1000
+    examples[900] = odd
+    with pytest.raises(Failure, match=message):
+        example_inputs(examples, batch_size=2)
+
+
+class Lazy:
+    def __len__(self):
+        return 1000
+
+    def __getitem__(self, index):
+        if index == 1:
+            raise UnusableExample("example 1 is broken.")
+        return [index] * (2 if index == 8 else 1)
+
+
+def test_a_sequence_that_is_read_lazily(capsys):
+    with pytest.raises(Failure, match=r"example 8 has int64 of shape \(2,\).*pass padding=0"):
+        batches(example_inputs(Lazy(), batch_size=2), 9)
+    assert saved("run") == [0, 1] and "example 1 is broken. Another example takes" in capsys.readouterr().err
+    assert batches(example_inputs(Lazy(), batch_size=2, padding=0), 3) == [[[[8, 8], [9, 0]], [[10], [11]]]]
+
+
+def one_pass():
+    buffer = np.zeros(2, "f4")
+    for step in range(3):
+        buffer[:] = [step, step + 10]
+        yield {"x": buffer, "words": np.ones([2, step + 1], "i4")}
+
+
+@pytest.mark.parametrize(
+    ("skip", "expected", "said"),
+    [(True, [0, 1, 2, 0, 1], "reads and drops"), (False, [0, 1, 0, 1, 2], "starts again at its first batch")],
+)
+def test_a_generator_repeats_and_says_what_resuming_does(skip, expected, said, capsys):
+    inputs = generator_inputs(one_pass, skip_on_resume=skip)
+    seen = batches(inputs, 2) + batches(inputs, 5)
+    assert [[tower["x"] for tower in towers] for towers in seen] == [[[n], [n + 10]] for n in expected]
+    assert [towers[0]["words"] for towers in seen] == [[[1] * (n + 1)] for n in expected]
+    assert capsys.readouterr().err.count(said) == 2
+
+
+def test_a_generator_whose_shapes_change_late():
+    def make():
+        yield from [(np.ones([2, 1]),)] * 9 + [(np.ones([2, 3]),)]
+
+    with pytest.raises(Failure, match=r"batch 9 has float64 of shape \(2, 3\).*`shapes`"):
+        batches(generator_inputs(make), 10)
+    assert batches(generator_inputs(make, shapes=([2, None],)), 10) == [[([[1, 1, 1]],)] * 2]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: [], "yielded no batch"),
+        (lambda: [np.ones(3)], r"shape \(3,\), whose first axis 2 towers cannot share"),
+        (lambda: [np.ones(2), np.ones([2, 2])], "batch 1 has"),
+    ],
+)
+def test_a_generator_that_cannot_serve(make, message):
+    with pytest.raises(Failure, match=message):
+        batches(generator_inputs(make))
+    assert saved("run") == []
