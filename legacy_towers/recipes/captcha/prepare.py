@@ -33,6 +33,7 @@ class Generation(Folders):
     train_count: int = flag(50_000, "Training captchas to draw.", at_least=1)
     valid_count: int = flag(20_000, "Validation captchas to draw.", at_least=1)
     test_count: int = flag(1_000, "Test captchas to draw.", at_least=1)
+    gap_probability: float = flag(0.0, "The chance of a space before each character.", at_least=0, at_most=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,8 @@ def convert_command(arguments: Sequence[str], usage: str) -> None:
 def generate(flags: Generation) -> None:
     """As the legacy generator did, it draws distinct capitals, if the alphabet has enough of them."""
     drawer = require("captcha.image", "captcha").ImageCaptcha(flags.image_width, flags.image_height, font_sizes=(40,))
+    # The package had no gaps when the original was written. Its setting is the chance of having none.
+    drawer.word_space_probability = 1 - flags.gap_probability
     capitals = [character for character in flags.alphabet if character.isupper()]
     characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
     if len(characters) < flags.string_length or set(characters) & set("_/."):
