@@ -7,7 +7,7 @@ from .console import note
 from .flags import Flags, flag
 
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
-LATER_FLAGS = ("update_ops", "allow_unused_tensors")
+LATER_FLAGS = ("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,15 @@ class Options(Flags):
     profile: bool = flag(
         False, "Write a trace of a few steps, and say how long they waited for input.", bookkeeping=True
     )
+
+    verify: str | None = flag(
+        None, "Do not train: check the step against the graph in this old run folder.", path=True, bookkeeping=True
+    )
+    verify_train_op: tuple[str, ...] = flag((), "For --verify: the ops that the old loop ran.", bookkeeping=True)
+    verify_feed: tuple[str, ...] = flag(
+        (), "For --verify: what the old loop fed, as PLACEHOLDER=VALUE.", bookkeeping=True
+    )
+    json: bool = flag(False, "Print the verdict of --verify as JSON.", bookkeeping=True)
 
     slurm: bool = flag(False, "Be one worker of the Slurm job step that started this process.", bookkeeping=True)
     peer_timeout: float = flag(300.0, "Seconds to wait for another worker before giving up.", above=0, bookkeeping=True)
