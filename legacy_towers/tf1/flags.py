@@ -48,7 +48,7 @@ def _parse(args: list[str] | None = None) -> list[str]:
 
 def _old_definition(define: Callable[..., Any]) -> Callable[..., Any]:
     def define_flag(*arguments: Any, **options: Any) -> Any:
-        name = arguments[0] if arguments else options.get("name", options.get("flag_name"))
+        name: Any = arguments[0] if arguments else options.get("name", options.get("flag_name"))
         _release(name)
         holder = define(*arguments, **options)
 

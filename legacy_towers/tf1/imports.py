@@ -8,6 +8,7 @@ import builtins
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -157,6 +158,8 @@ class _Importer:
         level: int = 0,
     ) -> Any:
         level = max(level, 0)  # Python 2's default was -1
+        if level == 0:
+            name = re.sub(r"^tensorflow_core\b", "tensorflow", name)  # where 1.15 kept its code
         top = name.partition(".")[0]
         if self.python2 and level == 0 and _is_sibling(top, globals or {}):
             level = 1

@@ -15,7 +15,7 @@ def _apply(kernel: str, **inputs: Any) -> Any:
         return getattr(tf.raw_ops, kernel)(**inputs).op
 
     handles = {name: inputs[name].handle for name in ("var", "m", "v", "accum") if name in inputs}
-    return getattr(tf.raw_ops, f"Resource{kernel}")(**{**inputs, **handles})
+    return getattr(tf.raw_ops, f"Resource{kernel}")(**inputs | handles)
 
 
 class _AdamVariant(tf.train.AdamOptimizer):

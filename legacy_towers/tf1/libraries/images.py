@@ -99,7 +99,7 @@ def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = N
     """`size` is a percentage if it is an integer, a fraction if it is a float, and otherwise (height, width)."""
     image = toimage(arr, mode=mode)
     if isinstance(size, Real):
-        fraction = size / 100 if isinstance(size, Integral) else size
+        fraction = float(size) / 100 if isinstance(size, Integral) else float(size)
         width = int(image.width * fraction)
         height = int(image.height * fraction)
     else:

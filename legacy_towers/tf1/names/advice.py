@@ -50,6 +50,7 @@ ADVICE = {
     f"{_CONTRIB}.lookup": "Use tf.lookup.",
     f"{_CONTRIB}.losses": "Look in tf.losses.",
     f"{_CONTRIB}.metrics": "Look in tf.metrics.",
+    f"{_CONTRIB}.nn": "Look in tf.nn.",
     f"{_CONTRIB}.opt": "Use an optimizer of tf.train, such as tf.train.AdamOptimizer.",
     f"{_CONTRIB}.quantize": "Use the package tensorflow_model_optimization.",
     f"{_CONTRIB}.rnn": "Use tf.nn.rnn_cell.LSTMCell or GRUCell, or subclass tf.nn.rnn_cell.RNNCell.",

@@ -47,7 +47,7 @@ _MODULES = {
     "rnn": old(
         f"{_OWN}.cells",
         f"{_OWN}.sequences",
-        CELLS,
+        *CELLS,
         **picked(f"{V1}:nn", "static_rnn static_bidirectional_rnn static_state_saving_rnn"),
         LayerRNNCell="tf_keras.src.layers.rnn.legacy_cells:LayerRNNCell",
         transpose_batch_time=f"{_PRIVATE}.ops.rnn:_transpose_batch_time",
@@ -64,6 +64,7 @@ _MODULES = {
     ),
     "data": old(f"{_OWN}.data", f"{V1}:data.experimental", **_DATASETS),
     "opt": old(f"{_OWN}.optimizers", f"{_OWN}.optimizer_wrappers"),
+    "nn": old(f"{_OWN}.nn", conv1d_transpose=f"{V1}:nn.conv1d_transpose"),
     "nccl": old(f"{_OWN}.nccl"),
     "training": old(
         f"{_OWN}.hparams",

@@ -5,7 +5,7 @@ from ..views import OURS, OldModule, old, picked
 V1 = "tensorflow.compat.v1"
 KERAS = "tf_keras.api._v1.keras"
 LAYERS = f"{KERAS}.__internal__.legacy.layers"
-CELLS = f"{KERAS}.__internal__.legacy.rnn_cell"
+CELLS = (f"{OURS}.contrib.core_cells", f"{KERAS}.__internal__.legacy.rnn_cell")
 _PRIVATE = "tensorflow.python"
 _SPELLINGS = f"{OURS}.spellings"
 _DELETE = f"{OURS}.deletion:delete_recursively"
@@ -34,7 +34,7 @@ MODULES = {
     "tensorflow.compat.v1": OldModule(same_as="tensorflow"),
     "tensorflow.layers": old(LAYERS),
     "tensorflow.nn": old(f"{V1}:nn", **picked(_SPELLINGS, f"top_k {_CROSS_ENTROPIES}")),
-    "tensorflow.nn.rnn_cell": old(CELLS),
+    "tensorflow.nn.rnn_cell": old(*CELLS),
     "tensorflow.app": old(f"{V1}:app"),
     "tensorflow.flags": old(f"{OURS}.flags", f"{V1}:flags"),
     "tensorflow.app.flags": OldModule(same_as="tensorflow.flags"),
@@ -50,7 +50,7 @@ MODULES = {
     f"{_PRIVATE}.layers.normalization": old("tf_keras.src.legacy_tf_layers.normalization"),
     f"{_PRIVATE}.ops.rnn_cell": OldModule(same_as=f"{_PRIVATE}.ops.rnn_cell_impl"),
     f"{_PRIVATE}.ops.rnn_cell_impl": old(
-        CELLS,
+        *CELLS,
         "tf_keras.src.layers.rnn.legacy_cells",
         f"{_PRIVATE}.ops.rnn_cell_impl",
         _linear=f"{OURS}.contrib.cells:linear",

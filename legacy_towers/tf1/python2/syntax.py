@@ -55,6 +55,7 @@ def _convert(text: str, path: str) -> Any:
     except (*errors, IndentationError):
         return None
 
+    _unpack_in_lambdas(tree)
     for leaf in tree.leaves():
         leaf.value = _literal(leaf.value, "unicode_literals" in tree.future_features)
 
@@ -63,6 +64,28 @@ def _convert(text: str, path: str) -> Any:
         if leaf.value.isspace():
             leaf.value = leaf.value.expandtabs(8)
     return tree
+
+
+def _unpack_in_lambdas(tree: Any) -> None:
+    """fissix mends a lambda whose only parameter is a tuple. This mends the others.
+
+    `lambda (a, b), c: body` becomes `lambda pair, c: [body for (a, b) in [pair]][0]`.
+    """
+    symbols = require("fissix.pygram", "tf1").python_symbols
+    tuples = [node for node in tree.pre_order() if node.type == symbols.vfpdef]
+    for number, parameter in enumerate(tuples):
+        if parameter.parent.type != symbols.varargslist:  # nested in another tuple
+            continue
+
+        name = f"__old_tuple_{number}__"
+        pattern = "".join(leaf.value for leaf in parameter.leaves())
+        for leaf in parameter.leaves():
+            leaf.value = ""
+        next(parameter.leaves()).value = name
+
+        body = list(parameter.parent.parent.children[-1].leaves())
+        body[0].prefix = f" [{body[0].prefix}"
+        body[-1].value += f" for {pattern} in [{name}]][0]"
 
 
 def _literal(token: str, unicode_literals: bool) -> str:

@@ -1,0 +1,162 @@
+"""`legacy-towers run`, on old-style programs whose results were recorded on TensorFlow 1.15 and Python 2.7."""
+
+import json
+import signal
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+from processes import Process, refusal, run
+
+PROGRAMS = Path(__file__).parent / "programs"
+RECORDED = Path(__file__).parent / "recorded"
+
+
+def script(text, name="old.py"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(dedent(text).lstrip("\n"))
+    return name
+
+
+def filled(folder):
+    return Path(script("precious", f"{folder}/weights")).parent
+
+
+def test_python2_towers_follow_tensorflow_1_and_keep_the_last_run():
+    filled("run")
+    process = run("run", "--python2", PROGRAMS / "towers.py2.txt", "--train_dir=run")
+
+    np.testing.assert_allclose(np.loadtxt(process.out.splitlines()), np.loadtxt(RECORDED / "towers.txt"), rtol=2e-4)
+    assert Path("run/model.ckpt-20.index").exists()
+    (aside,) = Path().glob("run.set-aside-*")
+    assert (aside / "weights").read_text() == "precious"
+    assert aside.name in process.err
+
+
+@pytest.mark.slow
+def test_contrib_has_the_variables_and_values_of_tensorflow_1():
+    run("run", PROGRAMS / "contrib_tour.py.txt", "tour.json")
+    ours = json.loads(Path("tour.json").read_text())
+
+    for case, recorded in json.loads((RECORDED / "contrib_tour.json").read_text()).items():
+        assert ours[case].keys() == recorded.keys(), (case, ours[case])
+        assert ours[case]["shapes"] == recorded["shapes"], case
+        for part in recorded.keys() - {"shapes"}:
+            assert ours[case][part] == pytest.approx(recorded[part], rel=1e-4, abs=1e-5), (case, part)
+
+
+def test_python2_means_what_it_did():
+    assert run("run", "--python2", PROGRAMS / "language.py2.txt").out == (RECORDED / "language.txt").read_text()
+
+
+def test_python2_division_of_arrays_tensors_and_in_dataset_functions():
+    old = script("""
+        import numpy as np, tensorflow as tf
+        values = np.array([[7, 9]])
+        values[:, 1:] /= 2
+        halves = tf.data.Dataset.range(5, 6).map(lambda number: number / 2 + 1 / 2)
+        tensors = [halves.make_one_shot_iterator().get_next(), 7 / tf.constant(2), tf.constant(7.0) / 2]
+        print (values / 2).tolist(), tf.zeros([5]).shape[0] / 2, map(float, tf.Session().run(tensors))
+    """)
+    assert run("run", "--python2", old).out == "[[3, 2]] 2 [2.0, 3.0, 3.5]\n"
+
+
+def test_the_script_gets_its_arguments_any_device_and_its_exit_status():
+    old = script("""
+        import sys, tensorflow as tf
+        with tf.device("/gpu:7"):
+            two = tf.Variable(2)
+        with tf.train.MonitoredSession() as session:
+            print(__name__, sys.argv[1:], session.run(two), tf.executing_eagerly())
+        sys.exit(7)
+    """)
+    process = run("run", old, "--help", "--python2", status=7)
+    assert process.out == "__main__ ['--help', '--python2'] 2 False\n"
+
+
+def test_a_seeded_script_starts_from_the_same_weights():
+    old = script("""
+        import tensorflow as tf
+        tf.set_random_seed(1)
+        outputs, _ = tf.nn.dynamic_rnn(tf.contrib.rnn.GRUCell(2, input_size=2), tf.ones([1, 2, 2]), dtype=tf.float32)
+        outputs = tf.layers.dense(outputs, 2)
+        with tf.train.MonitoredSession() as session:
+            print(session.run(outputs))
+    """)
+    assert run("run", old).out == run("run", old).out
+
+
+def test_flags_keep_the_freedoms_of_early_versions():
+    old = script("""
+        import tensorflow as tf
+        flags = tf.app.flags
+        flags.DEFINE_string("log_dir", "logs", "absl has one too")
+        flags.DEFINE_integer("steps", 1e3, "")
+        flags.FLAGS._parse_flags()
+        flags.DEFINE_integer("late", 1, "")
+        flags.FLAGS.mine = [1]
+        FLAGS = flags.FLAGS
+        print(FLAGS.log_dir, FLAGS.steps, FLAGS.late, FLAGS.mine, "steps" in FLAGS.__flags)
+    """)
+    assert run("run", old, "--log_dir=here", "--late", "5").out == "here 1000.0 5 [1] True\n"
+
+
+def test_a_signal_ends_the_script():
+    process = Process("run", script("import time; print('up', flush=True); time.sleep(600)"))
+    assert process.wait_until(lambda: "up" in process.out)
+    process.signal(signal.SIGTERM)
+    process.wait(-signal.SIGTERM)
+
+
+def test_a_traceback_has_the_owners_lines_only():
+    script("def area((width, height)):\n    print width\n    open('absent')\n", "shapes.py")
+    process = Process("run", "--python2", script("import shapes\nshapes.area((1, 2))\n"))
+    process.wait_until(lambda: False)
+
+    assert process.status == 1
+    assert 'old.py", line 2' in process.err
+    assert 'shapes.py", line 3' in process.err
+    assert "imports.py" not in process.err
+    assert not Path("__pycache__").exists()
+
+
+def test_refusals_name_the_cause():
+    assert "old.py, line 2: this is Python 2" in refusal("run", script("x = 1\nprint x\n"), status=2)
+    assert "does not exist" in refusal("run", "absent.py")
+    assert "a script is needed" in refusal("run", "--python2", status=2)
+
+    message = refusal("run", script("import tensorflow as tf\ntf.contrib.rnn.NASCell(3)\n"))
+    assert "old.py, line 2: tf.contrib.rnn.NASCell is not available" in message
+    assert "LSTMCell" in message
+
+
+def test_only_the_owners_lasting_folders_are_set_aside():
+    for folder in ("a", "b", "c", "target"):
+        filled(folder)
+    Path("link").symlink_to("target")
+    old = script("""
+        import os, tempfile, tensorflow as tf
+        from shutil import rmtree
+        from tensorflow.python.lib.io import file_io
+        rmtree("a/", ignore_errors=True)
+        os.makedirs("a/again")
+        rmtree("a")
+        rmtree("absent", ignore_errors=True)
+        tf.io.gfile.rmtree("b")
+        file_io.delete_recursively("c")
+        tf.gfile.DeleteRecursively("link")
+
+        temporary = tempfile.mkdtemp(dir=".")
+        os.mkdir(temporary + "/part")
+        rmtree(temporary)
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            os.mkdir(folder + "/part")
+    """)
+    run("run", old)
+
+    names = sorted(path.name.partition(".")[0] for path in Path().iterdir())
+    assert names == ["a", "a", "b", "c", "link", "old", "target"]
+    kept = {path.parent.name.partition(".")[0] for path in Path().glob("*.set-aside-*/weights")}
+    assert kept >= {"a", "b", "c"}
+    assert Path("target/weights").exists()
