@@ -20,12 +20,11 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-import tensorflow.compat.v1 as tf
-
 from . import installed
 from .missing import OLD_CODE, MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
+from .shapes import use_v1_shapes
 from .slim import restore_slim
 from .source import HELPERS, compile_old
 from .views import View
@@ -41,7 +40,8 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     Installed libraries and the caller keep the real TensorFlow. With `python2`, the modules are read as Python 2.
     TensorFlow 1's tensor shapes (`shape[0].value`) are switched on for the whole process.
     """
-    _prepare_tensorflow()
+    use_v1_shapes()
+    restore_slim()
     with _finding_old_code(python2):
         yield
 
@@ -68,11 +68,6 @@ def load_file(path: str | Path, name: str | None = None, *, python2: bool = Fals
             sys.modules[name] = shadowed
         raise
     return module
-
-
-def _prepare_tensorflow() -> None:
-    tf.disable_v2_tensorshape()
-    restore_slim()
 
 
 class OldLoader(SourceFileLoader):

@@ -66,7 +66,7 @@ def test_the_script_gets_its_arguments_any_device_and_its_exit_status():
     old = script("""
         import sys, tensorflow as tf
         with tf.device("/gpu:7"):
-            two = tf.Variable(2)
+            two = tf.reduce_sum(tf.get_variable("ones", [4 / 2], tf.int32, tf.ones_initializer()))
         with tf.train.MonitoredSession() as session:
             print(__name__, sys.argv[1:], session.run(two), tf.executing_eagerly())
         sys.exit(7)

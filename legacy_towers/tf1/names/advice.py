@@ -57,6 +57,7 @@ ADVICE = {
     f"{_CONTRIB}.seq2seq": "Only sequence_loss, tile_batch and hardmax are covered. Build a decoder on tf.nn.raw_rnn.",
     f"{_CONTRIB}.slim": "Look in the package tf_slim.",
     f"{_CONTRIB}.summary": "Use tf.summary.",
+    f"{_CONTRIB}.tensorboard": "Use tensorboard.plugins.projector.",
     f"{_CONTRIB}.tfprof": "Use tf.profiler.",
     f"{_CONTRIB}.tpu": "Use tf.tpu.",
     f"{_CONTRIB}.training": "Look in tf.train and tf.data.",
