@@ -10,6 +10,8 @@ import tensorflow.compat.v1 as tf
 
 from ..tf1 import compat
 
+_TENSOR_ALIGNMENT = 64
+
 
 class Slice(NamedTuple):
     """One part of a partitioned variable, and where in the whole it lies."""
@@ -33,5 +35,13 @@ def write_bundle(prefix: Path, tensors: Stored) -> None:
             prefix=os.fsencode(prefix),
             tensor_names=names,
             shape_and_slices=[part.spec for part in slices],
-            tensors=[tf.constant(part.value) for part in slices],
+            tensors=[_as_tensor(part.value) for part in slices],
         )
+
+
+def _as_tensor(value: np.ndarray) -> tf.Tensor:
+    """`tf.constant` copies twice. An array that TensorFlow could have allocated itself is shared instead."""
+    is_plain = isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype in (np.float32, np.float64)
+    if is_plain and value.flags.carray and value.ctypes.data % _TENSOR_ALIGNMENT == 0:
+        return tf.compat.v2.experimental.dlpack.from_dlpack(value.__dlpack__())
+    return tf.constant(value)

@@ -82,6 +82,7 @@ class Launch:
                 self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
                 session = TrainingSession(job.target, config, tracking=job.size > 1 and job.is_chief)
                 self._stack.callback(job.close, session, inputs.destroy)
+                saver = Saver(session, step, start.policy, job, folder, self._hooks)
                 restore(session, step, start, self._options, job)
             session.run(inputs.initializer)
             session.changed.clear()
@@ -93,7 +94,7 @@ class Launch:
                 folder = None  # nothing will be written, so nothing is set aside
             if folder:
                 folder.begin(start.resumed_from, share.first_step, description, graph)
-        return self._loop(session, step, share, start, folder)
+        return self._loop(session, step, saver, share, start, folder)
 
     def _describe(self) -> descriptions.Description:
         facts: dict[str, Any] = {
@@ -140,12 +141,11 @@ class Launch:
         return step
 
     def _loop(
-        self, session: TrainingSession, step: BuiltStep, share: Share, start: origin.Origin, folder: RunFolder | None
+        self, session: TrainingSession, step: BuiltStep, saver: Saver, share: Share, start: origin.Origin, folder: RunFolder | None
     ) -> Loop:
         job = self._job
         requests = Requests()
         run = Run(session, share.first_step, start.resumed_from, folder, self._options.summary_every, requests)
         profile = Profile(folder, share.first_step, self._max_steps) if folder and self._options.profile else None
         stepper = Stepper(session, step, job, Diagnosis(self._plan.inputs, share, job, folder), profile)
-        saver = Saver(session, step, start.policy, job, folder, self._hooks)
         return Loop(run, requests, session, step, stepper, saver, job, folder, self._hooks)

@@ -20,8 +20,14 @@ from .failures import WAY_PAST
 from .hooks import Hook
 
 
+_LARGE = 1 << 16  # values
+
+
 class Saver:
-    """Every worker takes part in a save, since each holds its own towers' state. Only worker 0 has a folder."""
+    """Every worker takes part in a save, since each holds its own towers' state. Only worker 0 has a folder.
+
+    Make it before the Session first runs, since it adds ops to the default graph.
+    """
 
     def __init__(
         self,
@@ -39,6 +45,7 @@ class Saver:
         self._hooks = hooks
         self._variables = all_variables(session.graph)
         del self._variables[GLOBAL_STEP]
+        self._snapshots = {name: _snapshot(variable) for name, variable in self._variables.items()}
         self._own_towers = {name: step.variables[name] for name in step.builder.tower_variables}
         self._local = {*by_name(session.graph.get_collection(tf.GraphKeys.LOCAL_VARIABLES))}
         self._local |= step.tower_variables(job.size, local=True).keys()
@@ -56,7 +63,7 @@ class Saver:
             return
         # An earlier save's copy of the state must be gone before this one takes its own.
         self._folder.flush_checkpoints()
-        values = self._session.run(self._variables) | others
+        values = self._session.run(self._snapshots) | others
         self._check_finite(values, number)
 
         values = {self._stored_name(name): value for name, value in values.items()}
@@ -72,9 +79,20 @@ class Saver:
 
     def _check_finite(self, values: Tensors, number: int) -> None:
         learned = [name for name, variable in self._variables.items() if variable.trainable or "/moving_" in name]
-        broken = [name for name in learned if not np.isfinite(values[name]).all()]
+        broken = [name for name in learned if not _is_finite(values[name])]
         if broken:
             raise Failure(f"step {number} left {listing(broken, 3)} not finite, and is not saved. {WAY_PAST}")
 
     def _stored_name(self, name: str) -> str:
         return names.LOCAL_SCOPE + name if name in self._local else name
+
+
+def _snapshot(variable: tf.Variable) -> tf.Variable | tf.Tensor:
+    """A Session hands over a buffer that is its own alone, and TensorFlow takes it back for writing, both uncopied."""
+    is_large = (variable.shape.num_elements() or 0) >= _LARGE
+    return tf.raw_ops.DeepCopy(x=variable) if is_large else variable
+
+
+def _is_finite(values: np.ndarray) -> bool:
+    """By the extremes, which needs no second array."""
+    return bool(np.isfinite([values.min(initial=0), values.max(initial=0)]).all())
