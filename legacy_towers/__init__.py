@@ -29,6 +29,7 @@ _HOMES = {
     "CheckpointPolicy": "checkpoints.policy",
     "Checkpoint": "checkpoints.read",
     "find_cluster": "distributed.cluster",
+    "tf1_imports": "tf1.imports",
     "compare_curves": "compare.curves",
     "Failure": "errors",
 }
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from .inputs.streams import generator_inputs as generator_inputs
     from .options import Options as Options
     from .options import ScriptFlags as ScriptFlags
+    from .tf1.imports import tf1_imports as tf1_imports
     from .towers.built_step import StepGraph as StepGraph
     from .towers.ema import Ema as Ema
     from .towers.gradients import average_gradients as average_gradients
