@@ -9,7 +9,7 @@ from legacy_towers.commands import compare, evaluate, predict
 from legacy_towers.flags import Flags, help_text
 from legacy_towers.options import LATER_FLAGS
 from legacy_towers.recipes import MODELS, recipe_of
-from legacy_towers.recipes.base import Evaluation, Weights
+from legacy_towers.recipes.settings import Evaluation, Weights
 
 _LATER = ", ".join(f"`--{name}`" for name in LATER_FLAGS)
 _INTRODUCTION = f"""# Flags

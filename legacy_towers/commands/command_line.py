@@ -13,6 +13,7 @@ from absl import flags as absl_flags
 from ..errors import UsageError
 from ..files import local_path
 from ..flags import Flags, help_text
+from ..recipes.flag_values import FlagValues
 from ..text import numbered_lines
 
 _DEFINERS: dict[type, Any] = {
@@ -42,7 +43,7 @@ class CommandLine:
 
     Attributes:
         words: The arguments that are not flags.
-        given: The values of the flags that the user gave.
+        values: The flags' values, which is all that leaves the commands.
     """
 
     def __init__(
@@ -55,48 +56,44 @@ class CommandLine:
         borrowed: Sequence[absl_flags.Flag] = (),
     ) -> None:
         self._defaults = dict(defaults or {})
-        self._values = absl_flags.FlagValues()
+        self._parser = absl_flags.FlagValues()
         for other in borrowed:
-            self._values[other.name] = other
+            self._parser[other.name] = other
         for settings in classes:
             self._define(settings)
         if {"-h", "--help", "--helpfull"} & set(arguments):
             self._exit_with_help(usage)
 
         try:
-            _, *self.words = self._values(["", *self._join_booleans(_expand_flagfiles(arguments))])
+            _, *self.words = self._parser(["", *self._join_booleans(_expand_flagfiles(arguments))])
         except absl_flags.Error as error:
             raise UsageError(f"{str(error).rstrip('.')}. See --help.") from None
         self._check_words(*words, usage)
-        ours = set(self._values) - {other.name for other in borrowed}
-        self.given = {name: self._values[name].value for name in ours if self._values[name].present}
 
-    def settings(self, kind: type[F], **defaults: Any) -> F:
-        """Freezes the flags of one class. `defaults` stand where the user gave no value."""
-        values = self._defaults | defaults | self.given
-        chosen = {}
-        for setting in fields(kind):
-            if setting.name in values:
-                value = values[setting.name]
-                chosen[setting.name] = tuple(value) if isinstance(value, list) else value
-        return kind(**chosen)
+        ours = set(self._parser) - {other.name for other in borrowed}
+        given = {name: self._parser[name].value for name in ours if self._parser[name].present}
+        self.values = FlagValues(given, self._defaults)
+
+    def settings(self, kind: type[F]) -> F:
+        """Freezes the flags of one class."""
+        return self.values.settings(kind)
 
     def _define(self, settings: type[Flags]) -> None:
         hints = typing.get_type_hints(settings)
         for setting in fields(settings):
-            if setting.name in self._values:
+            if setting.name in self._parser:
                 continue
             # The type is `int`, `tuple[str, ...]`, `float | None` or the like.
             hint = hints[setting.name]
             candidates = (hint, typing.get_origin(hint), *typing.get_args(hint))
             define = next(_DEFINERS[kind] for kind in candidates if kind in _DEFINERS)
             default = list(setting.default) if isinstance(setting.default, tuple) else setting.default
-            define(setting.name, default, help_text(setting), flag_values=self._values)
+            define(setting.name, default, help_text(setting), flag_values=self._parser)
 
     def _check_words(self, least: int, most: float, usage: str) -> None:
         if len(self.words) > most:
             stray = self.words[int(most)]
-            meant = f"--{stray}" if stray.split("=")[0] in self._values else "--NAME=VALUE"
+            meant = f"--{stray}" if stray.split("=")[0] in self._parser else "--NAME=VALUE"
             raise UsageError(f"stray word {stray!r}. Did you mean {meant}? See --help.")
         if len(self.words) < least:
             raise UsageError(f"usage: {usage.splitlines()[0]}")
@@ -109,7 +106,7 @@ class CommandLine:
         for word in arguments:
             previous = joined[-1] if joined else ""
             name = previous.removeprefix("--")
-            follows_a_boolean = name != previous and name in self._values and self._values[name].boolean
+            follows_a_boolean = name != previous and name in self._parser and self._parser[name].boolean
             if follows_a_boolean and word.lower() in ("true", "false"):
                 joined[-1] += f"={word}"
             else:
@@ -118,8 +115,8 @@ class CommandLine:
 
     def _exit_with_help(self, usage: str) -> None:
         print(f"usage: {usage}\n")
-        for name in sorted(self._values):
-            entry = self._values[name]
+        for name in sorted(self._parser):
+            entry = self._parser[name]
             spelling = f"--[no]{name}" if entry.boolean else f"--{name}"
             default = self._defaults.get(name, entry.default)
             shown = "" if default in (None, [], ()) else f" (default: {default})"

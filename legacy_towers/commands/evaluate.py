@@ -1,30 +1,37 @@
+"""legacy-towers evaluate: a checkpoint's metrics on held-out data."""
+
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..console import say
 from ..flags import flag
-from ..recipes.base import Weights, say_metrics
-from ..recipes.inference import Model
-from . import take_model
+from ..recipes.loading import load_model
+from ..recipes.metrics import say_metrics
+from ..recipes.settings import Weights
 from .command_line import CommandLine
+from .usage import take_model
+
+_USAGE = """legacy-towers evaluate {model} [FLAGS]
+It takes the training flags too, to find the run and the data."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output(Weights):
-    json: bool = flag(False, "Print the figures as JSON.")
+    json: bool = flag(False, "Print the metrics as JSON.")
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("evaluate", arguments)
-    usage = (
-        f"legacy-towers evaluate {kind.name} [FLAGS]\nIt takes the training flags too, to find the run and the data."
-    )
+    usage = _USAGE.format(model=kind.name)
     line = CommandLine(arguments, Output, kind.evaluation_type, kind.settings_type, usage=usage)
     evaluation = line.settings(kind.evaluation_type)
-    model = Model.load(kind, line)
-    figures = model.recipe.evaluate(model, evaluation)
+
+    model = load_model(kind, line.values)
+    metrics = model.recipe.evaluate(model, evaluation)
+
     if line.settings(Output).json:
-        say(json.dumps({"checkpoint": str(model.checkpoint.path), "step": model.checkpoint.step} | figures))
+        source = {"checkpoint": str(model.checkpoint.path), "step": model.checkpoint.step}
+        say(json.dumps(source | metrics))
     else:
-        say_metrics(figures)
+        say_metrics(metrics)

@@ -1,3 +1,6 @@
+"""legacy-towers export: a checkpoint as a SavedModel."""
+
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -6,25 +9,41 @@ import tensorflow.compat.v1 as tf
 from .. import files
 from ..console import say
 from ..errors import Failure
-from ..recipes.base import Weights
-from ..recipes.inference import Model
-from . import take_model
+from ..recipes.inference import Net
+from ..recipes.loading import load_model
+from ..recipes.settings import Weights
 from .command_line import CommandLine
+from .usage import take_model
+
+_USAGE = """legacy-towers export {model} FOLDER [FLAGS]
+The SavedModel takes image files' bytes as `images`."""
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("export", arguments)
-    usage = f"legacy-towers export {kind.name} FOLDER [FLAGS]\nThe SavedModel takes image files' bytes as `images`."
-    line = CommandLine(arguments, Weights, kind.settings_type, usage=usage, words=(1, 1))
-    folder = Path(line.words[0])
+    line = CommandLine(arguments, Weights, kind.settings_type, usage=_USAGE.format(model=kind.name), words=(1, 1))
+    folder = files.local_path(line.words[0], "FOLDER")
     files.refuse_existing(folder)
-    net, session = Model.load(kind, line).open()
+
+    net, session = load_model(kind, line.values).open()
     try:
-        with files.atomic_write(folder.resolve()) as temporary, net.graph.as_default(), session:
-            signature = tf.saved_model.predict_signature_def({"images": net.encoded}, net.outputs)
-            builder = tf.saved_model.Builder(str(temporary))
-            builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature}, clear_devices=True)
-            builder.save()
+        with session, files.writing(folder), files.atomic_write(folder.resolve()) as temporary:
+            _write_saved_model(net, session, temporary)
     except tf.errors.OpError as error:
-        raise Failure(f"could not write {folder}: {error.message.splitlines()[-1]}") from None
+        # TensorFlow's message is its temporary path, the system's words and the op, among others.
+        cause = error.message.rpartition("; ")[2].splitlines()[0]
+        raise Failure(f"could not write {folder}: {cause}.") from None
     say(f"wrote {folder}; its outputs are {', '.join(sorted(net.outputs))}")
+
+
+def _write_saved_model(net: Net, session: tf.Session, folder: Path) -> None:
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as links, net.graph.as_default():
+        # TensorFlow takes only UTF-8 paths, and some for patterns.
+        link = Path(links, "model")
+        link.symlink_to(folder)
+
+        signature = tf.saved_model.predict_signature_def({"images": net.encoded}, net.outputs)
+        builder = tf.saved_model.Builder(str(link))
+        builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature}, clear_devices=True)
+        builder.save()

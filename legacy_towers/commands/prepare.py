@@ -1,7 +1,9 @@
+"""legacy-towers prepare: makes a model's data files."""
+
 from collections.abc import Sequence
 
-from . import take_model
 from .command_line import CommandLine
+from .usage import take_model
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -8,8 +8,8 @@ from ..console import listing, note, say
 from ..errors import Failure
 from ..files import local_path, write_text
 from ..recipes import scripts_of
-from . import take_model
 from .command_line import CommandLine
+from .usage import take_model
 
 _SOURCE = '''"""{summary} See --help."""
 

@@ -5,7 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .base import Recipe, Script
+    from .base import Recipe
+    from .scripts import Script
 
 MODELS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)
 

@@ -1,86 +1,53 @@
-"""What a model offers to the commands, and what all four have in common."""
+"""What a model offers to the commands: its inference, its file formats, and here its data, training and runs."""
 
 import os
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
-
-import numpy as np
-import tensorflow.compat.v1 as tf
+from typing import Any, ClassVar, Generic, TypeVar
 
 from ..checkpoints import find
 from ..checkpoints.policy import CheckpointPolicy
-from ..checkpoints.read import Checkpoint, Tensors
-from ..commands.command_line import CommandLine
-from ..console import say, warn
+from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure
-from ..flags import Flags, flag
-from ..inputs.examples import Examples
-from ..inputs.images import ImageFiles
-from ..inputs.records import Decoder, Features
-from ..options import Options
-from ..towers.tower import Tower
+from ..flags import Flags
+from ..runs.description import Description
+from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
+from .flag_values import FlagValues
+from .formats import Formats
+from .inference import Inference, Model
+from .metrics import Metrics
+from .settings import Evaluation, RecipeSettings
 
-if TYPE_CHECKING:
-    from .inference import Model
-
-Metrics = dict[str, float | int]
-
-
-class Script(NamedTuple):
-    """A drop-in for one legacy script."""
-
-    summary: str
-    run: Callable[[Sequence[str], str], None]  # takes the arguments and the usage text
-    prepares_data: bool = False
+S = TypeVar("S", bound=RecipeSettings)
 
 
-@dataclass(frozen=True, kw_only=True)
-class CpuForms(Options):
-    cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
-
-    def fast_on(self, tower: Tower) -> bool:
-        return self.cpu_forms and "GPU" not in tower.device
-
-
-@dataclass(frozen=True, kw_only=True)
-class Weights(Flags):
-    checkpoint: str | None = flag(
-        None, "A run folder, prefix or checkpoint file; by default the model's run folder.", path=True
-    )
-    ema: bool = flag(False, "Use the moving averages of the weights.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evaluation(Flags):
-    num_examples: int | None = flag(None, "Score only the first so many examples.", at_least=1)
-
-
-S = TypeVar("S", bound=Options)
-
-
-class Recipe(ABC, Generic[S]):
+class Recipe(Inference, Generic[S]):
     """One model, with its settings."""
 
     name: ClassVar[str]
-    settings_type: ClassVar[type[Options]]
+    settings_type: ClassVar[type[RecipeSettings]]
     evaluation_type: ClassVar[type[Evaluation]] = Evaluation
     preparation_type: ClassVar[type[Flags]]
     checkpoint_policy: ClassVar[CheckpointPolicy]
+    formats: ClassVar[Formats]
     # Flags that shape the net, which inference takes from the run rather than from the user.
     net_flags: ClassVar[tuple[str, ...]]
     # The flags that replace a legacy config.py, if the script had one.
     config_flags: ClassVar[str] = ""
-    # Whether an image file is turned upright by its EXIF tag, as OpenCV turns it.
-    exif_orientation: ClassVar[bool] = True
+
+    settings: S
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+
+    @classmethod
+    def from_flags(cls, values: FlagValues) -> "Recipe[Any]":
+        settings: Any = values.settings(cls.settings_type)
+        return cls(settings)
 
     @property
     @abstractmethod
@@ -90,95 +57,63 @@ class Recipe(ABC, Generic[S]):
     def prefix(self) -> Path:
         return self.run_folder / "model.ckpt"
 
-    @property
-    @abstractmethod
-    def inference_batch(self) -> int: ...
-
-    @abstractmethod
-    def train(self) -> None: ...
-
-    @abstractmethod
-    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        """One decoded image, in the form that the data files hold."""
-
-    @abstractmethod
-    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        """The net on preprocessed images: at least a string `label` and a `confidence` for each."""
-
-    @abstractmethod
-    def evaluate(self, model: "Model", evaluation: Any) -> Metrics: ...
-
     @staticmethod
     @abstractmethod
     def prepare(flags: Any) -> None:
         """Makes the data files."""
 
-    @staticmethod
     @abstractmethod
-    def recognise(tensors: Tensors) -> dict[str, Any] | None:
-        """The flags that a checkpoint's tensors imply, or None if they are another model's."""
+    def train(self) -> None: ...
 
-    @staticmethod
-    def remarks(tensors: Tensors) -> list[str]:
-        """What else the owner of such a checkpoint should know."""
-        return []
-
-    @staticmethod
-    def record_decoder(first: Features) -> Decoder | None:
-        """How this model reads a TFRecord file that starts so, if it does."""
-        return None
-
-    def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
-        """Repairs what a legacy checkpoint lacks for inference. `images` are about to be read."""
-        return checkpoint
+    @abstractmethod
+    def evaluate(self, model: Model[Any], evaluation: Any) -> Metrics: ...
 
     @classmethod
-    def train_command(cls, arguments: Sequence[str], usage: str) -> None:
-        line = CommandLine(arguments, cls.settings_type, usage=usage)
-        settings: Any = line.settings(cls.settings_type)
-        cls(settings).train()
-
-    def image_files(self, paths: Sequence[Path]) -> ImageFiles:
-        """Image files, read as this model's own data was."""
-        return ImageFiles(paths, self.preprocess, exif_orientation=self.exif_orientation)
+    def launch(cls, values: FlagValues) -> None:
+        """What the training script does with its flags."""
+        cls.from_flags(values).train()
 
     def total_towers(self, local_towers: int) -> int:
         return local_towers * find_cluster(self.settings).size
 
     def trainer(self, *parts: Any, checkpoint_policy: CheckpointPolicy | None = None, **more: Any) -> TowerTrainer:
-        """A TowerTrainer with this model's folder, settings and legacy habits."""
+        """A TowerTrainer with this model's folder, settings and checkpoint policy."""
         self._warn_of_ignored_files()
-        habits = replace(
+        policy = replace(
             checkpoint_policy or self.checkpoint_policy,
             model=self.name,
             prefix=os.path.join(".", self.prefix),
             strict=True,
         )
-        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, checkpoint_policy=habits, **more)
+        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, checkpoint_policy=policy, **more)
+
+    def provenance(self, checkpoint: Path) -> Provenance:
+        """What is known of the run of this model that wrote a checkpoint."""
+        return provenance(checkpoint, self._location_of, self.run_folder)
+
+    def resumed_run(self) -> Provenance:
+        """The same, for the checkpoint that training will resume. Empty if it will start afresh."""
+        series = find.series(self.prefix) if self.settings.restore else []
+        if self.settings.restore_step is not None:
+            series = [path for path in series if find.number_of(path) == self.settings.restore_step]
+        return self.provenance(series[0]) if series else Provenance()
+
+    def _location_of(self, run: Description) -> Location | None:
+        if run.get("model") != self.name:
+            return None
+        try:
+            recorded = self.from_flags(FlagValues(run["flags"]))
+            return Location(recorded.run_folder, recorded.prefix)
+        except (Failure, TypeError, AttributeError):
+            return None  # edited by hand into what no run could have written
 
     def _warn_of_ignored_files(self) -> None:
-        defaults: Any = self.settings_type()
-        legacy = find.series(type(self)(defaults).prefix)
-        if legacy and not find.series(self.prefix) and not self.settings.init_checkpoint:
-            warn(f"{legacy[0]} lies at the legacy default path and is not used: this run saves to {self.prefix}-N.")
+        at_default_path = find.series(self.from_flags(FlagValues()).prefix)
+        if at_default_path and not find.series(self.prefix) and not self.settings.init_checkpoint:
+            warn(
+                f"{at_default_path[0]} lies at the legacy default path and is not used: "
+                f"this run saves to {self.prefix}-N."
+            )
         configs = [path for path in (Path(sys.argv[0]).parent / "config.py", Path("config.py")) if path.is_file()]
         if configs and self.config_flags:
             warn(f"{configs[0]} is ignored. If you changed it, pass your values as {self.config_flags}.")
-
-
-def existing(path: str | Path, flag_name: str, remedy: str) -> Path:
-    if not Path(path).is_file():
-        raise Failure(
-            f"there is no file {path} (looked for {Path(path).absolute()}). Name it with --{flag_name}, or {remedy}"
-        )
-    return Path(path)
-
-
-def accuracy(hits: Sequence[bool]) -> Metrics:
-    return {"examples": len(hits), "correct": int(np.sum(hits)), "accuracy": float(np.mean(hits))}
-
-
-def say_metrics(metrics: Metrics) -> None:
-    for name, value in metrics.items():
-        shown = f"{value:.4f}" if isinstance(value, float) else value
-        say(f"{name.replace('_', ' ')}: {shown}")

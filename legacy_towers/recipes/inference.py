@@ -1,54 +1,79 @@
-"""A model with a checkpoint's weights, for evaluation, prediction and export."""
+"""A model's inference, described once, and the graph and Session that evaluation, prediction and export make of it.
 
+Nothing here knows a recipe: any model that describes its `Inference` gets the same.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints import layout, matching
-from ..checkpoints.read import Checkpoint, read_newest
-from ..commands.command_line import CommandLine
-from ..console import note
+from ..checkpoints import matching
+from ..checkpoints.read import Checkpoint
 from ..cpu.batch_of_one import branch_on_batch_of_one
 from ..errors import Failure
-from ..inputs import images as image_files
 from ..inputs.examples import Example, Examples
-from ..runs import description as run_file
-from ..towers import ema
+from ..inputs.images import ImageFiles, decode
+from ..options import Options
 from ..towers.variables import by_name, shared_variables
-from .base import Recipe, Weights
 
-Outputs = dict[str, np.ndarray]
+Outputs = dict[str, tf.Tensor]
+
+
+class Inference(ABC):
+    """How a model turns images into answers."""
+
+    # Whether an image file is turned upright by its EXIF tag, as OpenCV turns it.
+    exif_orientation: ClassVar[bool] = True
+
+    settings: Options
+
+    @property
+    @abstractmethod
+    def inference_batch(self) -> int:
+        """Images per batch."""
+
+    @abstractmethod
+    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
+        """One decoded image, in the form that the data files hold."""
+
+    @abstractmethod
+    def infer(self, images: tf.Tensor) -> Outputs:
+        """The net on preprocessed images: at least a string `label` and a `confidence` for each."""
+
+    def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
+        """Repairs what a legacy checkpoint lacks for inference. `images` are about to be read."""
+        return checkpoint
+
+    def image_files(self, paths: Sequence[Path]) -> ImageFiles:
+        """Image files, read as this model's own data was."""
+        return ImageFiles(paths, self.preprocess, exif_orientation=self.exif_orientation)
 
 
 class Net:
     """The inference graph. Feed `encoded` with image files' bytes, or `images` with preprocessed ones."""
 
-    def __init__(self, recipe: Recipe[Any], infer: Callable[[tf.Tensor], dict[str, tf.Tensor]] | None = None) -> None:
-        self._allow_unused = recipe.settings.allow_unused_tensors
+    def __init__(self, inference: Inference, infer: Callable[[tf.Tensor], Outputs] | None = None) -> None:
+        self._settings = inference.settings
         with tf.Graph().as_default() as self.graph, shared_variables():
             self.encoded = tf.placeholder(tf.string, [None], name="images")
-            like = recipe.preprocess(tf.placeholder(tf.uint8, [None, None, 3]))
-            with tf.device("/cpu:0"):
-                decoded = tf.map_fn(
-                    lambda encoded: recipe.preprocess(image_files.decode(encoded)),
-                    self.encoded,
-                    fn_output_signature=tf.TensorSpec(like.shape, like.dtype),
-                )
-            self.images = tf.identity(decoded)
-            self.outputs = branch_on_batch_of_one(infer or recipe.infer, self.images)
+            self.images = tf.identity(_preprocessed(self.encoded, inference))
+            self.outputs = branch_on_batch_of_one(infer or inference.infer, self.images)
             self.variables = by_name(tf.global_variables())
 
     def mismatch(self, checkpoint: Checkpoint) -> matching.Mismatch:
         return matching.mismatch(checkpoint.tensors, self.variables, self.variables)
 
     def session(self, checkpoint: Checkpoint) -> tf.Session:
+        """A Session with the checkpoint's weights, which must be this net's and no more."""
         mismatch = self.mismatch(checkpoint)
         mismatch.refuse_if_unfit(checkpoint.path, "Pass the flags that it was trained with.")
-        mismatch.report_unused(checkpoint.path, refuse=not self._allow_unused)
+        mismatch.report_unused(checkpoint.path, refuse=not self._settings.allow_unused_tensors)
+
         config = tf.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         session = tf.Session(graph=self.graph, config=config)
@@ -56,60 +81,58 @@ class Net:
         return session
 
 
-class Model:
-    """A recipe and a checkpoint, unpacked into the net's own variables."""
+def _preprocessed(encoded: tf.Tensor, inference: Inference) -> tf.Tensor:
+    sample = inference.preprocess(tf.placeholder(tf.uint8, [None, None, 3]))
+    with tf.device("/cpu:0"):
+        return tf.map_fn(
+            lambda file_bytes: inference.preprocess(decode(file_bytes)),
+            encoded,
+            fn_output_signature=tf.TensorSpec(sample.shape, sample.dtype),
+        )
 
-    def __init__(self, recipe: Recipe[Any], checkpoint: Checkpoint) -> None:
-        self.recipe, self.checkpoint = recipe, checkpoint
 
-    @classmethod
-    def load(cls, kind: type[Recipe[Any]], line: CommandLine, path: str | None = None) -> "Model":
-        """Opens the checkpoint that the flags name. Flags that were not given come from the run."""
-        weights, asked = line.settings(Weights), kind(line.settings(kind.settings_type))
-        checkpoint = read_newest(Path(path or weights.checkpoint or asked.run_folder), asked.settings.restore_step)
-        checkpoint = replace(checkpoint, tensors=layout.unpack(checkpoint.tensors, kind.checkpoint_policy))
-        if weights.ema:
-            checkpoint = replace(checkpoint, tensors=ema.averaged_weights(checkpoint.tensors, checkpoint.path))
-        settings = line.settings(kind.settings_type, **implied_flags(kind, checkpoint, asked.run_folder))
-        tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
-        note(f"using {checkpoint.path} at step {checkpoint.step}{', EMA weights' * weights.ema}")
-        return cls(kind(settings), checkpoint)
+class Answers(NamedTuple):
+    """One batch, and what the net made of it."""
+
+    indices: Sequence[int]
+    examples: Example  # the images come first
+    outputs: dict[str, np.ndarray]
+
+
+R = TypeVar("R", bound=Inference)
+
+
+@dataclass(frozen=True)
+class Model(Generic[R]):
+    """A model's description, and a checkpoint that is unpacked into the net's own variables."""
+
+    recipe: R
+    checkpoint: Checkpoint
 
     def open(self, images: Examples | None = None, net: Net | None = None) -> tuple[Net, tf.Session]:
         net = net or Net(self.recipe)
-        return net, net.session(self.recipe.ready_to_infer(self.checkpoint, images))
+        checkpoint = self.recipe.ready_to_infer(self.checkpoint, images)
+        return net, net.session(checkpoint)
 
     def run(
         self, examples: Examples, most: int | None = None, outputs: Sequence[str] = ("label", "confidence")
-    ) -> Iterator[tuple[Sequence[int], Example, Outputs]]:
-        """Yields each batch's numbers, its examples, whose first part is the images, and the answers."""
+    ) -> Iterator[Answers]:
+        """One pass over the examples, or over the first `most`."""
         examples.sample()
         net, session = self.open(examples)
+        fetches = {name: net.outputs[name] for name in outputs}
+
         answered = False
         with session:
             for indices, batch in examples.in_batches(self.recipe.inference_batch, most):
                 answered = True
-                yield (
-                    indices,
-                    batch,
-                    session.run({k: net.outputs[k] for k in outputs}, {net.images: batch[0]}),
-                )
+                yield Answers(indices, batch, session.run(fetches, {net.images: batch[0]}))
         if not answered:
             raise Failure(f"none of the first {most} examples of {examples.name} can be used.")
 
     def hits(self, examples: Examples, most: int | None) -> list[bool]:
         """Whether the net's `class` is each example's label."""
-        batches = self.run(examples, most, ["class"])
-        return [hit for _, (_, labels), answers in batches for hit in answers["class"] == labels]
-
-
-def implied_flags(kind: type[Recipe[Any]], checkpoint: Checkpoint, run_folder: Path | None = None) -> dict[str, Any]:
-    """The net's flags as run.json records them, or as the tensors show them."""
-    run = run_file.read(checkpoint.path.parent)
-    if not run and run_folder and (elsewhere := run_file.read(run_folder)):
-        # A run may save its checkpoints outside its folder.
-        prefix = elsewhere["flags"].get("checkpoint")
-        run = elsewhere if prefix and Path(f"{prefix}-0").parent == checkpoint.path.parent else {}
-    recorded = run["flags"] if run.get("model") == kind.name else {}
-    shown = kind.recognise(checkpoint.tensors) or {}
-    return {name: recorded[name] for name in kind.net_flags if name in recorded} | shown
+        hits: list[bool] = []
+        for _, (_, labels), outputs in self.run(examples, most, ["class"]):
+            hits.extend(outputs["class"] == labels)
+        return hits

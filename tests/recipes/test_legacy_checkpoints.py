@@ -19,6 +19,7 @@ from legacy_towers import Hook
 from legacy_towers.checkpoints import layout
 from legacy_towers.checkpoints.read import read_newest
 from legacy_towers.checkpoints.write import write_bundle
+from legacy_towers.commands import train
 from legacy_towers.recipes import recipe_of
 from legacy_towers.recipes.base import Recipe
 from legacy_towers.towers.variables import by_name
@@ -79,7 +80,7 @@ def test_a_sample_is_described_evaluated_and_resumed_intact(sample, step, flags,
     loaded, kind, legacy = {}, recipe_of(model), tensors(folder)
     before = set(os.listdir(folder))
     monkeypatch.setattr(Recipe, "trainer", trainer)
-    kind.train_command([*SMALL[model], *flags, f"--max_steps={step + 1}"], "")
+    train.run([model, *SMALL[model], *flags, f"--max_steps={step + 1}"])
     assert [row["step"] for row in metrics(folder)] == [step] and before < set(os.listdir(folder))
     loaded = layout.pack(loaded, loaded["global_step"], kind.checkpoint_policy, {})
     for name, value in legacy.items():

@@ -1,7 +1,8 @@
 """A capsule network for MNIST and Fashion-MNIST."""
 
-from ..base import Script
+from ..scripts import Script
 from .recipe import CapsNet
+from .settings import Settings
 
 RECIPE = CapsNet
-SCRIPTS = {"distributed_train.py": Script("Trains CapsNet on several towers.", CapsNet.train_command)}
+SCRIPTS = {"distributed_train.py": Script("Trains CapsNet on several towers.", CapsNet.launch, (Settings,))}

@@ -39,8 +39,9 @@ def examples(folder: Path, part: str) -> Arrays:
 def _find(folder: Path, name: str) -> Path:
     if path := find_idx(folder, name):
         return path
+    dataset = "fashion-mnist" if "fashion" in folder.name else "mnist"
     raise Failure(
         f"{folder.absolute()} has no {name} (also looked for {name.replace('-idx', '.idx')}, and both with .gz). "
         "Name the folder with --dataset, or download the files with "
-        f"`legacy-towers prepare capsnet --dataset={'fashion-mnist' if 'fashion' in folder.name else 'mnist'}`."
+        f"`legacy-towers prepare capsnet --dataset={dataset}`."
     )

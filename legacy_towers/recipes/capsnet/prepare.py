@@ -1,23 +1,22 @@
 """Checking or downloading MNIST and Fashion-MNIST."""
 
 import hashlib
-import shutil
 import urllib.request
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
-from tqdm import tqdm
-
 from ... import files
-from ...console import say
+from ...console import progress, say
 from ...errors import Failure, UsageError
 from ...flags import Flags, flag
 from ...inputs.idx import find_idx, open_unzipped
 from ...text import numbered_lines
 from . import data
 
+_CHUNK_BYTES = 1 << 20
 _NAMES = (*data.file_names("train"), *data.file_names("t10k"))
 _URLS = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",
@@ -54,13 +53,15 @@ def prepare(flags: Preparation) -> None:
             _verify(path, expected, f"{path}", "Move it away, and it will be downloaded again.")
             say(f"{path}: checksum right")
             continue
+
         site = flags.url or _URLS.get(folder.name)
         if not site:
             raise UsageError(f"{folder} has no {name}. Say where to download it with --url.")
         url = f"{site.rstrip('/')}/{name}.gz"
         path = folder / f"{name}.gz"
         with files.atomic_write(path) as temporary:
-            _download(url, temporary)
+            with temporary.open("wb") as file:
+                file.writelines(_download(url, path.name))
             _verify(temporary, expected, url, "Try again, or name another site with --url.")
         say(f"{path}: downloaded, checksum right")
 
@@ -74,15 +75,18 @@ def _checksums(flags: Preparation, dataset: str) -> dict[str, str]:
     sums = {name: line[:32].lower() for line in lines for name in _NAMES if line.endswith(name)}
     if absent := [name for name in _NAMES if name not in sums]:
         raise Failure(f"{flags.checksums} has no line for {absent[0]}.")
-    return sums
+    return {name: sums[name] for name in _NAMES}
 
 
-def _download(url: str, path: Path) -> None:
+def _download(url: str, label: str) -> Iterator[bytes]:
+    """Only a failure to read is the site's; the caller reports one to write."""
     try:
-        with urllib.request.urlopen(url, timeout=60) as response, path.open("wb") as file:
+        with urllib.request.urlopen(url, timeout=60) as response:
             size = int(response.headers.get("Content-Length", 0))
-            with tqdm.wrapattr(response, "read", total=size, desc=path.name, disable=None, leave=False) as counted:
-                shutil.copyfileobj(counted, file)
+            with progress(None, label, total=size, unit="B", unit_scale=True) as bar:
+                while chunk := response.read(_CHUNK_BYTES):
+                    bar.update(len(chunk))
+                    yield chunk
     except (OSError, HTTPException, ValueError) as error:
         raise Failure(f"could not download {url} ({error}). Name another site with --url.") from None
 
@@ -91,7 +95,7 @@ def _verify(path: Path, expected: str, source: str, advice: str) -> None:
     digest = hashlib.md5(usedforsecurity=False)
     try:
         with open_unzipped(path) as file:
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(_CHUNK_BYTES):
                 digest.update(chunk)
     except (OSError, EOFError, zlib.error) as error:
         raise Failure(f"{source} is damaged ({error}). {advice}") from None

@@ -1,6 +1,6 @@
 """Training and scoring CapsNet."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,21 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Checkpoint, Tensors
-from ...commands.command_line import CommandLine
+from ...checkpoints.read import Checkpoint
 from ...console import note, say
 from ...inputs import images as image_files
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
-from ..base import Evaluation, Metrics, Recipe, accuracy, say_metrics
+from ..base import Recipe
+from ..flag_values import FlagValues
 from ..inference import Model
+from ..loading import load_model
+from ..metrics import Metrics, accuracy, say_metrics
+from ..settings import Evaluation
 from . import data, net, prepare
+from .formats import CapsNetFormats
 from .settings import IDLE_FLAGS, Settings
 
 
@@ -38,6 +42,7 @@ class CapsNet(Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy(
         step_dtype=np.float32, stacks={net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}, tower_scope="tower__{}"
     )
+    formats = CapsNetFormats()
     net_flags = ("iter_routing", "batch_size_per_gpu", "dataset")
     config_flags = "flags of the same names, such as --dataset, --num_gpu, --batch_size_per_gpu and --epoch"
     prepare = staticmethod(prepare.prepare)
@@ -51,21 +56,13 @@ class CapsNet(Recipe[Settings]):
         return self.settings.batch_size_per_gpu
 
     @classmethod
-    def train_command(cls, arguments: Sequence[str], usage: str) -> None:
-        line = CommandLine(arguments, Settings, usage=usage)
-        settings = line.settings(Settings)
-        idle = set(IDLE_FLAGS)
-        if settings.variant == "legacy":
-            idle.add("regularization_scale")
-        for name in sorted(idle & line.given.keys()):
-            if name != "batch_size":
-                note(f"--{name} has no effect in this script")
-            elif settings.batch_size != settings.batch_size_per_gpu:
-                note(f"--batch_size is ignored; each tower takes --batch_size_per_gpu={settings.batch_size_per_gpu}")
+    def launch(cls, values: FlagValues) -> None:
+        settings = values.settings(Settings)
+        _note_ignored_flags(settings, values.given)
         if settings.is_training:
             cls(settings).train()
         else:
-            model = Model.load(cls, line)
+            model = load_model(cls, values)
             say_metrics(model.recipe.evaluate(model, Evaluation()))
 
     def train(self) -> None:
@@ -75,6 +72,7 @@ class CapsNet(Recipe[Settings]):
         steps_per_epoch = max(len(examples) // examples_per_step, 1)
         if settings.variant == "legacy":
             note("this is the legacy script's net, which learns badly; --variant=paper trains the paper's")
+
         self.trainer(
             self.tower_loss,
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
@@ -100,11 +98,12 @@ class CapsNet(Recipe[Settings]):
         capsules = net.class_capsules(images, self.settings)
         scores = net.scores(capsules)
         best = tf.argmax(scores, -1)
+        best_capsule = tf.gather(capsules, best, batch_dims=1)
         return {
             "class": best,
             "label": tf.strings.as_string(best),
             "confidence": tf.reduce_max(scores, -1),
-            "reconstruction": tf.reshape(net.reconstruct(tf.gather(capsules, best, batch_dims=1)), [-1, 28, 28]),
+            "reconstruction": tf.reshape(net.reconstruct(best_capsule), [-1, 28, 28]),
         }
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
@@ -115,12 +114,17 @@ class CapsNet(Recipe[Settings]):
             )
         return checkpoint
 
-    def evaluate(self, model: Model, evaluation: Evaluation) -> Metrics:
+    def evaluate(self, model: Model[Any], evaluation: Evaluation) -> Metrics:
         examples = data.examples(data.folder_of(self.settings.dataset), "t10k")
         return accuracy(model.hits(examples, evaluation.num_examples))
 
-    @staticmethod
-    def recognise(tensors: Tensors) -> dict[str, Any] | None:
-        if "PrimaryCaps_layer/weights" not in tensors:
-            return None
-        return {"variant": "legacy" if f"{net.ROUTING_SCOPE}/biases" in tensors else "paper"}
+
+def _note_ignored_flags(settings: Settings, given: Collection[str]) -> None:
+    ignored = set(IDLE_FLAGS)
+    if settings.variant == "legacy":
+        ignored.add("regularization_scale")
+    for name in sorted(ignored.intersection(given)):
+        if name != "batch_size":
+            note(f"--{name} has no effect in this script")
+        elif settings.batch_size != settings.batch_size_per_gpu:
+            note(f"--batch_size is ignored; each tower takes --batch_size_per_gpu={settings.batch_size_per_gpu}")

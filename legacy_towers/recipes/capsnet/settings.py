@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from ... import limits
 from ...flags import Flags, flag
-from ..base import CpuForms
+from ..settings import RecipeSettings
 
 _IDLE = "Accepted; it had no effect in this script."
 
@@ -28,7 +28,7 @@ IDLE_FLAGS = tuple(setting.name for setting in fields(Idle))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Idle, CpuForms):
+class Settings(Idle, RecipeSettings):
     num_gpu: int = flag(2, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
     batch_size_per_gpu: int = flag(128, "Examples per tower.", at_least=1, at_most=limits.BATCH)
     epoch: int = flag(50, "Passes over the data.", at_least=1, bookkeeping=True)

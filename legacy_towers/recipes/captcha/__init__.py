@@ -1,15 +1,31 @@
 """Reads the characters of a captcha."""
 
-from ..base import Script
+import sys
+
+from ..scripts import Script
 from . import companions, prepare
 from .recipe import Captcha
+from .settings import Settings
 
 RECIPE = Captcha
 SCRIPTS = {
-    "captcha_multi_gpu_train.py": Script("Trains the captcha net on several towers.", Captcha.train_command),
-    "captcha_train.py": Script("Trains the captcha net on one tower, without end.", companions.train),
-    "captcha_eval.py": Script("Scores the captcha net on the validation records.", companions.evaluate),
-    "captcha_recognize.py": Script("Reads a folder of captchas.", companions.recognize),
-    "captcha_gen_default.py": Script("Draws captchas.", prepare.generate_command, prepares_data=True),
-    "captcha_records.py": Script("Turns captchas into records.", prepare.convert_command, prepares_data=True),
+    "captcha_multi_gpu_train.py": Script("Trains the captcha net on several towers.", Captcha.launch, (Settings,)),
+    "captcha_train.py": Script(
+        "Trains the captcha net on one tower, without end.",
+        companions.train,
+        (Settings,),
+        defaults={"max_steps": sys.maxsize, "checkpoint_every": 100},
+    ),
+    "captcha_eval.py": Script(
+        "Scores the captcha net on the validation records.",
+        companions.evaluate,
+        (companions.EvaluationFlags, Settings),
+    ),
+    "captcha_recognize.py": Script(
+        "Reads a folder of captchas.", companions.recognize, (companions.RecognitionFlags, Settings)
+    ),
+    "captcha_gen_default.py": Script("Draws captchas.", companions.generate, (prepare.Generation,), prepares_data=True),
+    "captcha_records.py": Script(
+        "Turns captchas into records.", companions.convert, (prepare.Folders,), prepares_data=True
+    ),
 }

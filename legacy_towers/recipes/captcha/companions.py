@@ -1,24 +1,25 @@
 """The scripts that stood beside the captcha trainer, with their own flags and printed lines."""
 
 import math
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from ...commands.command_line import CommandLine
 from ...console import say
 from ...flags import Flags, flag
 from ...inputs.images import find_images
 from ...training.hooks import PrintProgress
-from ..inference import Model
+from ..flag_values import FlagValues
+from ..loading import load_model
+from . import prepare
 from .data import label_of
 from .recipe import Captcha
 from .settings import Settings
 
+_PROGRESS_LINE = ">> Step {step} run_train: loss = {loss:.2f} ({sec_per_batch:.3f} sec)"
+
 
 @dataclass(frozen=True, kw_only=True)
-class _Evaluation(Flags):
+class EvaluationFlags(Flags):
     num_examples: int = flag(20_000, "Score only the first so many examples.", at_least=1)
     batch_size: int = flag(100, "Examples per batch.", at_least=1)
     checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
@@ -26,26 +27,32 @@ class _Evaluation(Flags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Recognition(Flags):
+class RecognitionFlags(Flags):
     checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
     captcha_dir: str = flag("./data/test_data", "The images to read.", path=True)
 
 
-def train(arguments: Sequence[str], usage: str) -> None:
-    line = CommandLine(arguments, Settings, usage=usage)
-    settings = line.settings(Settings, max_steps=sys.maxsize, checkpoint_every=100)
-    printed = ">> Step {step} run_train: loss = {loss:.2f} ({sec_per_batch:.3f} sec)"
-    Captcha(settings).train(PrintProgress(settings.batch_size, line=printed))
+def generate(values: FlagValues) -> None:
+    prepare.generate(values.settings(prepare.Generation))
 
 
-def evaluate(arguments: Sequence[str], usage: str) -> None:
-    line = CommandLine(arguments, _Evaluation, Settings, usage=usage)
-    flags = line.settings(_Evaluation)
-    line.given["batch_size"] = flags.batch_size
-    model = Model.load(Captcha, line, line.given.get("checkpoint_dir"))
-    examples = Captcha(model.recipe.settings).validation()
+def convert(values: FlagValues) -> None:
+    prepare.convert(values.settings(prepare.Folders))
+
+
+def train(values: FlagValues) -> None:
+    settings = values.settings(Settings)
+    Captcha(settings).train(PrintProgress(settings.batch_size, line=_PROGRESS_LINE))
+
+
+def evaluate(values: FlagValues) -> None:
+    flags = values.settings(EvaluationFlags)
+    values = values.with_defaults(batch_size=flags.batch_size)
+    model = load_model(Captcha, values, values.given.get("checkpoint_dir"))
+    examples = model.recipe.validation()
     total = min(flags.num_examples, len(examples))
     say(f">> loop: {math.ceil(total / flags.batch_size)}, total_sample_count: {total}")
+
     correct = 0
     for step, right in enumerate(Captcha.right_characters(model, examples, total)):
         hits = int(right.all(-1).sum())
@@ -54,17 +61,17 @@ def evaluate(arguments: Sequence[str], usage: str) -> None:
     say(f">> {datetime.now()} {_score(correct, total, 'precision')}")
 
 
-def recognize(arguments: Sequence[str], usage: str) -> None:
-    line = CommandLine(arguments, _Recognition, Settings, usage=usage)
-    flags = line.settings(_Recognition)
-    paths = find_images([flags.captcha_dir])
-    model = Model.load(Captcha, line, line.given.get("checkpoint_dir"))
+def recognize(values: FlagValues) -> None:
+    paths = find_images([values.settings(RecognitionFlags).captcha_dir])
+    model = load_model(Captcha, values, values.given.get("checkpoint_dir"))
     say(str(model.checkpoint.path))
+
     hits = []
-    for indices, _, answers in model.run(model.recipe.image_files(paths)):
-        for index, text in zip(indices, answers["label"]):
-            say(f"image {paths[index].name} recognize ----> '{text.decode()}'")
-            hits.append(text.decode() == label_of(paths[index]))
+    for answers in model.run(model.recipe.image_files(paths)):
+        for index, label in zip(answers.indices, answers.outputs["label"]):
+            text = label.decode()
+            say(f"image {paths[index].name} recognize ----> '{text}'")
+            hits.append(text == label_of(paths[index]))
     say(f"{datetime.now()} {_score(sum(hits), len(hits), 'recognize')}")
 
 

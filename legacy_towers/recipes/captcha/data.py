@@ -27,10 +27,15 @@ def decoder(form: Format) -> Decoder:
 
 def decoder_like(first: Features) -> Decoder:
     """For records whose flags are unknown: each must have the first one's sizes."""
-    stated = "height" in first and "width" in first
-    size = (first.integer("height"), first.integer("width")) if stated else (Format.image_height, Format.image_width)
-    label = (len(first.raw("label_raw")),)
-    return lambda features: (features.array("image_raw", "<i2", size), features.array("label_raw", "u1", label))
+    size = (Format.image_height, Format.image_width)
+    if "height" in first and "width" in first:
+        size = (first.integer("height"), first.integer("width"))
+    label_shape = (len(first.raw("label_raw")),)
+
+    def decode(features: Features) -> Example:
+        return features.array("image_raw", "<i2", size), features.array("label_raw", "u1", label_shape)
+
+    return decode
 
 
 def preprocess(rgb: tf.Tensor, form: Format) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from ... import files
-from ...commands.command_line import CommandLine
 from ...console import counted, listing, note, progress, say
 from ...errors import Failure, UsageError, require
 from ...flags import flag
@@ -48,14 +47,6 @@ def prepare(flags: Preparation) -> None:
     convert(flags)
 
 
-def generate_command(arguments: Sequence[str], usage: str) -> None:
-    generate(CommandLine(arguments, Generation, usage=usage).settings(Generation))
-
-
-def convert_command(arguments: Sequence[str], usage: str) -> None:
-    convert(CommandLine(arguments, Folders, usage=usage).settings(Folders))
-
-
 def generate(flags: Generation) -> None:
     """As the legacy generator did, it draws distinct capitals, if the alphabet has enough of them."""
     drawer = require("captcha.image", "captcha").ImageCaptcha(flags.image_width, flags.image_height, font_sizes=(40,))
@@ -80,7 +71,9 @@ def generate(flags: Generation) -> None:
             drawn[folder] = stack.enter_context(files.scratch_folder(folder if folder.is_dir() else folder.parent))
             for number in progress(range(count), str(folder), unit=" images"):
                 text = "".join(texts.sample(characters, flags.string_length))
-                drawer.write(text, str(drawn[folder] / f"{text}_num{number}.png"))
+                name = f"{text}_num{number}.png"
+                with files.writing(folder / name):
+                    drawer.write(text, str(drawn[folder] / name))
         for folder, scratch in drawn.items():
             _add_images(scratch, folder)
             say(f"{counts[folder]} captchas in {folder}")
@@ -93,7 +86,8 @@ def _add_images(scratch: Path, folder: Path) -> None:
     for image in scratch.iterdir():
         if image.name not in present:
             image.rename(folder / image.name)
-    if kept := [name for name in present if not name.startswith(".")]:
+    kept = [name for name in present if not name.startswith(".")]
+    if kept:
         note(f"{folder} already held {counted(len(kept), 'file')}; none was changed or removed")
 
 
@@ -105,11 +99,14 @@ def convert(flags: Folders) -> None:
         )
     sources = {records: _checked(find_images([folder]), flags) for folder, records in _conversions(flags)}
     files.refuse_existing(*sources)
+
+    # Both files appear, or neither.
     with ExitStack() as outputs:
         counts = {}
         for records, paths in sources.items():
             temporary = outputs.enter_context(files.atomic_write(records))
-            counts[records] = write_records(temporary, _rows(paths, flags))
+            with files.writing(records):
+                counts[records] = write_records(temporary, _rows(paths, flags))
     for records, count in counts.items():
         say(f"{count} records in {records}")
 

@@ -10,16 +10,19 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Tensors
 from ...console import say
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
-from ...inputs.records import Decoder, Features, Records
+from ...inputs.records import Records
 from ...towers.tower import Tower
 from ...training.hooks import Hook, PrintProgress, Run, Step
-from ..base import Evaluation, Metrics, Recipe, accuracy, existing
+from ..base import Recipe
+from ..formats import existing
 from ..inference import Model
+from ..metrics import Metrics, accuracy
+from ..settings import Evaluation
 from . import data, net, prepare
+from .formats import CaptchaFormats
 from .settings import Settings
 
 _LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
@@ -38,6 +41,7 @@ class Captcha(Recipe[Settings]):
     settings_type = Settings
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy()
+    formats = CaptchaFormats()
     net_flags = ("image_height", "image_width", "alphabet", "string_length")
     config_flags = "--image_height, --image_width, --alphabet, --string_length, --train_file and --valid_file"
     exif_orientation = data.EXIF_ORIENTATION
@@ -87,31 +91,26 @@ class Captcha(Recipe[Settings]):
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         logits = net.logits(images, self.settings)
         classes = tf.argmax(logits, -1)
+        characters = tf.gather(list(self.settings.alphabet), classes)
+        probabilities = tf.reduce_max(tf.nn.softmax(logits), -1)
         return {
             "classes": classes,
-            "label": tf.strings.reduce_join(tf.gather(list(self.settings.alphabet), classes), -1),
-            "confidence": tf.reduce_prod(tf.reduce_max(tf.nn.softmax(logits), -1), -1),
+            "label": tf.strings.reduce_join(characters, -1),
+            "confidence": tf.reduce_prod(probabilities, -1),
         }
 
-    def evaluate(self, model: Model, evaluation: Evaluation) -> Metrics:
-        right = np.concatenate(list(self.right_characters(model, self.validation(), evaluation.num_examples)))
+    def evaluate(self, model: Model[Any], evaluation: Evaluation) -> Metrics:
+        batches = self.right_characters(model, self.validation(), evaluation.num_examples)
+        right = np.concatenate(list(batches))
         return accuracy([word.all() for word in right]) | {"character_accuracy": float(right.mean())}
 
     def validation(self) -> Examples:
         return self._records(self.settings.valid_file, "valid_file")
 
     @staticmethod
-    def right_characters(model: Model, examples: Examples, most: int | None) -> Iterator[np.ndarray]:
+    def right_characters(model: Model[Any], examples: Examples, most: int | None) -> Iterator[np.ndarray]:
         for _, (_, one_hot), answers in model.run(examples, most, ["classes"]):
             yield answers["classes"] == one_hot.argmax(-1)
-
-    @staticmethod
-    def recognise(tensors: Tensors) -> dict[str, Any] | None:
-        return {} if {"local1/weights", "softmax_linear/weights", "conv4/weights"} <= tensors.keys() else None
-
-    @staticmethod
-    def record_decoder(first: Features) -> Decoder | None:
-        return data.decoder_like(first) if "label_raw" in first else None
 
     def _records(self, path: str, flag_name: str) -> Records:
         remedy = "make it with `legacy-towers prepare captcha --generate`."

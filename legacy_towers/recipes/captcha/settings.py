@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ... import limits
 from ...errors import UsageError
 from ...flags import Flags, flag
-from ..base import CpuForms
+from ..settings import RecipeSettings
 
 ALPHABET = (string.ascii_lowercase + "123456789" + string.ascii_uppercase).replace("o", "").replace("O", "")
 
@@ -29,7 +29,7 @@ class Format(Flags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Format, CpuForms):
+class Settings(Format, RecipeSettings):
     batch_size: int = flag(128, "Examples per tower.", at_least=1, at_most=limits.BATCH)
     max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1, bookkeeping=True)
     num_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)

@@ -11,7 +11,7 @@ from ...errors import Failure
 from ...inputs import images
 from ...inputs.examples import Example, Examples, UnusableExample
 from ...inputs.lists import Column, listed_path, paired_rows
-from ..base import existing
+from ..formats import existing
 from . import ctc
 from .settings import Settings
 

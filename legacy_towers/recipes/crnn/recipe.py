@@ -1,6 +1,5 @@
 """Training and scoring the CRNN."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +7,17 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Tensors
-from ...commands.command_line import CommandLine
 from ...console import note
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
 from ...inputs.batches import example_inputs
 from ...towers.tower import Tower
-from ..base import Metrics, Recipe
+from ..base import Recipe
+from ..flag_values import FlagValues
 from ..inference import Model
+from ..metrics import Metrics
 from . import ctc, data, net, prepare
+from .formats import CrnnFormats
 from .report import LegacyReport
 from .settings import CrnnEvaluation, Settings
 
@@ -28,6 +28,7 @@ class Crnn(Recipe[Settings]):
     evaluation_type = CrnnEvaluation
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(counts_from=1)
+    formats = CrnnFormats()
     net_flags = ("val_ratio", "test_ratio")
     prepare = staticmethod(prepare.prepare)
 
@@ -81,16 +82,22 @@ class Crnn(Recipe[Settings]):
         classes, probability = ctc.read(net.logits(images, self.settings, training=False))
         return {"classes": classes, "label": ctc.text(classes), "confidence": probability}
 
-    def evaluate(self, model: Model, evaluation: CrnnEvaluation) -> Metrics:
+    def evaluate(self, model: Model[Any], evaluation: CrnnEvaluation) -> Metrics:
         words = data.Words(self.settings).split(evaluation.split)
         if not len(words):
             raise Failure(f"the {evaluation.split} split is empty. Choose another with --split, such as --split=all.")
-        batches = [
-            (out["classes"], batch[1]) for _, batch, out in model.run(words, evaluation.num_examples, ["classes"])
-        ]
-        found, labels = map(np.concatenate, zip(*batches))
+
+        found_batches = []
+        label_batches = []
+        for _, (_, labels), outputs in model.run(words, evaluation.num_examples, ["classes"]):
+            found_batches.append(outputs["classes"])
+            label_batches.append(labels)
+        found = np.concatenate(found_batches)
+        labels = np.concatenate(label_batches)
         error, accuracy = data.score(found, labels)
-        left_out = len(range(len(words))[: evaluation.num_examples]) - len(labels)
+
+        asked_for = min(len(words), evaluation.num_examples or len(words))
+        left_out = asked_for - len(labels)
         return {
             "examples": len(labels),
             "left_out": left_out,
@@ -98,16 +105,8 @@ class Crnn(Recipe[Settings]):
             "edit_distance": error,
         }
 
-    @staticmethod
-    def recognise(tensors: Tensors) -> dict[str, Any] | None:
-        if not {"conv7/kernel", "proj/weights"} <= tensors.keys():
-            return None
-        variant = "paper" if "bn3/moving_mean" in tensors else "legacy"
-        return {"with_spatial_transform": "fc2_loc/weights" in tensors, "variant": variant}
 
-
-def train_on_one_device(arguments: Sequence[str], usage: str) -> None:
-    line = CommandLine(arguments, Settings, usage=usage)
-    if "n_gpus" in line.given:
+def train_on_one_device(values: FlagValues) -> None:
+    if "n_gpus" in values.given:
         raise UsageError("train.py has no --n_gpus. Use train_multi_gpus.py.")
-    Crnn(line.settings(Settings)).train(spell_samples=True)
+    Crnn(values.settings(Settings)).train(spell_samples=True)

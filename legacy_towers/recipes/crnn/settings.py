@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ... import limits
 from ...errors import UsageError
 from ...flags import Flags, flag
-from ..base import CpuForms, Evaluation
+from ..settings import Evaluation, RecipeSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class Lists(Flags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Lists, CpuForms):
+class Settings(Lists, RecipeSettings):
     img_path_prefix: str = flag("./data/image", "The folder where the images' paths start.", path=True)
     with_spatial_transform: bool = flag(False, "Put a spatial transformer before the net.")
     n_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)

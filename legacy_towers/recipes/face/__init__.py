@@ -1,12 +1,26 @@
 """Classifies faces with a slim net, whose features then verify pairs."""
 
-from ..base import Script
-from . import companions, prepare
+from ..scripts import Script
+from ..settings import Weights
+from . import companions
+from .prepare import Preparation
 from .recipe import Face
+from .settings import FaceEvaluation, Settings
 
 RECIPE = Face
 SCRIPTS = {
-    "multi_gpu_train.py": Script("Trains a face net on several towers.", Face.train_command),
-    "test_lfw.py": Script("Verifies LFW pairs with a face net's features.", companions.verify_lfw),
-    "make_tfrecords.py": Script("Aligns listed faces into records.", prepare.legacy_command, prepares_data=True),
+    "multi_gpu_train.py": Script("Trains a face net on several towers.", Face.launch, (Settings,)),
+    "test_lfw.py": Script(
+        "Verifies LFW pairs with a face net's features.",
+        companions.verify_lfw,
+        (Weights, FaceEvaluation, Settings),
+        defaults={"pairs_file": "txt/pairs.txt", "features_file": "lfw_features.npz"},
+    ),
+    "make_tfrecords.py": Script(
+        "Aligns listed faces into records.",
+        companions.make_records,
+        (Preparation,),
+        defaults={"list_file": "txt/casia.txt", "tfrecord_filename": "./casia.tfrecord"},
+        prepares_data=True,
+    ),
 }

@@ -1,23 +1,27 @@
-"""The script that stood beside the face trainer, with its own defaults and printed lines."""
+"""The scripts that stood beside the face trainer, with their own defaults and printed lines."""
 
-from collections.abc import Sequence
-
-from ...commands.command_line import CommandLine
 from ...console import say
-from ..base import Metrics, Weights
-from ..inference import Model
+from ..flag_values import FlagValues
+from ..loading import load_model
+from ..metrics import Metrics
+from . import prepare
 from .recipe import Face
-from .settings import FaceEvaluation, Settings
+from .settings import FaceEvaluation
 from .verification import verify
 
 
-def verify_lfw(arguments: Sequence[str], usage: str) -> None:
-    line = CommandLine(arguments, Weights, FaceEvaluation, Settings, usage=usage)
-    if not {"checkpoint", "train_dir"} & line.given.keys():
-        line.given.setdefault("net", "vgg_16")
-    evaluation = line.settings(FaceEvaluation, pairs_file="txt/pairs.txt", features_file="lfw_features.npz")
-    for printed in legacy_lines(verify(Model.load(Face, line), evaluation)):
-        say(printed)
+def make_records(values: FlagValues) -> None:
+    prepare.prepare(values.settings(prepare.Preparation))
+
+
+def verify_lfw(values: FlagValues) -> None:
+    # Unless it is told of another run, the script opens a VGG's.
+    if not {"checkpoint", "train_dir"} & values.given.keys():
+        values = values.with_defaults(net="vgg_16")
+    evaluation = values.settings(FaceEvaluation)
+    metrics = verify(load_model(Face, values), evaluation)
+    for line in legacy_lines(metrics):
+        say(line)
 
 
 def legacy_lines(metrics: Metrics) -> list[str]:

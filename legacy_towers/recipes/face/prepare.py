@@ -1,12 +1,11 @@
 """Building face records from one folder per person, or from the legacy list."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ... import files
-from ...commands.command_line import CommandLine
 from ...console import note, progress, say
 from ...errors import Failure
 from ...flags import Flags, flag
@@ -28,11 +27,6 @@ class Preparation(Flags):
         None, "The output; tfrecord/casia.tfrecord, or ./casia.tfrecord for that script.", path=True
     )
     seed: int = flag(0, "Fixes the records' order.", at_least=0)
-
-
-def legacy_command(arguments: Sequence[str], usage: str) -> None:
-    line = CommandLine(arguments, Preparation, usage=usage)
-    prepare(line.settings(Preparation, list_file="txt/casia.txt", tfrecord_filename="./casia.tfrecord"))
 
 
 def prepare(flags: Preparation) -> None:

@@ -9,20 +9,23 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Checkpoint, Tensors
+from ...checkpoints.read import Checkpoint
 from ...console import note, warn
 from ...cpu.convolutions import cheaper_forms
 from ...distributed.cluster import find_cluster
 from ...errors import Failure
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
-from ...inputs.records import Decoder, Features, Records
+from ...inputs.records import Records
 from ...towers.tower import Tower
 from ...training.hooks import PrintProgress
-from ..base import Metrics, Recipe, accuracy, existing
+from ..base import Recipe
+from ..formats import existing
 from ..inference import Model
+from ..metrics import Metrics, accuracy
 from . import align, class_names, data, net, people, prepare, report, statistics, verification
-from .settings import NETS, FaceEvaluation, Settings
+from .formats import FaceFormats
+from .settings import FaceEvaluation, Settings
 
 
 class Face(Recipe[Settings]):
@@ -31,6 +34,7 @@ class Face(Recipe[Settings]):
     evaluation_type = FaceEvaluation
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(step_dtype=np.float32, hourly=True)
+    formats = FaceFormats()
     net_flags = ("dataset", "tfrecord_filename", "class_names")
     prepare = staticmethod(prepare.prepare)
 
@@ -48,8 +52,12 @@ class Face(Recipe[Settings]):
 
     def train(self) -> None:
         # The names become a setting, so that the run keeps them whatever happens to the records.
-        names = class_names.for_training(self.settings, self.prefix, self.run_folder)
+        resumed = self.resumed_run()
+        if resumed.ignored:
+            warn(resumed.remark)
+        names = class_names.for_training(self.settings, resumed.run)
         self.settings = replace(self.settings, class_names=names)
+
         settings = self.settings
         towers = self.total_towers(settings.num_gpus)
         examples = self._records(settings.class_names)
@@ -95,7 +103,9 @@ class Face(Recipe[Settings]):
             )["logits"]
         cross_entropy = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
         tower.outputs["cross_entropy"] = cross_entropy
-        return cross_entropy + tf.losses.get_regularization_loss() if self.settings.weight_decay else cross_entropy
+        if not self.settings.weight_decay:
+            return cross_entropy
+        return cross_entropy + tf.losses.get_regularization_loss()
 
     def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
         return data.preprocess(rgb)
@@ -113,45 +123,34 @@ class Face(Recipe[Settings]):
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
         if not isinstance(images, Records | align.Faces):
-            class_names.refuse_borrowed(self.settings, checkpoint)
+            class_names.refuse_borrowed(self.settings, checkpoint.path, self.provenance(checkpoint.path).run)
 
         untrained = statistics.are_untrained(checkpoint.tensors)
         asked = self.settings.estimate_statistics and self.settings.net.startswith("resnet")
         if not untrained and not asked:
             return checkpoint
-        state = f"{checkpoint.path} has untrained batch-norm statistics, as the legacy script left them"
+
+        # They are estimated from the records, or else from the images at hand.
+        cause = "--estimate_statistics was given"
+        if untrained:
+            cause = f"{checkpoint.path} has untrained batch-norm statistics, as the legacy script left them"
         if self.settings.records.is_file():
             images = images if isinstance(images, Records) else self._records()
         elif images is None or len(images) < self.settings.batch_size:
             raise Failure(
-                f"{state if untrained else '--estimate_statistics needs data'}. Name records to estimate them from "
-                f"with --tfrecord_filename; there is no {self.settings.records}."
+                f"{cause}. Name records to estimate them from with --tfrecord_filename; "
+                f"there is no {self.settings.records}."
             )
-        note(f"{state + '; ' if untrained else ''}estimating batch-norm statistics from {images.name}")
+        note(f"{cause}; estimating batch-norm statistics from {images.name}")
         return statistics.estimate(checkpoint, images, self.settings)
 
-    def evaluate(self, model: Model, evaluation: FaceEvaluation) -> Metrics:
+    def evaluate(self, model: Model[Any], evaluation: FaceEvaluation) -> Metrics:
         if evaluation.pairs_file:
             return verification.verify(model, evaluation)
-        records = self._records(class_names.for_evaluation(self.settings, model.checkpoint))
+        path = model.checkpoint.path
+        classes = class_names.for_evaluation(self.settings, path, self.provenance(path).run)
+        records = self._records(classes)
         return accuracy(model.hits(records, evaluation.num_examples))
-
-    @staticmethod
-    def recognise(tensors: Tensors) -> dict[str, Any] | None:
-        for name in NETS:
-            for classifier in (f"{name}/logits/biases", f"{name}/fc8/biases"):
-                if classifier in tensors:
-                    return {"net": name, "num_classes": tensors[classifier].size}
-        return None
-
-    @staticmethod
-    def remarks(tensors: Tensors) -> list[str]:
-        remark = "its batch-norm statistics were never trained, and will be estimated from data when it is opened"
-        return [remark] if statistics.are_untrained(tensors) else []
-
-    @staticmethod
-    def record_decoder(first: Features) -> Decoder | None:
-        return data.decoder(2**63) if "image_raw" in first and "label" in first else None
 
     def _records(self, classes: people.Names = ()) -> Records:
         """The records, with each person's label turned into their place among `classes`."""

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ... import limits
 from ...flags import flag
-from ..base import CpuForms, Evaluation
+from ..settings import Evaluation, RecipeSettings
 
 NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CpuForms):
+class Settings(RecipeSettings):
     train_dir: str | None = flag(
         None, "The run folder; train_data/DATASET_NET by default.", path=True, bookkeeping=True
     )

@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints import matching
-from ...checkpoints.read import Checkpoint, Tensors
+from ...checkpoints.read import Checkpoint
 from ...console import progress
 from ...inputs.examples import Examples, stack
 from ...tf1 import compat
-from ...towers.placement import session_config
-from ...towers.variables import by_name, shared_variables
+from ..formats import Tensors
 from . import net
 from .settings import Settings
 
@@ -28,26 +26,40 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
     """Averages the statistics of batches drawn, by the seed, from all over the examples."""
     chosen = np.random.RandomState(settings.seed).permutation(len(examples))[: settings.statistics_examples]
     batches = np.array_split(chosen, max(len(chosen) // settings.batch_size, 1))
-    with tf.Graph().as_default(), shared_variables():
+    with tf.Graph().as_default(), compat.old_layers():
         images = tf.placeholder(tf.uint8, [None, net.SIZE, net.SIZE, 3])
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
         updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
-        variables = by_name(tf.global_variables())
-        statistics = {name: v for name, v in variables.items() if "/moving_" in name}
+        variables = {variable.op.name: variable for variable in tf.global_variables()}
+        statistics = {name: variable for name, variable in variables.items() if "/moving_" in name}
 
         # The classifier comes after every batch norm, and a warm start may be replacing it.
-        body = {name: v for name, v in variables.items() if "/logits/" not in name}
-        mismatch = matching.mismatch(checkpoint.tensors, body, body)
-        if mismatch.missing or mismatch.reshaped:
+        body = {name: variable for name, variable in variables.items() if "/logits/" not in name}
+        if not _fits(checkpoint.tensors, body):
             return checkpoint  # whoever loads it reports this
+        weights = {variable.initial_value: checkpoint.tensors[name] for name, variable in body.items()}
 
         seen = []
-        with compat.repeatable_kernels(settings.deterministic), tf.Session(config=session_config(settings)) as session:
-            matching.initialize(session, body, checkpoint.tensors)
+        with compat.repeatable_kernels(settings.deterministic), _session(settings) as session:
+            session.run([variable.initializer for variable in body.values()], weights)
             for batch in progress(batches, "estimating statistics", unit=" batches"):
-                if usable := [example for _, example in examples.usable(batch.tolist())]:
+                usable = [example for _, example in examples.usable(batch.tolist())]
+                if usable:
                     session.run(updates, {images: stack(usable)[0]})
                     seen.append(session.run(statistics))
     estimates = {name: np.mean([batch[name] for batch in seen], 0) for name in statistics}
     return replace(checkpoint, tensors=checkpoint.tensors | estimates)
+
+
+def _fits(tensors: Tensors, variables: dict[str, tf.Variable]) -> bool:
+    return all(name in tensors and variable.shape == tensors[name].shape for name, variable in variables.items())
+
+
+def _session(settings: Settings) -> tf.Session:
+    tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
+    config = tf.ConfigProto(allow_soft_placement=True)
+    config.gpu_options.allow_growth = True
+    # Grappler reorders sums, and a warm start must repeat exactly.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return tf.Session(config=config)

@@ -1,6 +1,7 @@
 """Verifying pairs of faces the LFW way: the cosine of two images' features, against a threshold."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -9,9 +10,10 @@ from ... import files
 from ...console import listing, note, progress, warn
 from ...errors import Failure, UsageError
 from ...inputs.examples import stack
-from ..base import Metrics, existing
+from ..formats import existing
 from ..inference import Model, Net
 from ..layers import flatten
+from ..metrics import Metrics
 from . import align, net
 from .lists import Landmarks, Pair, pair_image, read_pairs
 from .settings import FaceEvaluation
@@ -61,7 +63,7 @@ def score(cosines: np.ndarray, same: np.ndarray) -> Metrics:
     return metrics
 
 
-def verify(model: Model, flags: FaceEvaluation) -> Metrics:
+def verify(model: Model[Any], flags: FaceEvaluation) -> Metrics:
     pairs_file = existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")
     pairs = read_pairs(pairs_file)[: flags.num_examples]
     faces = _faces(pairs, flags)
@@ -72,7 +74,10 @@ def verify(model: Model, flags: FaceEvaluation) -> Metrics:
         return {"features": features(layers, flags.layer)}
 
     graph = Net(model.recipe, infer)
-    session = graph.session(model.checkpoint) if flags.batch_norm_on_pairs else model.open(faces, graph)[1]
+    if flags.batch_norm_on_pairs:
+        session = graph.session(model.checkpoint)  # the stored statistics go unused, so none are estimated
+    else:
+        _, session = model.open(faces, graph)
 
     # Each pair is a batch of its own, as it was in the legacy script.
     cosines = []

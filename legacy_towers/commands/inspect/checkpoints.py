@@ -1,0 +1,135 @@
+"""Describing checkpoints, which a live run may be saving or pruning meanwhile."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...checkpoints import find, matching
+from ...checkpoints.read import Checkpoint, read
+from ...console import listing
+from ...errors import Failure
+from ...recipes import MODELS, loading, recipe_of
+from ...recipes.base import Recipe
+from ...recipes.flag_values import FlagValues, as_typed
+from ...recipes.inference import Net
+from ...runs.provenance import is_being_saved
+from ...towers import ema
+from .findings import Findings, guarded, next_step
+
+# A prune removes one checkpoint's files one after another, and is over long before this.
+_SECONDS_TO_SETTLE = 0.2
+_MOST_LISTINGS = 20
+
+
+class _Stored(NamedTuple):
+    checkpoint: Checkpoint
+    version: str
+
+
+def describe_checkpoints(newest_first: Callable[[], list[Path]]) -> Findings:
+    """Reads each one through. The newest whole one is also matched with the models."""
+    seen: set[Path] = set()
+    is_matched = False
+    for _ in range(_MOST_LISTINGS):
+        unseen = [path for path in newest_first() if path not in seen]
+        seen.update(unseen)
+        for path in unseen:
+            stored = _read_unless_busy(path)
+            if not isinstance(stored, _Stored):
+                yield stored
+                continue
+            yield from _contents(stored)
+            if not is_matched:
+                yield from guarded(_match(stored.checkpoint))
+                is_matched = True
+
+        # If a fast run has pruned them all, it has saved newer ones.
+        if is_matched or not unseen:
+            return
+
+
+def _read_unless_busy(path: Path) -> _Stored | str | Failure:
+    """The checkpoint, or the finding that says why not."""
+    with suppress(Failure, FileNotFoundError):
+        return _read(path)
+
+    time.sleep(_SECONDS_TO_SETTLE)
+    if is_being_saved(path):
+        return f"{path}: is being saved; if that run was killed, resuming it finishes the save"
+    try:
+        return _read(path)
+    except (Failure, FileNotFoundError) as error:
+        time.sleep(_SECONDS_TO_SETTLE)
+        if not find.files_of(path):
+            return f"{path}: was pruned while it was being read, so its run is live"
+        return Failure(str(error))
+
+
+def _read(path: Path) -> _Stored:
+    version = "V1" if find.is_v1(path) else "V2"
+    return _Stored(read(path), version)
+
+
+def _contents(stored: _Stored) -> Findings:
+    checkpoint = stored.checkpoint
+    tensors = checkpoint.tensors
+    values = sum(value.size for value in tensors.values())
+    yield (
+        f"{checkpoint.path}: a {stored.version} checkpoint at step {checkpoint.step}, "
+        f"{len(tensors)} tensors, {values:,} values"
+    )
+
+    broken = [name for name, value in tensors.items() if value.dtype.kind == "f" and not np.isfinite(value).all()]
+    if broken:
+        yield Failure(f"{checkpoint.path} has NaN or infinite values in {listing(sorted(broken))}.")
+
+
+def _match(stored: Checkpoint) -> Findings:
+    weights = matching.weights_only(stored.tensors)
+    extras = stored.tensors.keys() - weights.keys()
+    has_slots = any(matching.is_optimizer_state(name, stored.tensors) for name in extras)
+    has_averages = any(map(ema.is_average, extras))
+    yield f"  optimizer slots: {_yes_or_no(has_slots)}; EMA weights: {_yes_or_no(has_averages)}"
+
+    for kind in map(recipe_of, MODELS):
+        checkpoint = loading.unpacked(kind, stored)
+        implied = kind.formats.recognise(checkpoint.tensors)
+        if implied is not None:
+            yield from _fit(kind, checkpoint, implied)
+            return
+
+    yield f"  it fits none of {', '.join(MODELS)}; it holds {listing(sorted(weights))}"
+    yield "  the script that wrote it resumes it; `legacy-towers run SCRIPT` runs one made for TensorFlow 1"
+    yield next_step("hold it against another", "compare", stored.path, "OTHER")
+
+
+def _fit(kind: type[Recipe[Any]], checkpoint: Checkpoint, implied: dict[str, Any]) -> Findings:
+    source = kind.from_flags(FlagValues()).provenance(checkpoint.path)
+    recipe = loading.recipe_for(kind, FlagValues(), checkpoint, source)
+    if source.remark:
+        yield f"  {loading.remark_on(source, recipe)}"
+
+    model = f"{kind.name} {as_typed(implied)}".strip()
+    mismatch = Net(recipe).mismatch(checkpoint)
+    if mismatch.missing or mismatch.reshaped:
+        yield Failure(f"it looks like {model}, but {mismatch}. Pass the flags that it was trained with.")
+    elif mismatch.unused:
+        yield Failure(
+            f"it looks like {model}, but {mismatch}, so answers would be wrong. "
+            "It is refused, unless --allow_unused_tensors is given."
+        )
+    else:
+        yield f"  it fits {model}"
+        yield next_step("score it", "evaluate", kind.name, f"--checkpoint={checkpoint.path}")
+        yield next_step("read images", "predict", kind.name, "IMAGES", f"--checkpoint={checkpoint.path}")
+
+    for remark in kind.formats.remarks(checkpoint.tensors):
+        yield f"  {remark}"
+
+
+def _yes_or_no(condition: bool) -> str:
+    return "yes" if condition else "no"

@@ -1,0 +1,53 @@
+"""The subcommands, and the words that choose one and its model."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+from ..errors import UsageError
+from ..recipes import MODELS, recipe_of
+
+if TYPE_CHECKING:
+    from ..recipes.base import Recipe
+
+SUBCOMMANDS = {
+    "run": "SCRIPT [ARGS]     run a TensorFlow 1 script unedited",
+    "prepare": "MODEL         make a model's data files",
+    "train": "MODEL           train it, or resume",
+    "evaluate": "MODEL        score a checkpoint",
+    "predict": "MODEL IMAGES  read image files or folders",
+    "export": "MODEL FOLDER   write a SavedModel",
+    "compare": "A B           say whether two runs, or two checkpoints, are the same",
+    "inspect": "PATH          describe old code, a checkpoint, a run folder or a data file",
+    "scripts": "MODEL FOLDER  write a model's drop-in scripts",
+}
+_MODELS = f"MODEL is one of {', '.join(MODELS)}."
+USAGE = "\n".join(
+    [
+        "usage: legacy-towers SUBCOMMAND [FLAGS]\n",
+        *(f"  {name} {text}" for name, text in SUBCOMMANDS.items()),
+        f"\n{_MODELS} Add --help to a subcommand for its flags.",
+    ]
+)
+
+
+def take_model(subcommand: str, arguments: Sequence[str]) -> "tuple[type[Recipe[Any]], Sequence[str]]":
+    """The recipe that the first argument names, and the other arguments."""
+    if arguments and not arguments[0].startswith("-"):
+        model = one_of(MODELS, arguments[0], "model")
+        return recipe_of(model), arguments[1:]
+
+    usage = f"usage: legacy-towers {subcommand} {SUBCOMMANDS[subcommand]}\n{_MODELS}"
+    if not {"-h", "--help"} & set(arguments):
+        raise UsageError(f"a model must come first.\n{usage}")
+    print(usage, "Name one before --help for its flags.")
+    sys.exit(0)
+
+
+def one_of(choices: Iterable[str], word: str, kind: str) -> str:
+    if word in choices:
+        return word
+    close = get_close_matches(word, list(choices), n=1)
+    advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
+    raise UsageError(f"there is no {kind} {word!r}. {advice}")

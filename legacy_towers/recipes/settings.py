@@ -1,0 +1,29 @@
+"""The flags that all the models share."""
+
+from dataclasses import dataclass
+
+from ..flags import Flags, flag
+from ..options import Options
+from ..towers.tower import Tower
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeSettings(Options):
+    cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
+
+    def fast_on(self, tower: Tower) -> bool:
+        """Whether that tower uses our CPU kernels."""
+        return self.cpu_forms and "GPU" not in tower.device
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights(Flags):
+    checkpoint: str | None = flag(
+        None, "A run folder, prefix or checkpoint file; by default the model's run folder.", path=True
+    )
+    ema: bool = flag(False, "Use the moving averages of the weights.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Flags):
+    num_examples: int | None = flag(None, "Score only the first so many examples.", at_least=1)
