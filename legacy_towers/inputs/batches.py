@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..towers.random_ops import RandomOps
 from . import padding as paddings
 from .examples import Arrays, Example, Examples, Items, UnusableExample, stack
 from .order import Order, Share
+from .python_parse import ParsedInPython, is_plain_python
 from .reading import inside_tf_data
 from .towers import PerTower
 from .values import tensor_type
@@ -38,13 +40,22 @@ def example_inputs(
     Args:
         examples: Has `len` and `[index]`. An example is a number, a string, an array, or tuples and dicts of them.
         batch_size: Examples per tower.
-        parse: `parse(example, seed)` turns one example's tensors into what the towers get, inside tf.data.
+        parse: `parse(example, seed)` turns one example into what the towers get: with TensorFlow ops, inside
+            tf.data; or in plain Python, and then the seed is an int.
         padding: What to pad each tower's batch with: a value, or one for each part of an example.
             By default examples may differ only in length, and are padded with zeros.
         shuffle_block: Shuffle runs of this many neighbours, for disks that seek slowly.
         readers: How many threads read at once.
     """
-    if not isinstance(examples, Examples):
+    if isinstance(examples, str | dict) or not hasattr(examples, "__len__") or not hasattr(examples, "__getitem__"):
+        raise UsageError(
+            f"examples must be a sequence, with len() and [index], not a {type(examples).__name__}. "
+            "For a generator, use generator_inputs."
+        )
+    if parse and is_plain_python(parse, examples):
+        examples = ParsedInPython(examples, parse, padded=padding is not None)
+        parse = None
+    elif not isinstance(examples, Examples):
         examples = Items(examples, padded=padding is not None, parsed=parse is not None)
     return StepInputs(examples, batch_size, parse=parse, padding=padding, block=shuffle_block, readers=readers)
 
@@ -78,7 +89,7 @@ class StepInputs:
         self._readers = readers
         sample = examples.sample()
         self._types = [tensor_type(np.asarray(part).dtype) for part in sample]
-        self._shapes = examples._shapes(sample)
+        self._shapes = examples._static_shapes(sample)
         self._named: set[int] = set()
 
     def __call__(self, share: Share) -> tf.data.Dataset:
@@ -132,7 +143,7 @@ class StepInputs:
         def chunk(positions: tf.Tensor) -> tuple[tf.Tensor, Any]:
             parts = tf.nest.flatten(tf.numpy_function(read, [positions], self._types))
             shaped = [tf.ensure_shape(part, [size, *shape]) for part, shape in zip(parts, self._shapes)]
-            return tf.ensure_shape(positions, [size]), self.examples._pack(shaped)
+            return tf.ensure_shape(positions, [size]), self.examples._pack_parts(shaped)
 
         plain = tf.autograph.experimental.do_not_convert
         positions = tf.data.Dataset.range(share.first_step, _FOR_EVER).map(plain(positions_at)).unbatch()
@@ -152,18 +163,19 @@ class StepInputs:
         return examples.map(parse_one, num_parallel_calls=self._readers, deterministic=True)
 
     def _read(self, order: Order, position: int, index: int) -> Example:
-        example = self._try(index)
+        seed = partial(order.seed_at, position)
+        example = self._try(index, seed)
         if example:
             return example
         for substitute in order.substitutes(position, _SUBSTITUTES_TRIED):
-            example = self._try(int(substitute))
+            example = self._try(int(substitute), seed)
             if example:
                 return example
         raise Failure(f"{_SUBSTITUTES_TRIED} examples in a row of {self.examples.name} could not be used.")
 
-    def _try(self, index: int) -> Example | None:
+    def _try(self, index: int, seed: Callable[[], int]) -> Example | None:
         try:
-            return self.examples[index]
+            return self.examples._read_for_training(index, seed)
         except UnusableExample as fault:
             if index not in self._named:
                 self._named.add(index)

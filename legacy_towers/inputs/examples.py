@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -42,8 +42,7 @@ class Examples(ABC):
 
     def sample(self) -> Example:
         """Any usable example. Trying only a spread of them makes a wrong folder fail at once."""
-        _, example = next(_usable_among(self, _spread(len(self), _PROBES), self.name))
-        return example
+        return first_usable(self, self.name)
 
     def usable(self, indices: Iterable[int]) -> Iterator[tuple[int, Example]]:
         """Yields the examples that can be used, with their numbers, and names the others."""
@@ -61,10 +60,14 @@ class Examples(ABC):
             indices, rows = zip(*batch)
             yield indices, stack(rows)
 
-    def _shapes(self, sample: Example) -> list[Shape]:
+    def _read_for_training(self, index: int, seed: Callable[[], int]) -> Example:
+        """The example as training reads it. `seed` gives a number for this one reading."""
+        return self[index]
+
+    def _static_shapes(self, sample: Example) -> list[Shape]:
         return [np.shape(part) for part in sample]
 
-    def _pack(self, parts: Sequence[Any]) -> Any:
+    def _pack_parts(self, parts: Sequence[Any]) -> Any:
         return tuple(parts)
 
 
@@ -101,11 +104,6 @@ class Items(Examples):
     """The items of any sequence. They may differ in length and, if they are padded or parsed, in any size."""
 
     def __init__(self, sequence: Any, *, padded: bool, parsed: bool) -> None:
-        if isinstance(sequence, str | dict) or not hasattr(sequence, "__len__") or not hasattr(sequence, "__getitem__"):
-            raise UsageError(
-                f"examples must be a sequence, with len() and [index], not a {type(sequence).__name__}. "
-                "For a generator, use generator_inputs."
-            )
         self._sequence = sequence
 
         # All of what is in memory is checked now. What may be read from disk is only sampled.
@@ -130,14 +128,21 @@ class Items(Examples):
         return len(self._sequence)
 
     def __getitem__(self, index: int) -> Example:
-        advice = "If the examples vary in length, pass padding=0."
-        return self._signature.arrays(self._sequence[index], f"example {index}", advice)
+        return self._arrays(self._sequence[index], index)
 
-    def _shapes(self, sample: Example) -> list[Shape]:
+    def _arrays(self, item: Any, index: int) -> Example:
+        return self._signature.arrays(item, f"example {index}", "If the examples vary in length, pass padding=0.")
+
+    def _static_shapes(self, sample: Example) -> list[Shape]:
         return self._signature.shapes
 
-    def _pack(self, parts: Sequence[Any]) -> Any:
+    def _pack_parts(self, parts: Sequence[Any]) -> Any:
         return self._signature.pack(parts)
+
+
+def first_usable(examples: Any, name: str = Examples.name) -> Any:
+    _, example = next(_usable_among(examples, _spread(len(examples), _PROBES), name))
+    return example
 
 
 def _spread(count: int, most: int) -> list[int]:

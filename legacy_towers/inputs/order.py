@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..towers.randomness import mix
+
 # Examples are mixed among this many blocks at a time, so that a sorted file still gives mixed batches.
 _BLOCKS_MIXED = 64
 
@@ -61,6 +63,10 @@ class Order:
     def substitutes(self, position: int, count: int) -> np.ndarray:
         """Examples to try, in turn, in place of one that cannot be used."""
         return self._random(1, position).randint(self._count, size=count)
+
+    def seed_at(self, position: int) -> int:
+        """A 32-bit seed for the example that is read at a position."""
+        return mix(self._seed, "example", position) >> 31
 
     def _random(self, purpose: int, number: int) -> np.random.RandomState:
         # NumPy promises never to change RandomState's numbers; it makes no such promise for Generator.

@@ -86,9 +86,16 @@ def _repeated(make_batches: Callable[[], Iterable[Any]]) -> Iterator[Any]:
         is_empty = True
         for batch in make_batches():
             is_empty = False
-            yield batch
+            yield tuple(batch) if _is_list_of_parts(batch) else batch
         if is_empty:
             raise Failure("make_batches() yielded no batch. Each call must start a new pass over the data.")
+
+
+def _is_list_of_parts(batch: Any) -> bool:
+    """As in `yield [images, labels]`: arrays with the same number of rows, which would not make one array."""
+    if not isinstance(batch, list) or not all(isinstance(part, np.ndarray) and part.ndim for part in batch):
+        return False
+    return len({len(part) for part in batch}) == 1 and len({(part.shape, part.dtype) for part in batch}) > 1
 
 
 def _say_what_resuming_does(skip_on_resume: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, ops
+from tensorflow.python.ops import control_flow_ops
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState as CheckpointState
 
 from ..errors import Failure, install_hint
@@ -36,8 +37,20 @@ class _OpsForSlim:
         return getattr(ops, name)
 
 
+class _ControlFlowForSlim:
+    """slim needs `cond` where `is_training` is a tensor, and TensorFlow has moved it."""
+
+    cond = staticmethod(tf.cond)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(control_flow_ops, name)
+
+
 def repair_slim() -> None:
-    """Makes unmodified `slim.batch_norm` work. TensorFlow itself is left as it is."""
+    """Makes unmodified `slim.batch_norm` and `slim.dropout` work. TensorFlow itself is left as it is."""
+    utilities = vars(import_module("tf_slim.layers.utils"))
+    if not hasattr(utilities["control_flow_ops"], "cond"):
+        utilities["control_flow_ops"] = _ControlFlowForSlim()
     for module in ("tf_slim.layers.layers", "tf_slim.layers.utils"):
         vars(import_module(module))["ops"] = _OpsForSlim()
 

@@ -74,7 +74,8 @@ class BuiltUpdate:
         self._options = options
         self._loss_scale = loss_scale
         self._optimizer = update.optimizer(step)
-        if not hasattr(self._optimizer, "compute_gradients") and not callable(self._optimizer):
+        is_optimizer = hasattr(self._optimizer, "compute_gradients") and not hasattr(self._optimizer, "iterations")
+        if not is_optimizer and not callable(self._optimizer):  # a Keras optimizer counts its `iterations`
             raise Failure(
                 f"the optimizer function must return a tf.compat.v1.train.Optimizer, not {self._optimizer!r}."
             )

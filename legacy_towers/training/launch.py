@@ -141,7 +141,13 @@ class Launch:
         return step
 
     def _loop(
-        self, session: TrainingSession, step: BuiltStep, saver: Saver, share: Share, start: origin.Origin, folder: RunFolder | None
+        self,
+        session: TrainingSession,
+        step: BuiltStep,
+        saver: Saver,
+        share: Share,
+        start: origin.Origin,
+        folder: RunFolder | None,
     ) -> Loop:
         job = self._job
         requests = Requests()

@@ -19,7 +19,6 @@ from . import hook_state
 from .failures import WAY_PAST
 from .hooks import Hook
 
-
 _LARGE = 1 << 16  # values
 
 

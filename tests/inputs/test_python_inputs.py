@@ -1,6 +1,7 @@
 """Inputs from sequences and generators."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -118,3 +119,37 @@ def test_a_generator_that_cannot_serve(make, message):
     with pytest.raises(Failure, match=message):
         batches(generator_inputs(make))
     assert saved("run") == []
+
+
+def test_a_parse_function_in_plain_python_gets_an_int_seed_for_each_example():
+    def parse(example, seed):
+        return example.value + np.random.RandomState(seed).rand()
+
+    def watch(steps, towers, folder):
+        inputs = example_inputs([SimpleNamespace(value=n) for n in range(3)], batch_size=4 // towers, parse=parse)
+        return np.ravel(batches(inputs, steps, towers=towers, folder=folder)).tolist()
+
+    whole = watch(3, 2, "whole")
+    assert np.floor(whole).tolist() == [0, 1, 2] * 4 and len(set(whole)) == 12
+    assert watch(3, 1, "one") == whole == watch(1, 2, "resumed") + watch(3, 2, "resumed")
+
+
+def test_a_draw_from_numpys_global_generator_is_not_frozen_into_the_graph(capsys):
+    inputs = example_inputs([0.0], batch_size=2, parse=lambda example, seed: example + np.random.rand())
+    assert len(set(np.ravel(batches(inputs, 2)))) == 8
+    assert "parse draws from a global generator" in capsys.readouterr().err
+
+
+def test_a_parse_function_that_takes_tensors_gets_a_stateless_seed():
+    (towers,) = batches(example_inputs([0.0], batch_size=1, parse=lambda example, seed: seed))
+    assert [position for ((_, position),) in towers] == [0, 1]
+
+
+def test_an_error_in_a_users_generator_is_named_and_costs_no_step():
+    def make():
+        yield from [[np.ones([2, 3]), np.ones(2)]] * 9
+        raise KeyError("label")
+
+    with pytest.raises(Failure, match=r"the inputs failed: KeyError: 'label' \(.*test_python_inputs.py, line \d+"):
+        batches(generator_inputs(make), 12)
+    assert saved("run") == [0, 8]

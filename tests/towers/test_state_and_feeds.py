@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+import tf_slim as slim
 import toy
-from samples import metrics
+from samples import metrics, tensors
 
 from legacy_towers import Failure
 
@@ -50,6 +51,18 @@ def test_placeholders_of_every_kind_are_fed():
         return early, tf.sparse.reduce_sum(sparse) * pair[0], dense
 
     np.testing.assert_equal(toy.watch(1, fed), [[(3, 3, [1, 2]), (7, 7, [3, 4])]])
+
+
+def test_slim_layers_with_a_placeholder_for_is_training():
+    def loss(tower, batch):
+        is_training = tf.placeholder(tf.bool, [])
+        tower.feed({is_training: True})
+        return tf.reduce_mean(
+            slim.dropout(slim.batch_norm(batch[0], 0.9, is_training=is_training), 0.5, None, is_training)
+        )
+
+    toy.train(1, loss, data=[np.full((4, 2, 2, 1), 5, "f4")])
+    assert tensors("run")["BatchNorm/moving_mean"] == pytest.approx([0.5])
 
 
 def test_a_models_own_initial_state_is_fed_with_the_carried_one():

@@ -154,6 +154,7 @@ def test_an_ema_with_a_constant_decay_over_other_variables():
         (lambda *both: game(*both) | {"step": tf.ones([])}, players(), "cannot be named 'step'"),
         (lambda *both: game(*both) | {"sum": tf.ones([2])}, players(), "'sum' must be a scalar"),
         (toy.line, Update(toy.sgd, transform=lambda gradients: None), "`transform` must return a list"),
+        (toy.line, lambda step: tf.compat.v2.keras.optimizers.SGD(), "must return a tf.compat.v1.train.Optimizer"),
         (toy.line, lambda step: "adam", "must return a tf.compat.v1.train.Optimizer"),
     ],
 )
