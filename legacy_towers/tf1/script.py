@@ -96,22 +96,32 @@ def _place_softly() -> None:
             soft.CopyFrom(config)
         soft.allow_soft_placement = True
         start(session, target, graph, soft)
-        _report_placement(session)
+        _move_from_absent_gpus(session)
 
     BaseSession.__init__ = start_softly
 
 
-def _report_placement(session: Any) -> None:
+def _move_from_absent_gpus(session: Any) -> None:
+    """Soft placement alone gives up where a queue or variable and the op that uses it name different devices."""
     if session.sess_str:  # asking a cluster for its devices would wait for every task
         return
     present = sum(device.device_type == "GPU" for device in session.list_devices())
-    devices = {operation.device for operation in session.graph.get_operations()}
-    specs = [tf.DeviceSpec.from_string(device) for device in devices]
-    wanted = max(((spec.device_index or 0) + 1 for spec in specs if spec.device_type == "GPU"), default=0)
-    if wanted > present:
-        _note_once(
-            f"the script asks for {counted(wanted, 'GPU')} and has {present}: its ops share the devices present."
-        )
+
+    wanted = 0
+    for operation in session.graph.get_operations():
+        spec = tf.DeviceSpec.from_string(operation.device)
+        index = spec.device_index or 0
+        if spec.device_type != "GPU" or index < present:
+            continue
+
+        wanted = max(wanted, index + 1)
+        if present:
+            operation._set_device(spec.replace(device_index=index % present))
+        else:
+            operation._set_device(spec.replace(device_type="CPU", device_index=0))
+
+    if wanted:
+        _note_once(f"the script asks for {counted(wanted, 'GPU')} and has {present}, so its ops share the devices.")
 
 
 _note_once = cache(note)

@@ -160,3 +160,18 @@ def test_only_the_owners_lasting_folders_are_set_aside():
     kept = {path.parent.name.partition(".")[0] for path in Path().glob("*.set-aside-*/weights")}
     assert kept >= {"a", "b", "c"}
     assert Path("target/weights").exists()
+
+
+def test_a_queue_on_an_absent_gpu_is_filled_from_the_cpu():
+    old = script("""
+        import tensorflow as tf
+        with tf.device("/gpu:5"):
+            queue = tf.FIFOQueue(1, tf.int32)
+        with tf.device("/cpu:0"):
+            fill = queue.enqueue(3)
+            take = queue.dequeue()
+        with tf.Session() as session:
+            session.run(fill)
+            print(session.run(take))
+    """)
+    assert run("run", old).out == "3\n"
