@@ -24,10 +24,10 @@ demo: install
 	$(BIN)/legacy-towers compare runs/demo runs/demo-one-tower --plot=runs/demo.png
 	@echo "The run is in runs/demo. runs/demo.png shows it beside one tower on the joined batch."
 
-test: .venv/with-test,plot,captcha,tf1
+test: .venv/with-test,plot,captcha,tf1,onnx,tflite
 	$(PYTEST) -m "not slow and not gpu"
 
-test-all: .venv/with-test,plot,captcha,tf1
+test-all: .venv/with-test,plot,captcha,tf1,onnx,tflite
 	$(PYTEST) -m "not gpu"
 
 test-gpu: .venv/with-test,gpu
@@ -37,6 +37,7 @@ lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(FLAGS)

@@ -29,6 +29,8 @@ setup(
         "captcha": ["captcha>=0.7.1,<0.8"],
         "layers": [f"tf-keras{TENSORFLOW}"],
         "tf1": [f"tf-keras{TENSORFLOW}", "fissix>=24.4,<25", "scipy>=1.15,<2"],
+        "onnx": ["tf2onnx>=1.17,<2", "onnx>=1.24,<2", "onnxruntime>=1.32,<2"],
+        "tflite": ["ai-edge-litert>=2.4,<3"],
         "bench": ["torch==2.13.0"],
         "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless"],
         "lint": ["ruff", "mypy", "import-linter"],

@@ -1,5 +1,6 @@
 """A run's series of checkpoints: written atomically and durably, and pruned only where they are ours."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,8 +11,6 @@ from ..checkpoints import find, state_file
 from ..checkpoints.write import Stored, write_bundle
 from ..errors import Failure
 from .ledger import Ledger
-
-_HOUR = 3600
 
 
 def finish_interrupted_saves(folder: Path) -> None:
@@ -43,16 +42,16 @@ class CheckpointStore:
         self._ledger = Ledger(self._folder)
 
     def save(self, tensors: Stored, number: int) -> None:
-        target = self._folder / f"{self._prefix.name}-{number}"
-        try:
-            self._write(tensors, target)
-            self._prune()
-        except (tf.errors.OpError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error.message.split("; ")[-1]
-            raise Failure(
-                f"could not save {target}: {cause}. Earlier checkpoints are untouched; "
-                "make room, and the same command resumes (leave out any --norestore or --restore_step)."
-            ) from None
+        self._add(f"{self._prefix.name}-{number}", lambda path: write_bundle(path, tensors))
+
+    def copy(self, checkpoint: Path) -> None:
+        """Adds a checkpoint of the same prefix from another folder."""
+
+        def copy_files(path: Path) -> None:
+            for file in find.files_of(checkpoint):
+                shutil.copyfile(file, path.parent / file.name)
+
+        self._add(checkpoint.name, copy_files)
 
     def rewind_to(self, checkpoint: Path | None) -> list[Path]:
         """Sets aside every later checkpoint, or all of them. Returns those that it moved."""
@@ -65,9 +64,21 @@ class CheckpointStore:
         self._ledger.forget_absent()
         return later
 
-    def _write(self, tensors: Stored, target: Path) -> None:
+    def _add(self, name: str, write: Callable[[Path], None]) -> None:
+        target = self._folder / name
+        try:
+            self._write(target, write)
+            self.prune()
+        except (tf.errors.OpError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error.message.split("; ")[-1]
+            raise Failure(
+                f"could not save {target}: {cause}. Earlier checkpoints are untouched; "
+                "make room, and the same command resumes (leave out any --norestore or --restore_step)."
+            ) from None
+
+    def _write(self, target: Path, write: Callable[[Path], None]) -> None:
         with files.scratch_folder(self._folder) as scratch:
-            write_bundle(scratch / target.name, tensors)
+            write(scratch / target.name)
             parts = find.files_of(scratch / target.name)
             for part in parts:
                 files.sync(part)
@@ -81,7 +92,7 @@ class CheckpointStore:
                 part.replace(self._folder / part.name)
                 files.sync(self._folder)
 
-    def _prune(self) -> None:
+    def prune(self) -> None:
         present = find.series(self._prefix)
         ours = [path for path in present if path.name in self._ledger]
         surplus = ours[self._keep :] if self._keep else []

@@ -19,7 +19,8 @@ from ..checkpoints import find
 from ..checkpoints.write import Stored
 from ..console import note
 from . import description as descriptions
-from . import metrics, names
+from . import metrics, names, validations
+from .best import BestCheckpoint
 from .checkpoint_store import CheckpointStore, finish_interrupted_saves
 from .events import EventFile
 from .lock import locked
@@ -45,6 +46,7 @@ class RunFolder:
                 finish_interrupted_saves(folder)
                 files.clear_scratch(folder)
             self.earlier = descriptions.read(self.path)
+            self._description = self.earlier
             self._stack = stack.pop_all()
         return self
 
@@ -53,12 +55,15 @@ class RunFolder:
 
     def keep_checkpoints(self, prefix: Path, *, keep: int, hourly: bool) -> None:
         """Says how checkpoints are named and pruned. It comes before `begin`."""
+        self.best = BestCheckpoint(self.path, prefix, self._set_aside)
         self._prefix = prefix
         self._store = CheckpointStore(prefix, keep=keep, hourly=hourly, set_aside=self._set_aside)
 
     def begin(self, resumed_from: Path | None, step: int, description: dict[str, Any], graph: tf.Graph) -> None:
         """Sets aside whatever a run from this step would overwrite, and opens the files."""
         went_back = self._store.rewind_to(resumed_from)
+        self.best.rewind_to(step)
+        self._rewind_validations(step, went_back=bool(went_back))
         if resumed_from:
             self._keep_history(went_back=bool(went_back))
             for name, (old, new) in descriptions.changes(self.earlier, description).items():
@@ -68,6 +73,7 @@ class RunFolder:
             self._set_aside([path for path in history if path.exists()])
 
         descriptions.write(self.path, description)
+        self._description = description
         self.metrics = metrics.MetricsFile(names.metrics(self.path), step)
         self._stack.callback(self.metrics.close)
         self._events = EventFile(self.path, step, graph)
@@ -83,14 +89,29 @@ class RunFolder:
     ) -> None:
         self._submit(lambda: self._events.add(step, scalars, histograms, serialized))
 
-    def write_checkpoint(self, tensors: Stored, number: int) -> None:
+    def write_checkpoint(self, tensors: Stored, number: int, *, is_best: bool = False) -> None:
         def write() -> None:
             # A resumed run must find the history of every step before its checkpoint.
             self.metrics.sync()
             self._events.sync()
             self._store.save(tensors, number)
+            if is_best:
+                self.best.keep(number, self._description)
 
         self._last_checkpoint = self._submit(write)
+
+    def recover_best(self, number: int) -> bool:
+        return self.best.recover(number, self._description)
+
+    def write_validation(self, step: int, values: Mapping[str, float], improved: bool) -> None:
+        path = names.validation(self.path)
+
+        def write() -> None:
+            if path.exists() and not validations.is_ours(path):
+                self._set_aside([path])
+            validations.append(path, step, values, improved)
+
+        self._submit(write)
 
     def write_profile(self, trace: str) -> Path:
         files.write_text(names.profile(self.path), trace)
@@ -116,6 +137,18 @@ class RunFolder:
         self.flush(_WRITES_PENDING - 1)
         self._pending.append(self._writer.submit(write))
         return self._pending[-1]
+
+    def _rewind_validations(self, step: int, *, went_back: bool) -> None:
+        path = names.validation(self.path)
+        if not validations.is_ours(path):
+            return
+        if not step:
+            self._set_aside([path])
+            return
+        if went_back and self._aside:
+            with files.writing(self._aside):
+                shutil.copy(path, self._aside)
+        validations.trim(path, step)
 
     def _keep_history(self, *, went_back: bool) -> None:
         """Moves another program's files of our names away, and copies the metrics if their tail is to be lost."""

@@ -34,7 +34,7 @@ class MetricsFile:
     def __init__(self, path: Path, first_step: int) -> None:
         self._path = path
         with files.writing(path):
-            length = _length_before(path, first_step)
+            length = length_before(path, first_step)
             self._file = path.open("ab", buffering=0)
             self._file.truncate(length)
 
@@ -60,7 +60,7 @@ class MetricsFile:
         self._file.close()
 
 
-def _length_before(path: Path, step: int) -> int:
+def length_before(path: Path, step: int) -> int:
     """The bytes of the file that describe earlier steps. It reads only the lines after them."""
     if not step or not path.exists() or not path.stat().st_size:
         return 0

@@ -11,6 +11,14 @@ def metrics(folder: Path) -> Path:
     return folder / "metrics.jsonl"
 
 
+def validation(folder: Path) -> Path:
+    return folder / "validation.jsonl"
+
+
+def best(folder: Path) -> Path:
+    return folder / "best"
+
+
 def profile(folder: Path) -> Path:
     return folder / "profile.json"
 

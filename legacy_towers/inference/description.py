@@ -1,0 +1,96 @@
+"""The description of a model's inference and metric."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ..checkpoints.policy import CheckpointPolicy
+from ..errors import Failure, UsageError
+
+Outputs = dict[str, tf.Tensor]
+Arrays = dict[str, np.ndarray]
+Metrics = dict[str, float | int]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How a model answers and how it is scored. Validation, evaluate, predict, export and `load` follow from it.
+
+    Attributes:
+        net: `net(inputs)` builds the model on a batch, not in training mode. It returns logits, or a dict of numeric
+            tensors with a row per example. `logits` bring `scores`, their softmax, unless the dict has its own.
+        preprocess: `preprocess(rgb)` turns one uint8 image of any height and width into one input of the net.
+        input_spec: The shape and type of one input, for a model that takes no images.
+        classes: The classes' names, in the order of the scores. Without them a label is the class's number.
+        validation: Held-out (input, target) pairs, a tuple of two arrays, or a function that returns either.
+        metrics: `metrics(outputs, targets)` returns numbers by name, from NumPy arrays of the whole held-out set.
+            By default, the accuracy of the labels.
+        monitor, mode: The metric that decides which checkpoint is the best, and whether its "max" or "min" is.
+        decode: `decode(outputs)` turns the net's tensors into the model's answers, among them a string `label` and
+            a `confidence`. By default they are those of the highest score.
+        truth: `truth(target)` is the label that one target stands for. By default, its class's name.
+        per_character: Labels are text, so errors are counted per character and not per class.
+        batch_size: Examples per batch.
+        ema: Use the moving averages of the weights.
+        exif_orientation: Turn image files upright by their EXIF tag.
+        bgr: The net's inputs are BGR, which matters only where they are drawn.
+        checkpoint_policy: The trainer's, if it renames, stacks or migrates tensors.
+    """
+
+    net: Callable[[tf.Tensor], tf.Tensor | Outputs]
+    preprocess: Callable[[tf.Tensor], tf.Tensor] | None = field(default=None, kw_only=True)
+    input_spec: tf.TensorSpec | None = field(default=None, kw_only=True)
+    classes: Sequence[str] = field(default=(), kw_only=True)
+    validation: Any = field(default=None, kw_only=True, repr=False)
+    metrics: Callable[[Arrays, np.ndarray], Mapping[str, Any]] | None = field(default=None, kw_only=True)
+    monitor: str = field(default="accuracy", kw_only=True)
+    mode: str | None = field(default=None, kw_only=True)
+    decode: Callable[[Outputs], Outputs] | None = field(default=None, kw_only=True)
+    truth: Callable[[np.ndarray], str] | None = field(default=None, kw_only=True)
+    per_character: bool = field(default=False, kw_only=True)
+    batch_size: int = field(default=64, kw_only=True)
+    ema: bool = field(default=False, kw_only=True)
+    exif_orientation: bool = field(default=True, kw_only=True)
+    bgr: bool = field(default=False, kw_only=True)
+    checkpoint_policy: CheckpointPolicy | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(str(name) for name in self.classes))
+        if not callable(self.net):
+            raise UsageError(f"Inference's net must be a function of a batch of inputs, not {self.net!r}.")
+        for name in ("preprocess", "metrics", "decode", "truth"):
+            function = getattr(self, name)
+            if function is not None and not callable(function):
+                raise UsageError(f"Inference's {name} must be a function, not {function!r}.")
+        if self.preprocess is None and self.input_spec is None:
+            raise UsageError("Inference needs preprocess= for images, or input_spec=tf.TensorSpec(...) for one input.")
+        if self.batch_size < 1:
+            raise UsageError(f"Inference's batch_size must be at least 1, not {self.batch_size}.")
+
+        # A wrong guess would keep the worst checkpoint, so only accuracy's direction is assumed.
+        mode = self.mode or ("max" if self.monitor.endswith("accuracy") else None)
+        if mode not in ("min", "max"):
+            raise UsageError(f'Inference needs mode="min" or mode="max", to say which {self.monitor} is the best.')
+
+
+def label_of(target: np.ndarray, inference: Inference) -> str:
+    """The right answer for a target, which by default is text, a class's number or a one-hot row."""
+    if inference.truth:
+        return str(inference.truth(target))
+
+    target = np.asarray(target)
+    is_one_hot = target.ndim == 1 and target.size > 1 and np.count_nonzero(target) == 1 and target.max() == 1
+    if target.size != 1 and not is_one_hot:
+        raise Failure(f"a target of shape {target.shape} is no class. Give Inference `truth` or `metrics`.")
+    value = target.argmax() if is_one_hot else target.item()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+
+    number = int(value)
+    classes = inference.classes
+    if number != value or number < 0 or (classes and number >= len(classes)):
+        raise Failure(f"the target {value} is not the number of a class. Give Inference `truth` or `metrics`.")
+    return classes[number] if classes else str(number)

@@ -1,0 +1,75 @@
+"""Writing a model in one of the formats, whole or not at all, and opening what was written."""
+
+from pathlib import Path
+
+import tensorflow.compat.v1 as tf
+
+from .. import files
+from ..errors import Failure, UsageError
+from . import converted, saved_model
+from .formats import FORMATS, format_of
+from .model import Model
+from .weights import DescribedModel
+
+
+def destination(path: Path, format_name: str, version: int | None) -> Path:
+    """Where the export will be. It refuses what it can before any model is opened."""
+    ending = path.suffix.removeprefix(".").lower()
+    if ending in FORMATS and ending != format_name:
+        raise UsageError(f"{path} would not be what its name says. Pass --format={ending}, or name it otherwise.")
+
+    if format_name in FORMATS:
+        FORMATS[format_name].require()
+    if version is not None:
+        if (path / saved_model.FILE).exists() or path.is_file():
+            raise Failure(f"{path} is an export without a version. Name another folder to hold the versions.")
+        path = path / str(version)
+
+    # A file is named by its ending; any other path is a folder for it.
+    if format_name in FORMATS and (ending != format_name or version is not None):
+        path = path / f"model.{format_name}"
+    files.refuse_existing(path)
+    return path
+
+
+def export(model: DescribedModel, path: Path, format_name: str) -> str:
+    """Returns what to tell the user."""
+    if format_name in FORMATS:
+        content, difference = converted.convert(model, FORMATS[format_name])
+        with files.writing(path), files.atomic_write(path) as temporary:
+            temporary.write_bytes(content)
+        outputs = ", ".join(sorted(model.net.numeric))
+        return f"wrote {path}; its outputs are {outputs}, within {difference:.1e} of TensorFlow's on random inputs"
+
+    try:
+        with files.writing(path), files.atomic_write(path.resolve()) as temporary:
+            names = saved_model.write(model, temporary)
+    except tf.errors.OpError as error:
+        # TensorFlow's message is its temporary path, the system's words and the op, among others.
+        cause = error.message.rpartition("; ")[2].splitlines()[0]
+        raise Failure(f"could not write {path}: {cause}.") from None
+    return f"wrote {path}; its outputs are {', '.join(names)}"
+
+
+def find_export(path: Path) -> Path | None:
+    """The SavedModel's folder or the converted file that a path means. Of several versions, it is the highest."""
+    if path.is_file():
+        if path.name == saved_model.FILE:
+            return path.parent
+        return path if format_of(path) else None
+    if not path.is_dir():
+        return None
+
+    if (path / saved_model.FILE).is_file():
+        return path
+    for name in FORMATS:
+        if (path / f"model.{name}").is_file():
+            return path / f"model.{name}"
+    versions = [folder for folder in path.iterdir() if folder.name.isdecimal() and folder.is_dir()]
+    return find_export(max(versions, key=lambda folder: int(folder.name))) if versions else None
+
+
+def open_export(path: Path) -> Model:
+    """Opens what `find_export` found."""
+    form = format_of(path) if path.is_file() else None
+    return converted.ConvertedModel(path, form) if form else saved_model.read(path)

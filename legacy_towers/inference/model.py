@@ -1,0 +1,214 @@
+"""A model that is ready to answer, wherever its weights came from."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from PIL import Image
+
+from ..console import listing
+from ..errors import Failure, UsageError
+from ..inputs.decoding import read_rgb
+from ..inputs.image_folders import find_images
+from .description import Arrays, Outputs
+
+_CHANNELS = (1, 3, 4)
+
+M = TypeVar("M", bound="Model")
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What a model takes and gives. An export carries it along."""
+
+    outputs: Sequence[str]
+    classes: Sequence[str]
+    batch_size: int
+    takes_images: bool
+    exif_orientation: bool
+
+
+class Model(ABC):
+    """A loaded model. It keeps its weights, and its Session, until it is closed."""
+
+    def __init__(self, interface: Interface, input_spec: tf.TensorSpec) -> None:
+        self._interface = interface
+        self._input_spec = input_spec
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of what `predict` returns."""
+        return sorted(self._interface.outputs)
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes' names, in the order of the scores; empty if they have none."""
+        return list(self._interface.classes)
+
+    def predict(self, inputs: Any, *, outputs: Sequence[str] | None = None, preprocessed: bool = False) -> Arrays:
+        """Returns arrays by name, with a row per input. Labels are `str`.
+
+        Args:
+            inputs: Image files, folders of them, Pillow images, or arrays of grey or RGB values from 0 to 255:
+                one, or any number. If all are files, the result names them under `file`.
+            outputs: The names of the arrays wanted, if not all.
+            preprocessed: `inputs` is a batch as the net takes it. It always is for a model that takes no images.
+
+        Raises:
+            Failure: If any input cannot be read, so that rows never shift.
+        """
+        names = self._chosen(outputs)
+        items = []
+        if preprocessed or not self._interface.takes_images:
+            rows: Iterator[np.ndarray] = iter(inputs)
+        else:
+            items = _as_images(inputs)
+            rows = (self.preprocess(item) for item in items)
+
+        batches = []
+        while batch := list(islice(rows, self._interface.batch_size)):
+            batches.append(self._answer(batch, names))
+        if not batches:
+            raise UsageError("predict was given no inputs.")
+
+        result = {name: np.concatenate([batch[name] for batch in batches]) for name in names}
+        if items and all(isinstance(item, Path) for item in items):
+            result["file"] = np.array([str(item) for item in items])
+        return result
+
+    def preprocess(self, image: Any) -> np.ndarray:
+        """One image file or array as the net takes it, which is also what an ONNX or TFLite file takes."""
+        if not self._interface.takes_images:
+            raise UsageError("this model has no `preprocess`, so it takes arrays and not images.")
+        if isinstance(image, str | os.PathLike):
+            return self._preprocess(read_rgb(Path(image), exif_orientation=self._interface.exif_orientation))
+        return self._preprocess(_as_rgb(image))
+
+    @abstractmethod
+    def close(self) -> None:
+        """Frees the weights. A `with` block does this at its end."""
+
+    def __enter__(self: M) -> M:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def _preprocess(self, rgb: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays: ...
+
+    def _chosen(self, outputs: Sequence[str] | None) -> list[str]:
+        if outputs is None:
+            return self.outputs
+        names = [outputs] if isinstance(outputs, str) else list(outputs)
+        unknown = [name for name in names if name not in self.outputs]
+        if unknown:
+            raise UsageError(f"this model has no output {listing(unknown)}. It has {', '.join(self.outputs)}.")
+        return names
+
+    def _answer(self, rows: Sequence[np.ndarray], names: Sequence[str]) -> Arrays:
+        results = self._run(self._stacked(rows), names)
+        for name, values in results.items():
+            if len(values) != len(rows):
+                raise Failure(f"the output {name} has {len(values)} rows for {len(rows)} inputs; it needs one each.")
+        return {name: _as_text(values) for name, values in results.items()}
+
+    def _stacked(self, rows: Sequence[np.ndarray]) -> np.ndarray:
+        spec = self._input_spec
+        arrays = [np.asarray(row) for row in rows]
+        for array in arrays:
+            # Raw pixels would feed a net of floats without complaint, and skip its scaling.
+            may_be_raw = self._interface.takes_images and array.dtype.kind in "iu" and spec.dtype.is_floating
+            would_truncate = array.dtype.kind == "f" and spec.dtype.is_integer
+            if may_be_raw or would_truncate or not spec.shape.is_compatible_with(array.shape):
+                raise Failure(
+                    f"the net takes {spec.dtype.name} inputs of shape {spec.shape}, "
+                    f"not {array.dtype} of shape {array.shape}."
+                )
+        if len({array.shape for array in arrays}) > 1:
+            raise Failure("the inputs of one batch differ in shape. Pad them, or give Inference batch_size=1.")
+        return np.stack(arrays).astype(spec.dtype.as_numpy_dtype, copy=False)
+
+
+class SessionModel(Model):
+    """A model that TensorFlow runs. `rgb` and `preprocessed` are one image, before and after."""
+
+    def __init__(
+        self,
+        interface: Interface,
+        session: tf.Session,
+        inputs: tf.Tensor,
+        outputs: Outputs,
+        rgb: tf.Tensor | None,
+        preprocessed: tf.Tensor | None,
+    ) -> None:
+        super().__init__(interface, tf.TensorSpec(inputs.shape[1:], inputs.dtype))
+        self._session = session
+        self._inputs = inputs
+        self._outputs = outputs
+        self._rgb = rgb
+        self._preprocessed = preprocessed
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _preprocess(self, rgb: np.ndarray) -> np.ndarray:
+        return self._session.run(self._preprocessed, {self._rgb: rgb})
+
+    def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays:
+        fetches = {name: self._outputs[name] for name in names}
+        return self._session.run(fetches, {self._inputs: batch})
+
+
+def new_session(graph: tf.Graph) -> tf.Session:
+    config = tf.ConfigProto(allow_soft_placement=True)
+    config.gpu_options.allow_growth = True
+    # This rewriting reorders sums by chance, and a resumed run must find the same checkpoint the best.
+    rewrites = config.graph_options.rewrite_options
+    rewrites.arithmetic_optimization = rewrites.OFF
+    return tf.Session(graph=graph, config=config)
+
+
+def _as_images(inputs: Any) -> list[Any]:
+    """One item per image, with folders replaced by their files."""
+    if tf.is_tensor(inputs):
+        inputs = np.asarray(inputs)
+    is_pixels = isinstance(inputs, np.ndarray) and inputs.dtype.kind not in "OSU"
+    is_one_array = is_pixels and (inputs.ndim < 3 or (inputs.ndim == 3 and inputs.shape[-1] in _CHANNELS))
+    is_one = is_one_array or isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable)
+
+    items: list[Any] = []
+    for item in [inputs] if is_one else inputs:
+        items += find_images([os.fspath(item)]) if isinstance(item, str | os.PathLike) else [item]
+    return items
+
+
+def _as_rgb(image: Any) -> np.ndarray:
+    pixels = np.asarray(image.convert("RGB") if isinstance(image, Image.Image) else image)
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+
+    is_image = pixels.ndim == 3 and pixels.shape[-1] in _CHANNELS and pixels.size > 0
+    if not is_image or pixels.dtype.kind not in "iu" or pixels.min() < 0 or pixels.max() > 255:
+        raise UsageError(
+            "an image is a file's name, or an array of height x width (x 3) integers from 0 to 255; "
+            f"not {pixels.dtype} of shape {np.shape(image)}. For the net's own inputs, pass preprocessed=True."
+        )
+    colours = pixels[..., :3].astype(np.uint8)
+    return np.broadcast_to(colours, (*pixels.shape[:2], 3))
+
+
+def _as_text(values: np.ndarray) -> np.ndarray:
+    if values.dtype != object:
+        return values
+    texts = [item.decode(errors="backslashreplace") for item in values.ravel()]
+    return np.array(texts, str).reshape(values.shape)

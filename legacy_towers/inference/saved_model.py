@@ -1,0 +1,119 @@
+"""Writing and reading SavedModels."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from google.protobuf.message import DecodeError
+
+from ..errors import Failure
+from .graph import Net, Target, input_name
+from .model import Interface, SessionModel, new_session
+from .weights import DescribedModel, interface_of
+
+FILE = "saved_model.pb"
+
+_DEFAULT = "serving_default"
+_TENSORS = "serving_tensors"
+# A constant in the graph, with what `load` needs beside the signatures.
+_DESCRIPTION = "legacy_towers/description"
+_BATCH_SIZE_OF_FIRST_RELEASE = 128
+
+
+def write(model: DescribedModel, folder: Path) -> list[str]:
+    """Returns the names of the default signature's outputs."""
+    inference = model.inference
+    net = Net(inference, Target.ANY_TENSORFLOW, branch=inference.preprocess is not None)
+    if net.variables.keys() != model.net.variables.keys():
+        # The net does not share its variables between calls, so it can be built only once.
+        net = Net(inference, Target.ANY_TENSORFLOW)
+    refuse_python_ops(net.graph)
+
+    name = input_name(inference)
+    default_input = net.inputs if net.encoded is None else net.encoded
+    description: dict[str, object] = {"interface": asdict(interface_of(inference, net))}
+    if net.rgb is not None and net.preprocessed is not None:
+        description |= {"rgb": net.rgb.name, "preprocessed": net.preprocessed.name}
+    with net.graph.as_default():
+        tf.constant(json.dumps(description), name=_DESCRIPTION)
+        signatures = {
+            _DEFAULT: tf.saved_model.predict_signature_def({name: default_input}, net.answers),
+            _TENSORS: tf.saved_model.predict_signature_def({name: net.inputs}, net.outputs),
+        }
+
+    with DescribedModel(inference, net) as exported:
+        exported.assign(model.weights())
+        save(exported.session, signatures, folder)
+    return sorted(net.answers)
+
+
+def save(session: tf.Session, signatures: Mapping[str, object], folder: Path) -> None:
+    folder.mkdir()
+    with _plain_name(folder) as name, session.graph.as_default():
+        has_tables = bool(tf.get_collection(tf.GraphKeys.TABLE_INITIALIZERS))
+        main_op = tf.tables_initializer() if has_tables else None
+        builder = tf.saved_model.Builder(name)
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures, clear_devices=True, main_op=main_op)
+        builder.save()
+
+
+def refuse_python_ops(graph: tf.Graph) -> None:
+    definition = graph.as_graph_def()
+    nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]
+    for node in nodes:
+        if "PyFunc" in node.op:
+            raise Failure(f"this model cannot be exported: {node.name} calls Python. Write it with TensorFlow's ops.")
+
+
+def read(folder: Path) -> SessionModel:
+    graph = tf.Graph()
+    session = new_session(graph)
+    try:
+        with _plain_name(folder) as name, graph.as_default():
+            signatures = tf.saved_model.load(session, ["serve"], name).signature_def
+    except (tf.errors.OpError, OSError, RuntimeError, ValueError, DecodeError) as error:
+        cause = getattr(error, "message", str(error)).strip().splitlines()[0]
+        raise Failure(f"{folder} is a damaged or incomplete SavedModel ({cause}).") from None
+
+    if _TENSORS not in signatures:
+        return _of_first_release(session, signatures, folder)
+    (inputs,) = _tensors(graph, signatures[_TENSORS].inputs).values()
+    outputs = _tensors(graph, signatures[_TENSORS].outputs)
+    description = json.loads(session.run(f"{_DESCRIPTION}:0"))
+    ends = [
+        graph.get_tensor_by_name(description[end]) if end in description else None for end in ("rgb", "preprocessed")
+    ]
+    return SessionModel(Interface(**description["interface"]), session, inputs, outputs, *ends)
+
+
+def _of_first_release(session: tf.Session, signatures: Mapping[str, Any], folder: Path) -> SessionModel:
+    """It takes only files' bytes, so each image is handed to it as a PNG."""
+    graph = session.graph
+    signature = signatures.get(_DEFAULT)
+    if not signature or set(signature.inputs) != {"images"} or "label" not in signature.outputs:
+        raise Failure(f"{folder} was not exported by legacy_towers. Open it with tf.saved_model.load.")
+
+    with graph.as_default():
+        rgb = tf.placeholder(tf.uint8, [None, None, 3])
+        png = tf.image.encode_png(rgb)
+    outputs = _tensors(graph, signature.outputs)
+    interface = Interface(sorted(outputs), (), _BATCH_SIZE_OF_FIRST_RELEASE, takes_images=True, exif_orientation=False)
+    return SessionModel(interface, session, _tensors(graph, signature.inputs)["images"], outputs, rgb, png)
+
+
+def _tensors(graph: tf.Graph, infos: Mapping[str, tf.TensorInfo]) -> dict[str, tf.Tensor]:
+    return {name: graph.get_tensor_by_name(info.name) for name, info in infos.items()}
+
+
+@contextmanager
+def _plain_name(folder: Path) -> Iterator[str]:
+    """TensorFlow takes only UTF-8 paths, and some for patterns."""
+    with tempfile.TemporaryDirectory() as links:
+        link = Path(links, "model")
+        link.symlink_to(folder.absolute())
+        yield str(link)

@@ -1,0 +1,26 @@
+"""Results as CSV text."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_csv(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(heading)
+    writer.writerows([_as_cell(value) for value in row] for row in rows)
+    return table.getvalue()
+
+
+def printable(name: object) -> str:
+    """A file name that is not UTF-8 is spelt with escapes."""
+    return str(name).encode(errors="backslashreplace").decode()
+
+
+def _as_cell(value: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+    return f"'{value}" if is_formula else value
