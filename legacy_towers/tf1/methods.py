@@ -1,4 +1,4 @@
-"""Methods that built-in types and NumPy's arrays have lost or changed.
+"""The methods and the indexing that built-in types and NumPy's arrays have lost or changed.
 
 Those types cannot be patched, so `value.name` is compiled as a call that looks at the value first.
 """
@@ -16,6 +16,8 @@ from .python2.strings import as_bytes
 
 # For each method's name: the types that had it, and a function of the value that gives it back.
 _Methods = dict[str, tuple[type | tuple[type, ...], Callable[[Any], Any]]]
+
+_MOST_DIMENSIONS = 32
 
 
 def _as_list(name: str) -> Callable[[Any], Any]:
@@ -81,12 +83,30 @@ def _has_own(value: Any, name: str) -> bool:
     return hasattr(type(value), name) if isinstance(value, dict) else hasattr(value, name)
 
 
-HELPERS = {"__old_attribute__": _old_attribute}
+def _old_subscript(index: Any) -> Any:
+    """Until NumPy 1.23, `array[[rows, columns]]` meant `array[rows, columns]`. Today it picks whole rows."""
+    if type(index) is not list or len(index) > _MOST_DIMENSIONS:
+        return index
+    return tuple(index) if any(map(_indexes_an_axis, index)) else index
+
+
+def _indexes_an_axis(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, list | tuple | range | slice | np.ndarray)
+
+
+HELPERS = {"__old_attribute__": _old_attribute, "__old_subscript__": _old_subscript}
 
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, names: set[str]) -> None:
         self.names = names
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple):
+            call = ast.Call(ast.Name("__old_subscript__", ast.Load()), [node.slice], [])
+            node.slice = ast.copy_location(call, node)
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, wraps
 from pathlib import Path
@@ -96,32 +97,33 @@ def _place_softly() -> None:
             soft.CopyFrom(config)
         soft.allow_soft_placement = True
         start(session, target, graph, soft)
-        _move_from_absent_gpus(session)
+        _move_from_absent_devices(session)
 
     BaseSession.__init__ = start_softly
 
 
-def _move_from_absent_gpus(session: Any) -> None:
+def _move_from_absent_devices(session: Any) -> None:
     """Soft placement alone gives up where a queue or variable and the op that uses it name different devices."""
     if session.sess_str:  # asking a cluster for its devices would wait for every task
         return
-    present = sum(device.device_type == "GPU" for device in session.list_devices())
+    present = Counter(device.device_type for device in session.list_devices())
 
-    wanted = 0
+    gpus_wanted = 0
     for operation in session.graph.get_operations():
         spec = tf.DeviceSpec.from_string(operation.device)
         index = spec.device_index or 0
-        if spec.device_type != "GPU" or index < present:
+        if spec.device_type not in ("CPU", "GPU") or index < present[spec.device_type]:
             continue
+        if spec.device_type == "GPU":
+            gpus_wanted = max(gpus_wanted, index + 1)
 
-        wanted = max(wanted, index + 1)
-        if present:
-            operation._set_device(spec.replace(device_index=index % present))
-        else:
-            operation._set_device(spec.replace(device_type="CPU", device_index=0))
+        # CPUs can be absent too: "/cpu" inside "/gpu:1" names CPU 1.
+        kind = spec.device_type if present[spec.device_type] else "CPU"
+        operation._set_device(spec.replace(device_type=kind, device_index=index % present[kind]))
 
-    if wanted:
-        _note_once(f"the script asks for {counted(wanted, 'GPU')} and has {present}, so its ops share the devices.")
+    if gpus_wanted:
+        asked = counted(gpus_wanted, "GPU")
+        _note_once(f"the script asks for {asked} and has {present['GPU']}, so its ops share the devices.")
 
 
 _note_once = cache(note)

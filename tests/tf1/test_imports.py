@@ -41,6 +41,7 @@ def test_old_modules_stay_old_and_everything_else_stays_new():
     model = """
         import numpy as np
         assert np.float is float and np.arange(1, dtype=np.uint8).tostring() == bytes(1)
+        assert np.eye(2)[[[0, 1], [0, 0]]].tolist() == [1, 0] and np.eye(2)[[1, 0]].shape == (2, 2)
 
         def lazily():
             import importlib, helper

@@ -169,6 +169,7 @@ def test_a_queue_on_an_absent_gpu_is_filled_from_the_cpu():
             queue = tf.FIFOQueue(1, tf.int32)
         with tf.device("/cpu:0"):
             fill = queue.enqueue(3)
+        with tf.device("/gpu:1"), tf.device("/cpu"):
             take = queue.dequeue()
         with tf.Session() as session:
             session.run(fill)
