@@ -22,6 +22,7 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
 
     Flags that old model code defines with absl or `tf.app.flags` are accepted too. Where one shares
     a name with ours, its default becomes ours and it receives the value that the user gives.
+    With `--verify`, no trainer trains and the program ends with a verdict, whatever options `main` passes on.
 
     Args:
         main: Takes an instance of `flags`.
@@ -46,7 +47,11 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
         for name in shared:
             theirs[name].value = getattr(settings, name)
         absl_flags.FLAGS.mark_as_parsed()
-        main(settings)
+
+        # This module imports TensorFlow, which had to be quietened first.
+        from ..training.verify_flag import run_main
+
+        run_main(main, settings)
 
 
 def _programs_own_flags() -> dict[str, absl_flags.Flag]:

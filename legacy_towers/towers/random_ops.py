@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -11,6 +11,19 @@ from ..tf1.op_replacement import replacing_ops
 from . import stateless
 from .dependencies import ancestors
 from .randomness import mix
+
+
+class Seed(NamedTuple):
+    """A seed that was given out. Its value is [key + the sum of each loop's iteration times its stride, counter]."""
+
+    tensor: tf.Tensor
+    key: int
+    loops: int
+
+
+def loop_stride(depth: int) -> int:
+    """What each iteration of a loop adds to a seed's key. The innermost loop has depth 0."""
+    return mix("loop", depth)
 
 
 class RandomOps:
@@ -24,6 +37,7 @@ class RandomOps:
 
     Attributes:
         replaced: Each stateful op that was replaced, with the tensors that stand for its outputs.
+        seeds: Every seed so far, in order.
     """
 
     def __init__(self, key: tuple[Hashable, ...], counter: tf.Tensor) -> None:
@@ -33,6 +47,7 @@ class RandomOps:
         self._op_numbers: dict[Hashable, int] = {}
         self._creating_a_variable = False
         self.replaced: dict[tf.Operation, Sequence[tf.Tensor]] = {}
+        self.seeds: list[Seed] = []
 
     def seed(self) -> tf.Tensor:
         """A new seed, for a stateless op of the caller's."""
@@ -77,8 +92,10 @@ class RandomOps:
     def _seed(self, key: int, loops: Sequence[tf.Tensor]) -> tf.Tensor:
         mixed = tf.constant(key, tf.int64)
         for depth, iteration in enumerate(loops):
-            mixed += tf.cast(iteration, tf.int64) * mix("loop", depth)
-        return tf.stack([mixed, self._counter])
+            mixed += tf.cast(iteration, tf.int64) * loop_stride(depth)
+        seed = tf.stack([mixed, self._counter])
+        self.seeds.append(Seed(seed, key, len(loops)))
+        return seed
 
     def _create_variable(self, next_creator: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
         """An initial value is drawn once, before there is a step, so it keeps its stateful ops."""

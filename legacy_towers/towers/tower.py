@@ -37,6 +37,7 @@ class Tower:
         self._random_ops = RandomOps((self._run_seed, self.index), self.step)
         self._state = CarriedState(self.index)
         self._feeds = Feeds()
+        self._keep_probs: list[float | tf.Tensor] = []
 
     def seed(self) -> tf.Tensor:
         """A seed for one stateless random op: another at each call, loop iteration, tower and step."""
@@ -44,6 +45,7 @@ class Tower:
 
     def dropout(self, x: tf.Tensor, keep_prob: float | tf.Tensor, noise_shape: Any = None) -> tf.Tensor:
         """Dropout, with a mask drawn from `seed`."""
+        self._keep_probs.append(keep_prob)
         if not tf.is_tensor(keep_prob):
             if not 0 < keep_prob <= 1:
                 raise Failure(f"keep_prob must be above 0 and at most 1, not {keep_prob}.")

@@ -12,6 +12,8 @@ import tensorflow.compat.v1 as tf
 
 from .. import limits
 from ..checkpoints.policy import CheckpointPolicy
+from ..compare.graphs.bridge import Bridge
+from ..compare.graphs.verdict import Verdict
 from ..console import note
 from ..errors import UsageError
 from ..files import local_path
@@ -25,6 +27,8 @@ from ..towers.updates import Update
 from .hooks import Hook
 from .launch import Launch, Plan
 from .loop import NO_LIMIT
+from .verification import Verification
+from .verify_flag import verify_if_asked
 
 
 class TowerTrainer:
@@ -43,6 +47,7 @@ class TowerTrainer:
         options: The seed, restoring, precision, devices and so on.
         hooks: Called around each step.
         checkpoint_policy: How an old script named and kept its checkpoints.
+        bridge: What `verify` cannot find out about the old script by itself.
 
     Raises:
         Failure: If an argument makes no sense.
@@ -61,6 +66,7 @@ class TowerTrainer:
         options: Options | None = None,
         hooks: Iterable[Hook] = (),
         checkpoint_policy: CheckpointPolicy | None = None,
+        bridge: Bridge | None = None,
     ) -> None:
         towers = _whole_number(num_towers, "num_towers")
         if not 1 <= towers <= limits.TOWERS:
@@ -77,6 +83,7 @@ class TowerTrainer:
         step = StepDefinition(tower_loss, updates, learning_rate, ema, policy.tower_scope, trainers_options(settings))
         folder = local_path(train_dir, "train_dir")
         self._plan = Plan(step, _as_inputs(inputs), folder, towers, policy, _as_hooks(hooks), settings)
+        self._bridge = bridge or Bridge()
 
     def train(self, max_steps: int) -> None:
         """Trains until `max_steps` steps are done in all, or a hook asks to stop, and saves the last.
@@ -85,7 +92,9 @@ class TowerTrainer:
             Failure: For bad data, a checkpoint that does not fit, a loss or gradient that is not
                 finite, a failed save or a lost worker.
             SystemExit: After SIGTERM, SIGHUP, SIGUSR1 or Ctrl-C, once the step is finished and saved.
+                With the `verify` option it does not train, but prints a verdict and exits.
         """
+        verify_if_asked(self._plan, self._bridge)
         limit = NO_LIMIT if max_steps == math.inf else _whole_number(max_steps, "max_steps")
         options = self._plan.step.options
         with ExitStack() as stack:
@@ -97,6 +106,18 @@ class TowerTrainer:
         if stopped:
             note(f"stopped and saved with {stopped.steps_done} steps done; {_command_that_resumes(options)} resumes")
             raise SystemExit(128 + stopped.signal)
+
+    def verify(self, old_run: str | os.PathLike[str]) -> Verdict:
+        """Checks the step against the graph that an old script saved beside its checkpoints. It writes nothing.
+
+        Args:
+            old_run: The old run folder, or one of its checkpoints.
+
+        Returns:
+            A result that is true only for SAME, and prints as the report of `--verify`.
+        """
+        verification = Verification(local_path(old_run, "old_run"), self._plan.step.options)
+        return verification.verdict(self._plan, self._bridge)
 
 
 def _command_that_resumes(options: Options) -> str:

@@ -1,0 +1,80 @@
+"""Whether two outcomes of a step agree.
+
+Rounding is allowed for in two parts. One is a fixed share of each quantity. The other is measured: how far the old
+graph's own result moves when its weights move by a few of their last bits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .side_by_side import Outcome
+
+_TOLERANCES = {"loss": 1e-5, "gradient": 1e-4, "change": 1e-4}
+_NOISE_FACTOR = 4
+_LAST_BIT = 2.0**-23
+# A gradient that is zero but for rounding is judged against the largest.
+_GRADIENT_FLOOR = 1e-7
+
+
+class Quantity(NamedTuple):
+    kind: str  # "loss", "gradient" or "change"
+    key: int | str
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The sizes of a quantity on the two sides, and the distance between them: all L2 norms."""
+
+    quantity: Quantity
+    old: float
+    new: float
+    distance: float
+    floor: float
+
+    def exceeds(self, noise: float) -> bool:
+        allowed = _TOLERANCES[self.quantity.kind] * self.old + self.floor + _NOISE_FACTOR * noise
+        return not self.distance <= allowed
+
+
+def norm(value: np.ndarray) -> float:
+    flat = np.ravel(value)
+    return float(np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64)))
+
+
+def gaps(old: Outcome, new: Outcome, variables: list[str]) -> Iterator[Gap]:
+    """The losses first, then the gradients from the last layer back, then the changes."""
+    for update, theirs in old.losses.items():
+        ours = comparable_losses(theirs, new.losses[update])
+        yield _gap(Quantity("loss", update), *ours, floor=1e-7)
+
+    largest = max((norm(gradient) for gradient in old.gradients.values()), default=0)
+    for node in reversed(old.gradients):
+        yield _gap(Quantity("gradient", node), old.gradients[node], new.gradients[node], _GRADIENT_FLOOR * largest)
+
+    for name in variables:
+        floor = _LAST_BIT * norm(old.before[name]) if old.before[name].dtype.kind == "f" else 0
+        yield _gap(Quantity("change", name), old.change(name), new.change(name), floor)
+
+
+def comparable_losses(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tower's, or else the totals.
+
+    Some scripts averaged the losses before one backward pass, and some divided each by the number of towers and summed
+    the gradients. The totals then agree, and the gradients show whether the scale is right.
+    """
+    totals = [(old.mean(), new.mean()), (old.sum(), new.mean())]
+    if len(old) != len(new):
+        totals.append((old.sum(), new.sum()))
+    forms = [(np.array([a]), np.array([b])) for a, b in totals]
+    if len(old) == len(new):
+        forms.insert(0, (old, new))
+    near = [(a, b) for a, b in forms if norm(a - b) <= 1e-3 * norm(a)]
+    return (near or forms)[0]
+
+
+def _gap(quantity: Quantity, old: np.ndarray, new: np.ndarray, floor: float) -> Gap:
+    distance = norm(old - new) if np.shape(old) == np.shape(new) else np.inf
+    return Gap(quantity, norm(old), norm(new), distance, floor)

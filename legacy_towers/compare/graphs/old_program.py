@@ -1,0 +1,197 @@
+"""The old step, edited so that it can run beside the port: fed, seeded, and free of races."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ...checkpoints.read import Tensors
+from ...towers.random_ops import loop_stride
+from .draws import SEEDED, Draw
+from .editing import Editor, first_line
+from .old_run import VariableAccess
+from .old_step import OldStep
+from .verdict import Undecided
+from .write_order import WriteOrder
+from .writes import Apply
+
+# Uniform draws are multiples of 2^-23. With this, `u < keep` exactly where `_MIRROR - u >= 1 - keep`.
+_MIRROR = 1 - 2.0**-24
+_DRAW_SPACING = 2.0**-23
+
+
+class OldProgram:
+    """The old step in a Session of its own.
+
+    Args:
+        draws: Each old random op, with the port's whose draws it is to repeat.
+        given_gradients: The optimizer ops that are to apply the port's gradient. Adam would magnify the rounding
+            in a gradient near zero, so gradients and updates are compared apart.
+
+    Attributes:
+        raced: Whether the old graph left it to chance if its averages saw the weights before or after the update.
+    """
+
+    def __init__(self, old: OldStep, draws: list[tuple[Draw, Draw]], given_gradients: list[Apply]) -> None:
+        self._old = old
+        self._nodes = old.nodes
+        self._editor = editor = Editor(old.nodes)
+        self._gradients = [apply.gradient for apply in given_gradients if apply.gradient]
+        self._step = editor.placeholder(tf.int64)
+        self._mirror = editor.placeholder(tf.float32)
+        self._scale = editor.placeholder(tf.float32)
+
+        self._order = WriteOrder(old, editor, self._gradients)
+        self.raced = self._order.raced
+        self._placeholders = self._feed_inputs()
+        self._scale_backward_passes()
+        for theirs, ours in draws:
+            self._repeat_draw(theirs, ours)
+        for apply in given_gradients:
+            self._feed_gradient(apply)
+
+        self._access = VariableAccess(editor, old.nodes, old.variables)
+        fed = [*self._placeholders.values(), self._step, self._mirror, self._scale]
+        self.session = editor.session([*old.writers, *old.losses, *self._gradients, *self._access.nodes, *fed])
+
+    def load(self, state: Tensors) -> None:
+        self._access.load(self.session, state)
+
+    def read(self) -> Tensors:
+        return self._access.read(self.session)
+
+    def run(
+        self,
+        tensors: Iterable[str],
+        fed: Mapping[str, Any],
+        number: int,
+        *,
+        writers: Collection[str] = (),
+        gradient_scale: float = 1.0,
+        nudge: int = 0,
+    ) -> dict[str, np.ndarray]:
+        """Returns the tensors' values.
+
+        Args:
+            fed: The inputs and the shared draws by their tensors' names, and the gradients by their optimizer ops'.
+            nudge: Moves each mirrored draw by this many of its smallest steps.
+        """
+        feeds = {self._placeholders[name]: value for name, value in fed.items()}
+        feeds |= {self._step: number, self._scale: gradient_scale, self._mirror: _MIRROR - abs(nudge) * _DRAW_SPACING}
+        last = self._order.last.intersection(writers)
+        try:
+            values, _ = self.session.run([{name: name for name in tensors}, list(set(writers) - last)], feeds)
+            if last:
+                self.session.run(list(last), feeds)
+        except tf.errors.OpError as error:
+            where = f" at {error.node_def.name}" if error.node_def else ""
+            cause = error.message.strip().split("\n")[-1] if "Graph execution error" in error.message else ""
+            raise Undecided(f"The old step failed{where}: {cause or first_line(error)}") from None
+        return values
+
+    def _feed_inputs(self) -> dict[str, str]:
+        """A tower's own inputs wait for the tower before, so that one tower's activations are held at a time."""
+        nodes = self._nodes
+        old = self._old
+        fed = defaultdict(list)
+        towers = defaultdict(set)
+        for entry in old.inputs:
+            for index, tensor in enumerate(entry.tensors):
+                source = tensor.partition(":")[0]
+                fed[source].append(tensor)
+                towers[source].add(index)
+
+        # Waiting makes fetching a later tower run the earlier ones, which is right only for one objective.
+        finished = self._ends_of_backward_passes() if len(old.objectives) == 1 else []
+        placeholders: dict[str, str] = {}
+        for source in nodes.in_order(old.needed & old.sources):
+            tower = min(towers[source], default=0)
+            after = finished[tower - 1] if 0 < tower < len(finished) else []
+            if source in nodes.ancestors(after, control=True):
+                after = []
+            placeholders |= self._editor.feed_in_place_of(source, fed[source], after=after)
+        return placeholders
+
+    def _ends_of_backward_passes(self) -> list[list[str]]:
+        nodes = self._nodes
+        reach = [nodes.descendants([found.start]) & self._old.needed for found in self._old.objectives[0].passes]
+        ends = []
+        for own, following in pairwise(reach):
+            alone = own - following
+            ends.append([n for n in alone if nodes.is_plain(n) and following.intersection(nodes.consumers[n])])
+        return [*ends, []]
+
+    def _scale_backward_passes(self) -> None:
+        editor = self._editor
+        for start in self._old.backward_starts():
+            dtype = self._nodes.dtype(start)
+            scale = editor.add("Cast", [self._scale], SrcT=tf.float32, DstT=dtype)
+            editor.add("Mul", [editor.moved(start), scale], name=start, T=dtype)
+
+    def _feed_gradient(self, apply: Apply) -> None:
+        assert apply.gradient
+        self._placeholders[apply.node] = self._editor.placeholder(self._nodes.dtype(apply.gradient))
+        position = self._nodes.inputs[apply.node].index(apply.gradient)
+        self._editor.node(apply.node).input[position] = self._placeholders[apply.node]
+
+    def _repeat_draw(self, theirs: Draw, ours: Draw) -> None:
+        nodes = self._nodes
+        editor = self._editor
+        name = theirs.name
+        if ours.outputs:
+            self._placeholders |= editor.feed_in_place_of(name, nodes.outputs(name))
+            return
+
+        # The stateless op that the port has, with its seed.
+        loops = nodes.nesting[name].loops if name in nodes.nesting else ()
+        seed = editor.add("Pack", [editor.constant(ours.key, tf.int64), self._step], N=2, T=tf.int64)
+        for outer in range(len(loops)):
+            seed = self._seed_in_loop(seed, loops[: outer + 1], loop_stride(len(loops) - 1 - outer))
+        shape, *bounds = nodes.inputs[name]
+        inputs = [shape, seed, *bounds, *(f"^{control}" for control in nodes.controls[name])]
+        dtype = nodes.dtype(name)
+        attributes: dict[str, Any] = {"dtype": dtype, "T": nodes.dtype(shape), "Tseed": tf.int64}
+        if not (theirs.mask and ours.mask and theirs.mask.keeps_low != ours.mask.keeps_low):
+            editor.add(SEEDED[theirs.kind], inputs, name=name, **attributes)
+            return
+
+        # One side keeps a unit where the draw is low, and the other where it is high.
+        draw = editor.add(SEEDED[theirs.kind], inputs, **attributes | {"dtype": tf.float32})
+        mirrored = editor.add("Sub", [self._entered(self._mirror, tf.float32, loops), draw], T=tf.float32)
+        editor.add("Cast", [mirrored], name=name, SrcT=tf.float32, DstT=dtype)
+
+    def _seed_in_loop(self, seed: str, loops: tuple[str, ...], stride: int) -> str:
+        """Adds a variable to the innermost of the v1 loops, which starts at the seed and grows by the stride."""
+        nodes = self._nodes
+        editor = self._editor
+        conditions = [name for name, kind in nodes.types.items() if kind == "LoopCond"]
+        condition = next(name for name in conditions if nodes.nesting[name].loops == loops)
+
+        # The new variable enters when the loop's others do, and so not at all in a branch that is not taken.
+        pivot = editor.add("Identity", [self._first_enter(loops).input[0]], T=self._first_enter(loops).attr["T"])
+        start = editor.add("Identity", [seed, f"^{pivot}"], T=tf.int64)
+        following = editor.new_name()
+        merge = editor.add("Merge", [self._enter(start, tf.int64, loops, constant=False), following], N=2, T=tf.int64)
+        switch = editor.add("Switch", [merge, condition], T=tf.int64)
+        current = editor.add("Identity", [f"{switch}:1"], T=tf.int64)
+        increase = self._entered(editor.constant([stride, 0], tf.int64), tf.int64, loops)
+        editor.add("NextIteration", [editor.add("Add", [current, increase], T=tf.int64)], name=following, T=tf.int64)
+        return current
+
+    def _first_enter(self, loops: tuple[str, ...]) -> tf.NodeDef:
+        nodes = self._nodes
+        enters = [name for name, nesting in nodes.nesting.items() if nesting.loops == loops]
+        return nodes.by_name[nodes.in_order(name for name in enters if nodes.types[name] == "Enter")[0]]
+
+    def _enter(self, tensor: str, dtype: tf.DType, loops: tuple[str, ...], *, constant: bool) -> str:
+        model = self._first_enter(loops).attr
+        attributes: dict[str, Any] = {key: model[key] for key in ("frame_name", "parallel_iterations") if key in model}
+        return self._editor.add("Enter", [tensor], T=dtype, is_constant=constant, **attributes)
+
+    def _entered(self, tensor: str, dtype: tf.DType, loops: tuple[str, ...]) -> str:
+        for depth in range(len(loops)):
+            tensor = self._enter(tensor, dtype, loops[: depth + 1], constant=True)
+        return tensor

@@ -1,0 +1,230 @@
+"""The parts of an old training step: its train ops, towers, losses, inputs and step counter."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ...console import listing
+from .backward import BackwardPass, backward_passes
+from .nodes import Nodes, node_of, short_name
+from .old_run import OldRun
+from .safety import objection
+from .train_ops import find_train_ops, gradient_writers, updates_run_beside
+from .verdict import Findings, Undecided
+from .writes import VARIABLES, as_apply
+
+# The ops at which examples or settings enter a step. What lies behind them is never run.
+_SOURCE = re.compile(
+    r"Placeholder(V2)?$|QueueDequeue|IteratorGetNext(Sync)?$|MultiDeviceIteratorGetNext|(Ordered)?(Map)?Unstage"
+    r"|ReaderRead|RecordInput|TakeManySparseFromTensorsMap|Deserialize(Many)?Sparse|Parse\w*Example|Decode(Raw|CSV)"
+)
+_TOWER_SCOPE = re.compile(r"(?:^|/)(?:tower|clone|replica|gpu)[_-]*(\d+)/", re.IGNORECASE)
+_GPU = re.compile(r"gpu:(\d+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Weights that follow one loss, with a backward pass for each tower or one for all."""
+
+    trained: frozenset[str]
+    passes: list[BackwardPass]
+
+
+@dataclass(frozen=True)
+class Input:
+    """One of the step's inputs: a tensor for each tower, or one that the towers share."""
+
+    tensors: list[str]
+
+    def __str__(self) -> str:
+        return short_name(self.tensors[0])
+
+
+class OldStep:
+    """What one pass of the old loop ran.
+
+    Args:
+        named_ops: The train ops, where the user has named them.
+        fed: Nodes that the user feeds, whatever they are.
+        mode: Which towers' UPDATE_OPS the port runs.
+
+    Attributes:
+        writers: The step's ops that change variables; `optimizing` are those that apply a gradient to a weight.
+        beside: The writers that are outside the train ops.
+        needed: All of the step's nodes.
+        towers: For each tower, the nodes that its losses need.
+        step: The variable that counts steps, if there is one.
+    """
+
+    def __init__(self, run: OldRun, named_ops: Sequence[str], fed: Iterable[str], mode: str) -> None:
+        self.run = run
+        self.nodes = nodes = run.nodes
+        self.findings = Findings()
+        self.sources = _sources(nodes) | set(fed)
+
+        # The train ops, and what the loop ran with them.
+        optimizing = gradient_writers(run)
+        self.train_ops = find_train_ops(run, optimizing, named_ops)
+        self.writers = set().union(*(op.writers for op in self.train_ops))
+        self.optimizing = optimizing & self.writers
+        self.step = self._find_step()
+        self.beside: set[str] = set()
+        if not named_ops:
+            foreign = nodes.descendants(self._foreign_sources())
+            self.beside = updates_run_beside(run, self.writers, foreign, self.step, mode, self.findings)
+        self.writers |= self.beside
+        self.needed = nodes.ancestors(self.writers, stop=self.sources, control=True)
+        self.writers = self.needed & run.writers.keys()
+        self.written = {variable for writer in self.writers for variable in run.writers[writer]}
+        self._refuse_what_may_not_run()
+
+        applies = [as_apply(nodes, name) for name in nodes.in_order(self.optimizing)]
+        self.applies = [apply for apply in applies if apply]
+        self.objectives = self._find_objectives()
+        self.losses = [loss for found in self.objectives for backward in found.passes for loss in backward.losses]
+        self.needed |= nodes.ancestors(self.losses, stop=self.sources, control=True)
+        self.variables = [name for name in run.variables if name in self.needed]
+        self.towers = self._find_towers()
+        self.inputs = self._find_inputs()
+
+    def increments(self) -> list[str]:
+        return [writer for writer in self.writers if self.run.writers[writer] == [self.step]]
+
+    def backward_starts(self) -> set[str]:
+        return {found.start for objective in self.objectives for found in objective.passes}
+
+    def batch_sizes(self) -> list[int]:
+        """What the examples per tower may be, the likeliest first. It is empty where the graph takes any number."""
+        sizes: list[int] = []
+        for entry in sorted(self.inputs, key=lambda entry: -len(self.nodes.shape(entry.tensors[0]) or ())):
+            shape = self.nodes.shape(entry.tensors[0])
+            sharing = len(self.towers) // len(entry.tensors)
+            if sharing > 1 and shape and not shape[0]:
+                sizes += self._slice_lengths(entry.tensors[0])
+            if not shape or not shape[0] or (len(shape) == 1 and shape[0] <= 3 and not sizes):
+                continue
+            if shape[0] % sharing == 0:
+                sizes.append(shape[0] // sharing)
+            if len(shape) > 1 and shape[1] and shape[0] == sharing > 1:
+                sizes.append(shape[1])
+        return [size for size, _ in Counter(sizes).most_common()]
+
+    def _slice_lengths(self, tensor: str) -> list[int]:
+        """Towers may take fixed rows of an input of any length, as in `images[128:256]`."""
+        nodes = self.nodes
+        lengths = []
+        for name in nodes.consumers[node_of(tensor)]:
+            if nodes.types[name] in ("StridedSlice", "Slice") and nodes.inputs[name][0] == tensor:
+                begin, end = map(nodes.constant, nodes.inputs[name][1:3])
+                if begin is not None and end is not None:
+                    lengths.append(int(end[0] if nodes.types[name] == "Slice" else end[0] - begin[0]))
+        return [length for length in lengths if length > 0]
+
+    def _find_step(self) -> str | None:
+        nodes = self.nodes
+        declared = [name for name in self.run.global_steps() if name in self.run.variables]
+        named = [name for name in self.run.variables if name.split("/")[-1] == "global_step"]
+
+        # An optimizer adds 1 to the step once it has applied the gradients.
+        counted = []
+        for writer in nodes.in_order(nodes.descendants(self.optimizing, control=True) & self.writers):
+            amount = nodes.constant(nodes.inputs[writer][-1]) if "AssignAdd" in nodes.types[writer] else None
+            variable = self.run.writers[writer][0]
+            if amount is not None and amount.shape == () and amount == 1 and "local_step" not in variable:
+                counted.append(variable)
+        likeliest = [name for name in declared + named if name in counted] + counted + declared + named
+        return likeliest[0] if likeliest else None
+
+    def _foreign_sources(self) -> set[str]:
+        """Inputs that the train ops do not take, such as a validation net's. A scalar is a setting, not an input."""
+        others = self.sources - self.nodes.ancestors(self.writers, control=True)
+        return {name for name in others if self.nodes.shape(name) != ()}
+
+    def _refuse_what_may_not_run(self) -> None:
+        computed = self.nodes.ancestors(self.writers, stop=self.sources) - self.sources
+        for name in self.nodes.in_order(computed):
+            reason = self.nodes.types[name] != "Print" and objection(self.nodes, name)
+            if reason:
+                raise Undecided(f"The old step cannot be run: {reason}.")
+
+    def _find_objectives(self) -> list[Objective]:
+        passes = backward_passes(self.nodes, self.needed)
+        lost = [found.start for found in passes if not found.losses]
+        if lost:
+            raise Undecided(f"The loss from which the old {listing(lost, 2)} starts could not be found.")
+
+        reach = {found.start: self.nodes.descendants([found.start]) for found in passes}
+        trained = defaultdict(set)
+        for writer in self.nodes.in_order(self.optimizing):
+            starts = frozenset(start for start, reached in reach.items() if writer in reached)
+            trained[starts].add(self.run.writers[writer][0])
+
+        # A weight that only some towers reach belongs with the others.
+        objectives = []
+        for starts in trained:
+            if not any(starts < other for other in trained):
+                weights = frozenset().union(*(names for other, names in trained.items() if other <= starts))
+                objectives.append(Objective(weights, [found for found in passes if found.start in starts]))
+        return objectives
+
+    def _find_towers(self) -> list[set[str]]:
+        counts = {len(objective.passes) for objective in self.objectives}
+        if len(counts) > 1:
+            raise Undecided(
+                f"The old losses have {listing(sorted(counts))} backward passes, so the towers are unclear."
+            )
+        (count,) = counts
+        ends = [[found.passes[tower].losses[0] for found in self.objectives] for tower in range(count)]
+        if count == 1:
+            ends = self._towers_of_one_loss(ends[0]) or ends
+        return [self.nodes.ancestors(tensors, stop=self.sources) for tensors in ends]
+
+    def _towers_of_one_loss(self, losses: list[str]) -> list[list[str]]:
+        """Where the towers' losses were averaged before one backward pass, scopes or devices tell them apart."""
+        nodes = self.nodes
+        forward = nodes.ancestors(losses, stop=self.sources)
+        computed = forward & nodes.descendants(self.sources) & nodes.descendants(self.run.trainable)
+        for pattern, text_of in ((_TOWER_SCOPE, str), (_GPU, lambda name: nodes.by_name[name].device)):
+            groups = defaultdict(list)
+            for name in computed:
+                label = pattern.search(text_of(name))
+                if label:
+                    groups[int(label[1])].append(name)
+            # The op that joins the towers may lie in one of them.
+            reach = [nodes.descendants(names) for names in groups.values()]
+            own = [[name for name in groups[label] if sum(name in r for r in reach) == 1] for label in sorted(groups)]
+            if len(own) > 1 and all(own):
+                return own
+        return []
+
+    def _find_inputs(self) -> list[Input]:
+        nodes = self.nodes
+        read = {tensor for name in self.needed - self.sources for tensor in nodes.inputs[name]}
+        read_by_tower = [{t for name in tower - self.sources for t in nodes.inputs[name]} for tower in self.towers]
+        shared = []
+        own: list[list[str]] = [[] for _ in self.towers]
+        for source in nodes.in_order(self.needed & self.sources):
+            for tensor in filter(read.__contains__, nodes.outputs(source)):
+                users = [index for index, tensors in enumerate(read_by_tower) if tensor in tensors]
+                if len(users) == 1:
+                    own[users[0]].append(tensor)
+                else:
+                    shared.append(Input([tensor]))
+
+        if len({tuple(map(nodes.dtype, tensors)) for tensors in own}) > 1:
+            found = "; ".join(listing(map(short_name, tensors)) or "none" for tensors in own)
+            raise Undecided(f"The old towers do not take inputs of one kind. Each one's own are: {found}.")
+        return [Input(list(tensors)) for tensors in zip(*own)] + shared
+
+
+def _sources(nodes: Nodes) -> set[str]:
+    sources = {name for name, kind in nodes.types.items() if _SOURCE.match(kind) and nodes.is_plain(name)}
+
+    # These are inputs only where they start from constants. Otherwise they are part of the computation.
+    for name, kind in nodes.types.items():
+        if kind == "PlaceholderWithDefault" or "PyFunc" in kind:
+            behind = nodes.ancestors(nodes.inputs[name])
+            if not behind & sources and not any(nodes.types[node_of(other)] in VARIABLES for other in behind):
+                sources.add(name)
+    return sources

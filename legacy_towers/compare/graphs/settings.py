@@ -1,0 +1,145 @@
+"""The optimizers' settings on the two sides, over the whole schedule."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...checkpoints.read import Tensors
+from ...towers.variables import GLOBAL_STEP
+from .formulas import Formula, whole_numbers_in
+from .nodes import Nodes, node_of
+from .old_step import OldStep
+from .port import Port
+from .variables import Pairs
+from .verdict import Difference, Findings
+from .writes import variable_behind
+
+LAST_STEP = 2_000_000
+_TOLERANCE = 1e-4
+_OPTIONS = ("use_nesterov", "update_slots")
+_WORDS = {"lr": "the learning rate", "rho": "decay"}
+# For these the distance from 1 is what counts.
+_DECAYS = ("beta1", "beta2", "rho", "momentum")
+
+
+def compare_settings(
+    old: OldStep, port: Port, pairs: Pairs, state: Tensors, fixed: Mapping[str, Any], first: int, findings: Findings
+) -> None:
+    """`fixed` holds the old inputs whose values the user gave, and `first` is the checkpoint's step."""
+    compared = set()
+    differences = []
+    for theirs, ours in pairs.applies:
+        for option in _OPTIONS:
+            values = [_option(old.nodes, theirs.node, option), _option(port.nodes, ours.node, option)]
+            if values[0] != values[1]:
+                differences.append(Difference("optimizer", f"{theirs.rule}'s {option}", *map(str, values)))
+        for part in theirs.settings.keys() & ours.settings.keys():
+            tensors = (old.nodes.behind(theirs.settings[part]), port.nodes.behind(ours.settings[part]))
+            if tensors not in compared:
+                compared.add(tensors)
+                setting = _Setting(old, port, pairs, tensors, part, theirs.rule)
+                differences += setting.compare(state, fixed, first, findings)
+    findings.certain += dict.fromkeys(differences)
+
+
+def rates_set_from_python(old: OldStep, pairs: Pairs) -> dict[str, str]:
+    """The old variables that hold a setting which only Python changed, with the port's tensor for it."""
+    found = {}
+    for theirs, ours in pairs.applies:
+        for part in theirs.settings.keys() & ours.settings.keys():
+            variable = variable_behind(old.nodes, old.nodes.behind(theirs.settings[part]))
+            if variable and variable not in old.written and variable not in pairs.places:
+                found[variable] = ours.settings[part]
+    return found
+
+
+def telling_steps(numbers: set[int], multiples: int) -> list[int]:
+    """The steps round which a schedule with these constants may change."""
+    changes = {number * times for number in numbers for times in range(1, multiples + 1)}
+    return sorted({change + offset for change in changes for offset in (-1, 0, 1)})
+
+
+class _Setting:
+    def __init__(self, old: OldStep, port: Port, pairs: Pairs, tensors: tuple[str, str], part: str, rule: str) -> None:
+        self._old = old
+        self._port = port
+        self._pairs = pairs
+        self._tensors = tensors
+        self._part = part
+        self._name = _WORDS["lr"] if part == "lr" else f"{rule}'s {_WORDS.get(part, part)}"
+
+    def compare(self, state: Tensors, fixed: Mapping[str, Any], first: int, findings: Findings) -> list[Difference]:
+        old = self._old
+        port = self._port
+        old_nodes = old.nodes.ancestors(self._tensors[:1], stop=old.sources)
+        port_nodes = port.nodes.ancestors(self._tensors[1:])
+
+        # A setting that follows the inputs or a random op is compared through the steps' updates alone.
+        inputs = {f"{name}:0" for name in old_nodes & old.sources}
+        is_random = any("Random" in old.nodes.types[name] for name in old_nodes)
+        if inputs - fixed.keys() or is_random or port_nodes.intersection(map(node_of, port.batches[0])):
+            return []
+        theirs = Formula(old.nodes, self._tensors[:1], old.sources)
+        ours = Formula(port.nodes, self._tensors[1:], trusted=True)
+        old_values = {**state, **fixed}
+        port_values = port.read([name for name in ours.arguments if name != GLOBAL_STEP])
+
+        def old_at(number: int) -> float:
+            step = {old.step: number} if old.step and old.increments() else {}
+            return float(theirs(old_values | step)[0])
+
+        def port_at(number: int) -> float:
+            return float(ours(port_values | {GLOBAL_STEP: number})[0])
+
+        outside = theirs.arguments - {old.step}
+        if outside or not (old.step in theirs.arguments or GLOBAL_STEP in ours.arguments):
+            if outside:
+                findings.not_seen.append(f"How Python changed {self._name}, which it set through {min(outside)}.")
+            return self._at_the_checkpoint(old_at, port_at, first)
+        numbers = whole_numbers_in(old.nodes, old_nodes) | whole_numbers_in(port.nodes, port_nodes)
+        return self._over_the_schedule(old_at, port_at, numbers, findings)
+
+    def _at_the_checkpoint(
+        self, old_at: Callable[[int], float], port_at: Callable[[int], float], first: int
+    ) -> list[Difference]:
+        # A variable holds the value of the last step done, or of the next.
+        if any(self._agree(old_at(first), port_at(number), 0) for number in (first, max(first - 1, 0))):
+            return []
+        return [Difference("optimizer", self._name, old_at(first), port_at(first))]
+
+    def _over_the_schedule(
+        self, old_at: Callable[[int], float], port_at: Callable[[int], float], numbers: set[int], findings: Findings
+    ) -> list[Difference]:
+        last = max(LAST_STEP, 2 * max(numbers, default=0))
+        spread = np.geomspace(1, last, 400).astype(int).tolist()
+        steps = sorted({0, *spread, *(step for step in telling_steps(numbers, 5) if step <= last)})
+        old_values = [old_at(step) for step in steps]
+        floor = 1e-6 * max(abs(value) for value in old_values if math.isfinite(value))
+        for earlier, step, value in zip([0, *steps], steps, old_values):
+            if self._agree(value, port_at(step), floor):
+                continue
+
+            # Find the very step at which they part.
+            while step - earlier > 1:
+                middle = (earlier + step) // 2
+                if self._agree(old_at(middle), port_at(middle), floor):
+                    earlier = middle
+                else:
+                    step = middle
+            cause = "schedule" if step else "optimizer"
+            return [Difference(cause, f"{self._name} at step {step}", old_at(step), port_at(step))]
+
+        findings.checked.append(f"{self._name[0].upper()}{self._name[1:]} at {len(steps)} steps from 0 to {last}.")
+        return []
+
+    def _agree(self, a: float, b: float, floor: float) -> bool:
+        if self._part in _DECAYS:
+            return math.isclose(1 - a, 1 - b, rel_tol=_TOLERANCE, abs_tol=2e-7)
+        return math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=floor) or (math.isnan(a) and math.isnan(b))
+
+
+def _option(nodes: Nodes, name: str, option: str) -> bool | None:
+    value = nodes.attribute(name, option)
+    return None if value is None else value.b

@@ -1,0 +1,211 @@
+"""What in the port could stand for an input of the old graph."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ...towers.variables import GLOBAL_STEP
+from .draws import Draw
+from .nodes import Shape, node_of, short_name
+from .old_step import Input, OldStep
+from .port import Port, is_carried
+from .replay import replays
+
+Values = Mapping[str, np.ndarray]
+
+_MOST_DERIVED = 200
+# These move values about, or change their type, and compute nothing.
+_ARRANGING = (
+    "Identity", "EnsureShape", "Cast", "Reshape", "Squeeze", "ExpandDims", "OneHot", "Transpose", "Shape", "Pack",
+    "Unpack", "StridedSlice", "Slice", "Split", "SplitV", "Fill", "Where", "NotEqual", "GatherNd", "SparseToDense",
+)  # fmt: skip
+# No old net took these in, so something converted them before its input.
+_STORED_TYPES = (tf.uint8, tf.int16, tf.uint16, tf.string)
+
+
+@dataclass(frozen=True)
+class Supply:
+    """A value for an old input.
+
+    Attributes:
+        label: What it is, in a report.
+        tensors: The port's tensor in each tower; none for a constant.
+        convert: From that tensor's value, or from the step's number, to what the old graph takes.
+        not_seen: What goes unchecked if this is used.
+        is_found: It is a setting that was only found by trial, so a difference may come from it.
+        is_guess: Agreement proves nothing until the user confirms it.
+    """
+
+    label: str
+    tensors: Sequence[str] = ()
+    convert: Callable[[Any], Any] = np.asarray
+    not_seen: str = ""
+    is_found: bool = False
+    is_guess: bool = False
+
+    @property
+    def is_the_step(self) -> bool:
+        return not self.tensors and self.convert is np.asarray
+
+    def feeds(self, old: OldStep, entry: Input, values: Values, number: int) -> dict[str, np.ndarray]:
+        """Raises ValueError if it does not fit."""
+        shape = old.nodes.shape(entry.tensors[0])
+        dtype = old.nodes.dtype(entry.tensors[0])
+        parts = [self.convert(values[tensor]) for tensor in self.tensors] or [self.convert(number)]
+        parts = [_as_type(np.asarray(part), dtype) for part in parts]
+        if len(entry.tensors) > 1 or len(parts) == 1 or not parts[0].ndim:
+            return {name: _in_shape(parts[index % len(parts)], shape) for index, name in enumerate(entry.tensors)}
+
+        # One input that the old graph split among its towers.
+        is_stacked = shape is not None and shape[:1] == (len(parts),) and len(shape) == parts[0].ndim + 1
+        return {entry.tensors[0]: _in_shape(np.stack(parts) if is_stacked else np.concatenate(parts), shape)}
+
+
+def constant(value: Any, label: str = "", **more: Any) -> Supply:
+    return Supply(label or str(value), (), lambda _number: value, **more)
+
+
+class PortTensors:
+    """The port's tensors that depend on no weight, each as a list with one for each tower.
+
+    Attributes:
+        fed: What `tower.feed` gave each placeholder, by the end of its name.
+    """
+
+    def __init__(self, port: Port, draws: list[Draw]) -> None:
+        self._port = port
+        nodes = port.nodes
+        self._draws = {draw.name for draw in draws if draw.name in nodes.by_name}
+        weights = [name for name in port.step.variables if not is_carried(name) and name != GLOBAL_STEP]
+        self._from_weights = nodes.descendants(weights)
+        towers = range(len(port.passes))
+        self.batch = list(zip(*port.batches))
+        self.bridged = list(zip(*port.bridged))
+        self.state = list(zip(*map(port.carried_state, towers)))
+        self.derived = _aligned([self._derived(tower) for tower in towers])
+
+        feeds = [forward.tower._feeds._values for forward in port.passes]
+        values = _aligned([[value.name for value in fed.values()] for fed in feeds])
+        pairs = zip(feeds[0], values)
+        self.fed = [(last_name(key.name), names) for key, names in pairs if node_of(names[0]) not in self._from_weights]
+
+    def all_names(self) -> set[str]:
+        groups = [*self.batch, *self.bridged, *self.state, *self.derived, *(names for _, names in self.fed)]
+        return {name for names in groups for name in names}
+
+    def named(self, name: str) -> Sequence[str] | None:
+        """The tensors that a user means by `batch[1]`, or by the name of one in the first tower."""
+        labels = {f"batch[{index}]": names for index, names in enumerate(self.batch)}
+        labels |= {short_name(names[0]): names for names in (*self.derived, *self.state)}
+        return labels.get(short_name(name))
+
+    def from_bridge(self, entry: Input) -> list[Supply]:
+        unseen = f"What the old script did before {entry}, which the Bridge stands for."
+        return [Supply(f"the Bridge's {short_name(names[0])}", names, not_seen=unseen) for names in self.bridged]
+
+    def supplies(self, old: OldStep, entry: Input, values: Values) -> Iterator[Supply]:
+        """For an input that is no scalar, the likeliest first."""
+        first = entry.tensors[0]
+        dtype = old.nodes.dtype(first)
+        nodes = self._port.nodes
+
+        # The batch itself. Where the old graph shows how it converted such examples, that is the authority.
+        unseen = f"How the old script read and prepared its examples, before {entry}."
+        replayed = set()
+        for index, names in sorted(enumerate(self.batch), key=lambda pair: nodes.dtype(pair[1][0]) != dtype):
+            own_type = nodes.dtype(names[0])
+            found = list(replays(old.nodes, first, own_type, np.size(values[names[0]][:1])))
+            if not found or own_type not in _STORED_TYPES or own_type == dtype:
+                yield Supply(f"batch[{index}]", names, not_seen=unseen)
+            else:
+                replayed.add(names[0])
+            for replay in found:
+                label = f"batch[{index}], put through the old graph's preprocessing from {replay.start} on"
+                yield Supply(label, names, replay, f"How the old script read its examples, before {replay.start}.")
+
+        for names in self.state:
+            fed_back = f"What the old loop fed to {entry}: it was given the port's carried state."
+            yield Supply(f"the carried state {short_name(names[0])}", names, not_seen=fed_back)
+        for names in [*self.derived, *(names for _, names in self.fed)]:
+            supply = self._computed(entry, names, replayed)
+            if supply and nodes.dtype(names[0]).is_floating == dtype.is_floating:
+                yield supply
+
+        # Labels as class numbers on one side, and one-hot on the other.
+        depth = (old.nodes.shape(first) or (None,))[-1]
+        for index, names in enumerate(self.batch):
+            labels = values[names[0]]
+            direct = Supply(f"batch[{index}]", names, not_seen=unseen)
+            if depth and labels.dtype.kind in "iu" and labels.ndim <= 2 and dtype.is_floating:
+                yield replace(direct, label=f"batch[{index}], one-hot", convert=_one_hot(depth))
+            if dtype.is_integer and labels.ndim > 1 and np.isin(labels, (0, 1)).all():
+                yield replace(direct, label=f"the argmax of batch[{index}]", convert=lambda rows: rows.argmax(-1))
+
+    def _computed(self, entry: Input, names: Sequence[str], replayed: set[str]) -> Supply | None:
+        """A tensor that the port's tower computes. The ops before it have no counterpart in the old graph."""
+        nodes = self._port.nodes
+        starts = {node_of(group[0]) for group in (*self.batch, *self.state)}
+        path = nodes.ancestors(names[:1], stop=starts | self._draws)
+        read = {tensor for name in path - starts for tensor in nodes.inputs[name]}
+        leaves = [group[0] for group in self.batch if group[0] in read]
+        if replayed.intersection(leaves):
+            return None
+
+        from_batch = path & nodes.descendants(starts) - starts
+        kinds = {nodes.types[name] for name in from_batch}
+        converts = all(nodes.dtype(leaf) in _STORED_TYPES for leaf in leaves) and bool(leaves)
+        is_conversion = converts and "OneHot" not in kinds and not path & self._draws
+        label = f"the port's {short_name(names[0])}"
+        unseen = f"The port's ops before {short_name(names[0])}: the old script did that work before {entry}."
+        return Supply(label, names, not_seen=unseen, is_guess=not is_conversion and bool(kinds - set(_ARRANGING)))
+
+    def _derived(self, tower: int) -> list[str]:
+        port = self._port
+        nodes = port.nodes
+        forward = nodes.ancestors(losses[tower] for losses in port.all_losses())
+        own = {name for name in forward - self._from_weights if nodes.position[name] >= port.passes[tower].first_op}
+        starts = [*port.batches[tower], *port.carried_state(tower), *(own & self._draws)]
+        found = [name for name in nodes.in_order(nodes.descendants(starts) & own) if nodes.is_plain(name)]
+        tensors = [tensor for name in found for tensor in nodes.outputs(name)]
+        numeric = [tensor for tensor in tensors if nodes.dtype(tensor) not in (tf.variant, tf.resource)]
+        return numeric[:_MOST_DERIVED]
+
+
+def last_name(tensor: str) -> str:
+    """A placeholder's name, less its scope and the number that sets each tower's apart."""
+    return node_of(tensor).split("/")[-1].rstrip("0123456789").removesuffix("_")
+
+
+def _aligned(by_tower: list[list[str]]) -> list[tuple[str, ...]]:
+    return list(zip(*by_tower)) if len(set(map(len, by_tower))) == 1 else []
+
+
+def _one_hot(depth: int) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda labels: (labels[..., None] == np.arange(depth)).astype(np.float32)
+
+
+def _as_type(value: np.ndarray, dtype: tf.DType) -> np.ndarray:
+    is_text = value.dtype.kind in "OSU"
+    if is_text != (dtype == tf.string) or dtype in (tf.variant, tf.resource):
+        raise ValueError("one is text")
+    converted = value if is_text else value.astype(dtype.as_numpy_dtype)
+    if not dtype.is_floating and not np.array_equal(converted, value):
+        raise ValueError("the type cannot hold the values")
+    return converted
+
+
+def _in_shape(value: np.ndarray, shape: Shape) -> np.ndarray:
+    """Axes of size one may come and go, and examples may be flat on one side."""
+    if shape is None or tf.TensorShape(shape).is_compatible_with(value.shape):
+        return value
+    if not value.ndim and None not in shape:
+        return np.broadcast_to(value, shape)  # type: ignore[arg-type]
+    if not value.ndim or not shape or None in shape[1:] or shape[0] not in (None, len(value)):
+        raise ValueError("the shapes differ")
+    sizes = [[size for size in sizes[1:] if size != 1] for sizes in (value.shape, shape)]
+    if sizes[0] != sizes[1] and min(map(len, sizes)) != 1:
+        raise ValueError("the shapes differ")
+    return value.reshape(len(value), *(size or 0 for size in shape[1:]))

@@ -1,0 +1,132 @@
+"""Which of an old graph's ops its loop ran. The graph does not say, so they are found from what they change."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...console import listing
+from ...towers.ema import is_average
+from .backward import backward_passes
+from .nodes import node_of
+from .old_run import OldRun
+from .verdict import Findings, Undecided
+
+_ADVICE = "Name what the old loop ran, with --verify_train_op=NAME,NAME."
+
+
+@dataclass(frozen=True)
+class TrainOp:
+    """`writers` are the ops behind it that change variables, and `trained` the weights that follow a gradient."""
+
+    name: str
+    writers: frozenset[str]
+    trained: frozenset[str]
+
+
+def gradient_writers(run: OldRun) -> set[str]:
+    """The ops that change a trainable variable by a gradient."""
+    nodes = run.nodes
+    starts = [found.start for found in backward_passes(nodes, nodes.ancestors(run.writers))]
+    trainable = set(run.trainable or run.variables)
+    return {name for name in nodes.descendants(starts) & run.writers.keys() if run.writers[name][0] in trainable}
+
+
+def find_train_ops(run: OldRun, optimizing: set[str], named: Sequence[str]) -> list[TrainOp]:
+    nodes = run.nodes
+    if not optimizing:
+        raise Undecided(
+            "The old graph has no op that applies a gradient to a weight. It may have been saved for inference, or "
+            "before the optimizer was built, or its gradients may pass through Python or through variables."
+        )
+
+    def train_op(name: str, members: Sequence[str]) -> TrainOp:
+        writers = nodes.ancestors(members, control=True) & run.writers.keys()
+        trained = {run.writers[writer][0] for writer in writers & optimizing}
+        return TrainOp(name, frozenset(writers), frozenset(trained))
+
+    # The candidates are the ops that nothing else waits for.
+    ends = [name for name in nodes.descendants(optimizing, control=True) if not nodes.followers.get(name)]
+    by_size = sorted((train_op(end, [end]) for end in nodes.in_order(ends)), key=lambda op: -len(op.writers))
+    candidates: list[TrainOp] = []
+    for op in by_size:
+        if not any(op.writers <= larger.writers for larger in candidates):
+            candidates.append(op)
+    candidates.sort(key=lambda op: nodes.position[op.name])
+    choices = listing([op.name for op in candidates], 12)
+
+    if named:
+        members = {name: [node_of(name)] if node_of(name) in nodes.by_name else run.collection(name) for name in named}
+        unknown = [name for name in named if not members[name]]
+        chosen = [train_op(name, members[name]) for name in named]
+        if unknown or not any(op.trained for op in chosen):
+            fault = f"the old graph has no op or collection {listing(unknown)}" if unknown else "none trains a weight"
+            raise Undecided(f"--verify_train_op: {fault}. The candidates are {choices}.")
+        return chosen
+
+    trained = [name for op in candidates for name in op.trained]
+    if len(set(trained)) < len(trained):
+        raise Undecided(f"Several ops of the old graph train the same weights: {choices}. {_ADVICE}")
+    return candidates
+
+
+def updates_run_beside(
+    run: OldRun, writers: set[str], foreign: set[str], step: str | None, mode: str, findings: Findings
+) -> set[str]:
+    """The updates that no train op includes, but that the loop seems to have run with it.
+
+    Args:
+        writers: Those of the train ops.
+        foreign: The nodes that depend on inputs which the train ops do not take.
+        mode: Which towers' UPDATE_OPS the port runs.
+    """
+    nodes = run.nodes
+    written = {variable for writer in writers for variable in run.writers[writer]}
+    collected = nodes.ancestors(run.collection("update_ops"), control=True)
+
+    # An update computes a variable from itself, which an initialiser or a restore does not.
+    by_variable: dict[str, list[str]] = {}
+    for writer in nodes.in_order(run.writers.keys() - writers - foreign):
+        variable = run.writers[writer][0]
+        replaces = re.fullmatch("Assign(VariableOp)?", nodes.types[writer])
+        if writer == run.initializer_of(variable) or (variable in written and variable not in run.trainable):
+            continue
+        is_restore = nodes.types[node_of(nodes.behind(nodes.inputs[writer][-1]))].startswith("Restore")
+        if not is_restore and (not replaces or variable in nodes.ancestors(nodes.inputs[writer][1:])):
+            by_variable.setdefault(variable, []).append(writer)
+
+    on_weights = [found[0] for variable, found in by_variable.items() if variable in run.trainable]
+    if on_weights:
+        reason = f"Beside its train op, the old graph has {listing(on_weights, 3)} to change weights. {_ADVICE}"
+        findings.gaps.append(reason)
+        findings.doubts.append(reason)
+
+    def is_part_of_a_step(variable: str) -> bool:
+        is_scalar = not nodes.attribute(variable, "shape").shape.dim
+        return not is_scalar or variable == step or is_average(variable) or by_variable[variable][0] in collected
+
+    variables = [name for name in by_variable if name not in run.trainable and is_part_of_a_step(name)]
+    statistics = [name for name in variables if not is_average(name) and name != step]
+    if statistics and _never_changed(run, statistics):
+        variables = [name for name in variables if name not in statistics]
+        findings.paired.append(f"The checkpoint shows that the old loop never updated {listing(statistics, 2)}.")
+
+    towers = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[mode]
+    beside = {writer for variable in variables for writer in by_variable[variable][towers]}
+    if beside:
+        findings.not_seen.append(
+            f"Whether the old loop ran {listing(nodes.in_order(beside), 2)} at each step, and for which towers. They "
+            f"are outside its train op, and were run as the port runs them; --verify_train_op names others."
+        )
+    return beside
+
+
+def _never_changed(run: OldRun, variables: list[str]) -> bool:
+    """Whether they still hold zeros and ones after training, or the same as in the checkpoint before."""
+    if not run.checkpoint.step or not all(name in run.stored for name in variables):
+        return False
+    if all(np.isin(run.stored[name], (0, 1)).all() for name in variables):
+        return True
+    earlier = run.earlier_values()
+    return all(np.array_equal(earlier.get(name, ()), run.stored[name]) for name in variables)

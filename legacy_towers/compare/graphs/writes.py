@@ -1,0 +1,94 @@
+"""A graph's variables, and the ops that change them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from ...tf1.op_registry import op_definition
+from .nodes import Nodes, node_of
+
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+APPLY = re.compile(r"(Resource)?(?P<sparse>Sparse)?Apply(?P<rule>\w+?)(V2)?$")
+WRITE = re.compile(
+    r"Assign(Add|Sub)?(VariableOp)?$|(Resource)?(Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)|StridedSliceAssign)$"
+    r"|(Resource)?CountUpTo$|(Resource)?(Sparse)?Apply"
+)
+_FORWARDING = ("Identity", "RefIdentity", "Switch", "RefSwitch", "Enter", "RefEnter")
+
+
+@dataclass(frozen=True)
+class Apply:
+    """One of TensorFlow's optimizer ops, with its inputs sorted by their part.
+
+    Attributes:
+        rule: Such as "Adam" or "Momentum".
+        gradient: The tensor of a dense gradient; None for a sparse one.
+        slots: The optimizer's variables, by the op's names for them.
+        settings: The tensors of the learning rate and the like, by the op's names for them.
+    """
+
+    node: str
+    rule: str
+    variable: str
+    gradient: str | None
+    slots: dict[str, str]
+    settings: dict[str, str]
+
+
+def variables_of(nodes: Nodes) -> list[str]:
+    return [name for name, kind in nodes.types.items() if kind in VARIABLES]
+
+
+def variable_behind(nodes: Nodes, tensor: str) -> str | None:
+    """The variable that a reference, a handle or a plain reading stands for."""
+    name = node_of(tensor)
+    while nodes.types[name] in (*_FORWARDING, "ReadVariableOp") or WRITE.match(nodes.types[name]):
+        name = nodes.producers(name)[0]
+    return name if nodes.types[name] in VARIABLES else None
+
+
+def find_writers(nodes: Nodes) -> dict[str, list[str]]:
+    """For each op that changes variables, those variables."""
+    writers = {}
+    for name, kind in nodes.types.items():
+        if APPLY.match(kind) and op_definition(kind):
+            arguments = zip(op_definition(kind).input_arg, nodes.inputs[name])
+            targets = [tensor for argument, tensor in arguments if _is_variable(argument)]
+        elif WRITE.match(kind):
+            targets = nodes.inputs[name][:1]
+        elif any(WRITE.match(node.op) for node in nodes.called_nodes(name)):
+            targets = nodes.inputs[name]
+        else:
+            continue
+        written = [variable_behind(nodes, tensor) for tensor in targets]
+        if any(written):
+            writers[name] = [variable for variable in written if variable]
+    return writers
+
+
+def as_apply(nodes: Nodes, name: str) -> Apply | None:
+    kind = APPLY.match(nodes.types[name])
+    definition = op_definition(nodes.types[name])
+    if not kind or not definition:
+        return None
+
+    gradient = None
+    slots = {}
+    settings = {}
+    for argument, tensor in zip(definition.input_arg, nodes.inputs[name]):
+        variable = variable_behind(nodes, tensor)
+        if argument.name in ("grad", "delta"):
+            gradient = None if kind["sparse"] else tensor
+        elif variable and (_is_variable(argument) or argument.name.endswith("_power")):
+            slots[argument.name] = variable
+        elif argument.name != "indices":
+            settings["lr" if argument.name == "alpha" else argument.name] = tensor
+    if "var" not in slots:
+        return None
+    return Apply(name, kind["rule"], slots.pop("var"), gradient, slots, settings)
+
+
+def _is_variable(argument: Any) -> bool:
+    return argument.is_ref or argument.type == tf.resource.as_datatype_enum
