@@ -107,7 +107,7 @@ class TowerBuilder:
         with custom_getter(self._noting_averages_of(tower)):
             losses = named_losses(self._tower_loss(tower, batch))
 
-        results = [*losses.values(), *tower._state.tensors()]
+        state = tower._state.tensors()
         tower._feeds.bind()
         tower.outputs.update(tf.nest.map_structure(tower._feeds.value_of, tower.outputs))
 
@@ -122,8 +122,9 @@ class TowerBuilder:
         self._check_new_variables(tower, known)
         if self.passes and list(losses) != list(self.passes[0].losses):
             raise Failure(f"tower {tower.index} returned {list(losses)}, and the first {list(self.passes[0].losses)}.")
-        writes = separate_writes(results, update_ops, first_op)
-        self.passes.append(ForwardPass(tower, batch, losses, writes, results + _output_reads(tower, writes), first_op))
+        writes = separate_writes(losses, state, update_ops, first_op)
+        results = [*losses.values(), *state, *_output_reads(tower, writes)]
+        self.passes.append(ForwardPass(tower, batch, losses, writes, results, first_op))
         return losses
 
     def written_in_place(self) -> set[str]:

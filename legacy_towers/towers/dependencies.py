@@ -5,7 +5,7 @@ unless something orders them. Model code is built as it was written, and ordered
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -77,36 +77,54 @@ def wait_for(tensors: Iterable[tf.Tensor]) -> tf.Operation:
     return tf.group([tf.identity(tensor) for tensor in tensors])
 
 
-def run_in_order(targets: Sequence[Any], start: tf.Operation, *, done: Callable[[tf.Operation], bool]) -> tf.Operation:
+def run_in_order(
+    targets: Sequence[Any],
+    start: tf.Operation,
+    *,
+    done: Callable[[tf.Operation], bool],
+    milestones: Mapping[tf.Operation, list[tf.Tensor]] | None = None,
+) -> tf.Operation:
     """Makes the targets touch no variable before `start`, and each variable in the order in which they were written.
 
     Args:
         targets: Ops that are already built.
         start: What they must wait for.
         done: Whether an op runs before `start`, and so is to be left alone.
+        milestones: For a target that may be left out, tensors made by `after`. It runs unless all of them are fed.
 
     Returns:
         An op that runs them all.
     """
+    milestones = milestones or {}
+    # This comes first, because the edges added below lead back into the whole step.
+    ancestry = {op_of(target): ancestors([target], stop=done) for target in targets}
+
     ordered: Ops = set()
-    last_target: dict[str, tf.Operation] = {}
-    for target in map(op_of, targets):
-        ops = in_program_order(ancestors([target], stop=lambda op: op in ordered or done(op)))
-        ordered.update(ops)
-        accesses = [op for op in ops if not _is_variables_own_read(op)]
+    last_use: dict[str, tf.Operation] = {}
+    finished = []
+    for target, ops in ancestry.items():
+        needed = {op for op in ops if not _is_variables_own_read(op)}
+        accesses = in_program_order(needed - ordered)
+        ordered.update(accesses)
 
         # A handle enters a v1 branch or loop through one op, which is the only one that can wait.
-        touched = set()
         for op in accesses:
-            names = [tensor.op.name for tensor in op.inputs if tensor.op.type == "VarHandleOp"]
+            names = _handles_taken(op)
             if names:
-                earlier = {last_target[name] for name in names if name in last_target}
-                graphs.add_control_inputs(op, [start, *earlier])
-                touched.update(names)
-        last_target.update(dict.fromkeys(touched, target))
-
+                graphs.add_control_inputs(op, [start, *(last_use[name] for name in names if name in last_use)])
         _order_accesses([op for op in accesses if not graphs.is_in_v1_control_flow(op)])
-    return tf.group(start, *map(op_of, targets))
+
+        # Later targets wait for the earlier ones too, in case this one is left out.
+        touched = _handles_taken(*needed)
+        earlier = {last_use[name] for name in touched if name in last_use}
+        ran = wait_for(milestones[target]) if target in milestones else target
+        finished.append(tf.group(ran, *in_program_order(earlier)))
+        last_use.update(dict.fromkeys(touched, finished[-1]))
+    return tf.group(start, *finished)
+
+
+def _handles_taken(*ops: tf.Operation) -> list[str]:
+    return [tensor.op.name for op in ops for tensor in op.inputs if tensor.op.type == "VarHandleOp"]
 
 
 def _order_accesses(ops: Sequence[tf.Operation]) -> None:

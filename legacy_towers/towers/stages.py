@@ -10,7 +10,7 @@ from .builder import TowerBuilder
 from .collectives import Collectives
 from .dependencies import ancestors, run_in_order, variables_written, wait_for
 from .updates import BuiltUpdate
-from .variable_writes import held_back, warn_of_writes_in_place
+from .variable_writes import TowerWrites, held_back, warn_of_writes_at_every_step, warn_of_writes_in_place
 
 
 def schedule_towers(builder: TowerBuilder, updates: Sequence[BuiltUpdate], collectives: Collectives) -> None:
@@ -18,6 +18,7 @@ def schedule_towers(builder: TowerBuilder, updates: Sequence[BuiltUpdate], colle
     in_place = builder.written_in_place()
     if in_place and len(builder.passes) * collectives.size > 1:
         warn_of_writes_in_place(in_place, collectives.size)
+    _review_writes_in_place(builder.passes[0].writes, updates)
 
     finished: dict[str, tf.Operation] = {}
     for position, forward in enumerate(builder.passes):
@@ -28,6 +29,35 @@ def schedule_towers(builder: TowerBuilder, updates: Sequence[BuiltUpdate], colle
         with tf.device(forward.tower.device):
             checks = [update.tower_checks[position] for update in updates]
             finished[queue] = wait_for([*forward.losses.values(), *checks])
+            _tie_writes_to_updates(forward.writes, updates)
+
+
+def _tie_writes_to_updates(writes: TowerWrites, updates: Sequence[BuiltUpdate]) -> None:
+    """An old script made the writes that a loss waits for only in the steps that trained on that loss."""
+    for op in writes.forced:
+        owners = _updates_waiting_for(op, writes, updates)
+        if owners and all(update.definition.when for update in owners):
+            writes.milestones[op] = [update.run_when_due(op) for update in owners]
+
+
+def _review_writes_in_place(writes: TowerWrites, updates: Sequence[BuiltUpdate]) -> None:
+    """Warns of writes that belong to some of the updates, but cannot be left out with them."""
+    if not writes.in_place:
+        return
+    unskippable = set()
+    for op in writes.forward:
+        owners = _updates_waiting_for(op, writes, updates)
+        if 0 < len(owners) < len(updates) and all(update.definition.when for update in owners):
+            unskippable |= variables_written(op)
+    if unskippable:
+        warn_of_writes_at_every_step(unskippable)
+
+
+def _updates_waiting_for(op: tf.Operation, writes: TowerWrites, updates: Sequence[BuiltUpdate]) -> list[BuiltUpdate]:
+    """Those whose loss needs the op. None if the carried state needs it too, which it does at every step."""
+    if op in writes.needed_by_state:
+        return []
+    return [update for update in updates if op in writes.needed_by_loss[update.loss]]
 
 
 @dataclass(frozen=True)
@@ -73,7 +103,7 @@ def write_variables(builder: TowerBuilder, start: tf.Operation, collectives: Col
     """Makes the towers' own changes to variables, in tower order, and leaves every worker with the result."""
     passes = builder.passes
     writes = [forward.writes for forward in passes]
-    targets = held_back(writes, passes[0].tower.index, len(passes) * collectives.size, mode)
+    targets, milestones = held_back(writes, passes[0].tower.index, len(passes) * collectives.size, mode)
     for forward in passes:
         targets += forward.tower._state.carry()
 
@@ -83,7 +113,7 @@ def write_variables(builder: TowerBuilder, start: tf.Operation, collectives: Col
         written |= builder.written_in_place()
 
     def write(after: tf.Operation) -> tf.Operation:
-        return run_in_order(targets, after, done=already_run.__contains__)
+        return run_in_order(targets, after, done=already_run.__contains__, milestones=milestones)
 
     return dependencies.after([collectives.in_worker_order(write, start, written)])
 

@@ -125,6 +125,10 @@ class BuiltUpdate:
         """Applies them if the condition holds, and returns a tensor that waits for that."""
         return self._milestone(only_if(condition, self._apply))
 
+    def run_when_due(self, op: tf.Operation) -> tf.Tensor:
+        """A tensor that waits for the op, in the steps in which this update is due."""
+        return self._milestone(after([op]))
+
     def _apply(self) -> Any:
         apply = getattr(self._optimizer, "apply_gradients", self._optimizer)
         applied = apply(self.gradients)

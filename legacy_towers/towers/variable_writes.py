@@ -4,8 +4,8 @@ They are held back until every tower has its gradients, so that all towers read 
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import tensorflow.compat.v1 as tf
 
@@ -22,28 +22,41 @@ class TowerWrites:
 
     Attributes:
         collected: What it added to UPDATE_OPS. `--update_ops` says whether they run.
-        forced: What its loss had as control inputs. They always run, as they did in the old script.
+        forced: What its loss had as control inputs. They run with it, as they did in the old script.
         in_place: The variables that change on the way to its loss, because the loss needs the result.
         forward: The ops that run before any held-back write.
+        needed_by_loss: What each named loss depended on, before those control inputs were cut.
+        needed_by_state: The same for the carried state.
+        milestones: For each forced write that only some steps make, the tensors that leave it out when all are fed.
     """
 
     collected: list[tf.Operation]
     forced: list[tf.Operation]
     in_place: set[str]
     forward: Ops
+    needed_by_loss: dict[str, Ops] = field(default_factory=dict)
+    needed_by_state: Ops = field(default_factory=set)
+    milestones: dict[tf.Operation, list[tf.Tensor]] = field(default_factory=dict)
 
 
-def separate_writes(results: Sequence[tf.Tensor], collected: list[tf.Operation], first_op: int) -> TowerWrites:
+def separate_writes(
+    losses: Mapping[str, tf.Tensor], state: Sequence[tf.Tensor], collected: list[tf.Operation], first_op: int
+) -> TowerWrites:
     """Detaches from a tower's results the writes that they wait for but do not use.
 
     Args:
-        results: Its losses and carried state.
+        losses: Its losses, by name.
+        state: Its carried state.
         collected: Its UPDATE_OPS.
         first_op: The graph's version before the tower was built.
     """
+    results = [*losses.values(), *state]
     forward = ancestors(results)
     if not variables_written(*forward):
         return TowerWrites(collected, [], set(), forward)
+
+    needed_by_loss = {name: ancestors([loss]) for name, loss in losses.items()}
+    needed_by_state = ancestors(state)
 
     # Cut each control input that leads to a write, and remember how to put it back.
     written_before = _written_before(forward)
@@ -61,8 +74,10 @@ def separate_writes(results: Sequence[tf.Tensor], collected: list[tf.Operation],
     if any(_variables_read(op) & written_before[op] for op in needed):
         for op, control_inputs in originals.items():
             graphs.set_control_inputs(op, control_inputs)
-        return TowerWrites(collected, [], variables_written(*forward), forward)
-    return TowerWrites(collected, in_program_order(forced), variables_written(*needed), needed)
+        return TowerWrites(collected, [], variables_written(*forward), forward, needed_by_loss, needed_by_state)
+
+    in_place = variables_written(*needed)
+    return TowerWrites(collected, in_program_order(forced), in_place, needed, needed_by_loss, needed_by_state)
 
 
 def _variables_read(op: tf.Operation) -> set[str]:
@@ -85,14 +100,23 @@ def _written_before(ops: Ops) -> dict[tf.Operation, set[str]]:
     return written
 
 
-def held_back(towers: Sequence[TowerWrites], first_tower: int, total_towers: int, mode: str) -> list[tf.Operation]:
-    """The writes that this process's towers are to make, in tower order. `mode` is --update_ops."""
+def held_back(
+    towers: Sequence[TowerWrites], first_tower: int, total_towers: int, mode: str
+) -> tuple[list[tf.Operation], dict[tf.Operation, list[tf.Tensor]]]:
+    """The writes that this process's towers are to make, in tower order, and the milestones of those that have any.
+
+    `mode` is --update_ops.
+    """
     chosen = {"first": [0], "last": [total_towers - 1], "all": range(total_towers)}[mode]
     targets = []
+    milestones = {}
     dropped = set()
     for index, writes in enumerate(towers, first_tower):
+        milestones.update(writes.milestones)
         if index in chosen:
             targets += in_program_order({*writes.forced, *writes.collected})
+            for op in writes.collected:
+                milestones.pop(op, None)
         else:
             targets += writes.forced
             running = writes.forward | ancestors(writes.forced, stop=writes.forward.__contains__)
@@ -105,12 +129,20 @@ def held_back(towers: Sequence[TowerWrites], first_tower: int, total_towers: int
             f"only the {mode} tower's UPDATE_OPS run, so the other towers do not change {listing(unusual, 3)}; "
             "--update_ops=all runs every tower's"
         )
-    return targets
+    return targets, milestones
+
+
+def warn_of_writes_at_every_step(names: set[str]) -> None:
+    warn(
+        f"{listing(sorted(names), 3)} will change at every step, even where `when` leaves out the update whose loss "
+        "makes that change: every loss is computed at every step."
+    )
 
 
 def warn_of_writes_in_place(names: set[str], workers: int) -> None:
     across_machines = " Of several machines, only the first one's changes count." if workers > 1 else ""
     warn(
         f"each tower changes {listing(sorted(names), 3)} on the way to its loss, so the towers run one after another "
-        f"and each sees the changes of those before it.{across_machines} Put such updates in UPDATE_OPS."
+        f"and each sees the changes of those before it.{across_machines} To avoid it, give batch norm a Python bool "
+        "as is_training, and put other such updates in UPDATE_OPS."
     )

@@ -9,7 +9,7 @@ from processes import program, run
 from pytest import approx
 from samples import assert_same_run, metrics, tensors
 
-from legacy_towers import Hook
+from legacy_towers import Hook, Update
 
 UPDATE_OPS = tf.GraphKeys.UPDATE_OPS
 FIVES = [np.full((4, 2, 2, 1), 5, "f4")]
@@ -50,6 +50,45 @@ def test_a_loss_that_needs_its_own_update_keeps_it_and_is_warned_of(capsys):
     toy.train(2, loss, towers=3, logical_devices=3)
     assert [row["tower_losses"] for row in metrics("run")] == [[1, 2, 3], [4, 5, 6]]
     assert "each tower changes x on the way to its loss" in capsys.readouterr().err
+
+
+def taking_turns():
+    """Of every three steps, "a" trains in the first, "b" in the second, and neither in the third."""
+    return [
+        Update(toy.unit_sgd, loss="a", when=lambda step: step % 3 == 0),
+        Update(toy.unit_sgd, loss="b", when=lambda step: step % 3 == 1),
+    ]
+
+
+@pytest.mark.parametrize("devices", [0, 2])
+def test_a_write_that_a_loss_waits_for_is_made_only_in_the_steps_that_train_on_it(devices, capsys):
+    def losses(tower, batch):
+        x = tf.get_variable("x", initializer=0.0, trainable=False)
+        shared = tf.get_variable("shared", initializer=0.0, trainable=False)
+        slope = toy.slope(tower, batch)
+        counted = shared.assign_add(1.0)
+        with tf.control_dependencies([x.assign(10 * x + 1 + tower.index), counted]):
+            a = tf.identity(slope)
+        with tf.control_dependencies([x.assign(10 * x + 3 + tower.index), counted]):
+            b = tf.identity(slope)
+        return {"a": a, "b": b, "a_again": 2 * a, "x": x + 0, "shared": shared + 0}
+
+    toy.train(4, losses, taking_turns(), logical_devices=devices)
+    assert [row["x"] for row in metrics("run")] == [0, 12, 1234, 1234]
+    assert [row["shared"] for row in metrics("run")] == [0, 2, 4, 4]
+    assert tensors("run")["x"] == 123412
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_a_write_that_cannot_be_left_out_with_its_update_is_warned_of(capsys):
+    def losses(tower, batch):
+        count = tf.get_variable("count", initializer=0.0, trainable=False)
+        slope = toy.slope(tower, batch)
+        return {"a": slope + count.assign_add(1.0), "b": slope}
+
+    toy.train(3, losses, taking_turns(), towers=1)
+    assert tensors("run")["count"] == 3
+    assert "count will change at every step" in capsys.readouterr().err
 
 
 def test_an_update_reads_the_weights_from_before_the_step():
