@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,6 +43,8 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     """
     use_v1_shapes()
     restore_slim()
+    # Each old layer and cell would tell its owner to rewrite it for Keras.
+    warnings.filterwarnings("ignore", message=r"`(tf\.|layer\.).* is deprecated")
     with _finding_old_code(python2):
         yield
 

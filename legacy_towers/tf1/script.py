@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, wraps
@@ -74,7 +73,6 @@ def _behave_as_tensorflow_1() -> None:
     # The script's own warnings are shown. Being told that TensorFlow 1 is deprecated helps no one here.
     deprecation._PRINT_DEPRECATION_WARNINGS = False
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0
-    warnings.filterwarnings("ignore", message=r"`(tf\.|layer\.).* is deprecated")
     logger = logging.getLogger("tensorflow")
     logger.setLevel(logging.NOTSET)
     logger.addFilter(

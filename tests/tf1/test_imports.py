@@ -144,3 +144,26 @@ def test_scipy_images_stretch_floats_and_keep_bytes():
     expected = np.array(Image.fromarray(pixels).resize((4, 3), Image.Resampling.BILINEAR))
     for size in (50, 0.5, (3, 4)):
         np.testing.assert_array_equal(images.imresize(pixels, size), expected)
+
+
+def test_old_layers_do_not_warn_that_they_are_deprecated():
+    main = """
+        import warnings
+        with warnings.catch_warnings(record=True) as shown:
+            warnings.simplefilter("always", UserWarning)
+            with tf1_imports():
+                import model
+            model.build()
+        print([str(warning.message) for warning in shown if warning.category is UserWarning])
+    """
+    model = """
+        import warnings
+        import tensorflow as tf
+
+        def build():
+            with tf.Graph().as_default():
+                tf.nn.rnn_cell.LSTMCell(2)
+                tf.layers.dense(tf.zeros([1, 1]), 2)
+            warnings.warn("the model's own")
+    """
+    assert program(main, model=model).strip() == str(["the model's own"])
