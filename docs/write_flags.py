@@ -1,7 +1,6 @@
 """Writes docs/flags.md from the settings classes: python docs/write_flags.py"""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path
 
 from legacy_towers import Options, ScriptFlags
@@ -9,6 +8,7 @@ from legacy_towers.commands import compare, evaluate, predict
 from legacy_towers.flags import Flags, help_text
 from legacy_towers.options import LATER_FLAGS
 from legacy_towers.recipes import MODELS, recipe_of
+from legacy_towers.recipes.flag_values import flags_of
 from legacy_towers.recipes.settings import Evaluation, Weights
 
 _LATER = ", ".join(f"`--{name}`" for name in LATER_FLAGS)
@@ -27,7 +27,7 @@ A program that itself defines one of these later flags keeps it, and the trainer
 
 
 def rows(settings: type[Flags]) -> Iterator[str]:
-    for setting in fields(settings):
+    for setting in flags_of(settings):
         default = "" if setting.default in (None, ()) else f"`{setting.default}`"
         yield f"| `--{setting.name}` | {default} | {help_text(setting)} |"
 

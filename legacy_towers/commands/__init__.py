@@ -2,11 +2,11 @@
 
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from .. import runtime
 from ..errors import UsageError, exit_on_failure
-from ..recipes import scripts_of
-from .command_line import CommandLine
+from ..recipes import recipe_of, scripts_of
 from .usage import SUBCOMMANDS, USAGE, one_of
 
 
@@ -28,7 +28,16 @@ def drop_in(model: str, script: str) -> None:
     """Runs the replacement for a legacy script, on this process's arguments."""
     with exit_on_failure():
         runtime.start_tensorflow()
+        # These import TensorFlow.
+        from ..recipes.model_code import announce
+        from .model_flags import parse
+
         entry = scripts_of(model)[script]
         usage = f"{script} [FLAGS]\n{entry.summary}"
-        line = CommandLine(sys.argv[1:], *entry.flags, usage=usage, defaults=entry.defaults)
+        replaced = Path(sys.argv[0]).with_name(script)
+        line = parse(
+            recipe_of(model), sys.argv[1:], *entry.flags, drop_in=replaced, usage=usage, defaults=entry.defaults
+        )
+        if entry.prepares_data:
+            announce(line.values)
         entry.run(line.values)

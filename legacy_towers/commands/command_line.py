@@ -4,7 +4,6 @@ import re
 import sys
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ from absl import flags as absl_flags
 from ..errors import UsageError
 from ..files import local_path
 from ..flags import Flags, help_text
-from ..recipes.flag_values import FlagValues
+from ..recipes.flag_values import FlagValues, flags_of
 from ..text import numbered_lines
 
 _DEFINERS: dict[type, Any] = {
@@ -72,7 +71,7 @@ class CommandLine:
 
         ours = set(self._parser) - {other.name for other in borrowed}
         given = {name: self._parser[name].value for name in ours if self._parser[name].present}
-        self.values = FlagValues(given, self._defaults)
+        self.values = FlagValues(given, defaults=self._defaults)
 
     def settings(self, kind: type[F]) -> F:
         """Freezes the flags of one class."""
@@ -80,7 +79,7 @@ class CommandLine:
 
     def _define(self, settings: type[Flags]) -> None:
         hints = typing.get_type_hints(settings)
-        for setting in fields(settings):
+        for setting in flags_of(settings):
             if setting.name in self._parser:
                 continue
             # The type is `int`, `tuple[str, ...]`, `float | None` or the like.

@@ -9,7 +9,7 @@ from ..flags import flag
 from ..recipes.loading import load_model
 from ..recipes.metrics import say_metrics
 from ..recipes.settings import Weights
-from .command_line import CommandLine
+from .model_flags import parse
 from .usage import take_model
 
 _USAGE = """legacy-towers evaluate {model} [FLAGS]
@@ -24,13 +24,13 @@ class Output(Weights):
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("evaluate", arguments)
     usage = _USAGE.format(model=kind.name)
-    line = CommandLine(arguments, Output, kind.evaluation_type, kind.settings_type, usage=usage)
-    evaluation = line.settings(kind.evaluation_type)
+    line = parse(kind, arguments, Output, kind.evaluation_type, kind.settings_type, usage=usage)
+    evaluation = line.values.settings(kind.evaluation_type)
 
     model = load_model(kind, line.values)
     metrics = model.recipe.evaluate(model, evaluation)
 
-    if line.settings(Output).json:
+    if line.values.settings(Output).json:
         source = {"checkpoint": str(model.checkpoint.path), "step": model.checkpoint.step}
         say(json.dumps(source | metrics))
     else:

@@ -12,7 +12,7 @@ from ..errors import Failure
 from ..recipes.inference import Net
 from ..recipes.loading import load_model
 from ..recipes.settings import Weights
-from .command_line import CommandLine
+from .model_flags import parse
 from .usage import take_model
 
 _USAGE = """legacy-towers export {model} FOLDER [FLAGS]
@@ -21,11 +21,12 @@ The SavedModel takes image files' bytes as `images`."""
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("export", arguments)
-    line = CommandLine(arguments, Weights, kind.settings_type, usage=_USAGE.format(model=kind.name), words=(1, 1))
+    line = parse(kind, arguments, Weights, kind.settings_type, usage=_USAGE.format(model=kind.name), words=(1, 1))
     folder = files.local_path(line.words[0], "FOLDER")
     files.refuse_existing(folder)
 
-    net, session = load_model(kind, line.values).open()
+    model = load_model(kind, line.values)
+    net, session = model.open()
     try:
         with session, files.writing(folder), files.atomic_write(folder.resolve()) as temporary:
             _write_saved_model(net, session, temporary)
@@ -34,6 +35,10 @@ def run(arguments: Sequence[str]) -> None:
         cause = error.message.rpartition("; ")[2].splitlines()[0]
         raise Failure(f"could not write {folder}: {cause}.") from None
     say(f"wrote {folder}; its outputs are {', '.join(sorted(net.outputs))}")
+    if model.recipe.has_fixed_batch:
+        say(
+            f"it takes at most {model.recipe.inference_batch} images at once, the batch size that its net was built for"
+        )
 
 
 def _write_saved_model(net: Net, session: tf.Session, folder: Path) -> None:

@@ -14,7 +14,7 @@ from ..flags import flag
 from ..inputs.images import find_images
 from ..recipes.loading import load_model
 from ..recipes.settings import Weights
-from .command_line import CommandLine
+from .model_flags import parse
 from .usage import take_model
 
 
@@ -32,8 +32,8 @@ class Answer(NamedTuple):
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("predict", arguments)
     usage = f"legacy-towers predict {kind.name} FILE_OR_FOLDER... [FLAGS]"
-    line = CommandLine(arguments, Output, kind.settings_type, usage=usage, words=(1, math.inf))
-    write = _WRITERS[line.settings(Output).format]
+    line = parse(kind, arguments, Output, kind.settings_type, usage=usage, words=(1, math.inf))
+    write = _WRITERS[line.values.settings(Output).format]
     paths = find_images(line.words)
     model = load_model(kind, line.values)
 

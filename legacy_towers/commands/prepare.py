@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from .command_line import CommandLine
+from ..recipes.model_code import announce
+from .model_flags import parse
 from .usage import take_model
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("prepare", arguments)
-    line = CommandLine(arguments, kind.preparation_type, usage=f"legacy-towers prepare {kind.name} [FLAGS]")
-    kind.prepare(line.settings(kind.preparation_type))
+    line = parse(kind, arguments, kind.preparation_type, usage=f"legacy-towers prepare {kind.name} [FLAGS]")
+    announce(line.values)
+    kind.prepare(line.values.settings(kind.preparation_type))

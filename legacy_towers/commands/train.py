@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from .command_line import CommandLine
+from .model_flags import parse
 from .usage import take_model
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("train", arguments)
-    line = CommandLine(arguments, kind.settings_type, usage=f"legacy-towers train {kind.name} [FLAGS]")
+    line = parse(kind, arguments, kind.settings_type, usage=f"legacy-towers train {kind.name} [FLAGS]")
     kind.launch(line.values)

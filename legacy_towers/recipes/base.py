@@ -1,7 +1,6 @@
 """What a model offers to the commands: its inference, its file formats, and here its data, training and runs."""
 
 import os
-import sys
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from ..checkpoints import find
 from ..checkpoints.policy import CheckpointPolicy
 from ..console import warn
 from ..distributed.cluster import find_cluster
-from ..errors import Failure
+from ..errors import Failure, UsageError
 from ..flags import Flags
 from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
@@ -20,9 +19,13 @@ from .flag_values import FlagValues
 from .formats import Formats
 from .inference import Inference, Model
 from .metrics import Metrics
+from .model_code import announce
+from .original import Original
+from .own_code import OwnCode
 from .settings import Evaluation, RecipeSettings
 
 S = TypeVar("S", bound=RecipeSettings)
+R = TypeVar("R", bound="Recipe[Any]")
 
 
 class Recipe(Inference, Generic[S]):
@@ -34,20 +37,47 @@ class Recipe(Inference, Generic[S]):
     preparation_type: ClassVar[type[Flags]]
     checkpoint_policy: ClassVar[CheckpointPolicy]
     formats: ClassVar[Formats]
+    original: ClassVar[Original]
     # Flags that shape the net, which inference takes from the run rather than from the user.
     net_flags: ClassVar[tuple[str, ...]]
-    # The flags that replace a legacy config.py, if the script had one.
-    config_flags: ClassVar[str] = ""
+    # Flags that an owner's net cannot follow.
+    built_in_flags: ClassVar[tuple[str, ...]] = ("precision",)
 
     settings: S
 
-    def __init__(self, settings: S) -> None:
+    def __init__(self, settings: S, own_net: OwnCode | None = None) -> None:
+        """With `own_net`, the owner's code builds the net and the loss."""
         self.settings = settings
+        self.own_net = own_net
 
     @classmethod
-    def from_flags(cls, values: FlagValues) -> "Recipe[Any]":
-        settings: Any = values.settings(cls.settings_type)
-        return cls(settings)
+    def from_flags(cls: type[R], values: FlagValues) -> R:
+        """With the built-in net. No file of the owner's is run."""
+        return cls(values.settings(cls.settings_type))
+
+    @classmethod
+    def with_code(cls: type[R], values: FlagValues) -> R:
+        """With the owner's net, if the values bring one that is not the built-in net's equal. It says which."""
+        settings = values.settings(cls.settings_type)
+        code = values.code
+        is_own = bool(code and code.clone.model and (code.clone.net_edits() or cls.original.needs_own_net(settings)))
+        announce(values, own_net=is_own)
+        if not code or not is_own:
+            return cls(settings)
+
+        for name in cls.built_in_flags:
+            if values.given.get(name, getattr(cls.settings_type, name)) != getattr(cls.settings_type, name):
+                raise UsageError(f"--{name} is for the built-in net. Leave it out, or pass --model_code= to use that.")
+        return cls(replace(settings, net_digest=code.clone.net_digest()), code)
+
+    @property
+    def policy(self) -> CheckpointPolicy:
+        """An owner's net has its variables as the checkpoints store them."""
+        return replace(self.checkpoint_policy, stacks={}) if self.own_net else self.checkpoint_policy
+
+    @property
+    def has_fixed_batch(self) -> bool:
+        return self.own_net is not None
 
     @property
     @abstractmethod
@@ -69,18 +99,18 @@ class Recipe(Inference, Generic[S]):
     def evaluate(self, model: Model[Any], evaluation: Any) -> Metrics: ...
 
     @classmethod
+    @abstractmethod
     def launch(cls, values: FlagValues) -> None:
         """What the training script does with its flags."""
-        cls.from_flags(values).train()
 
     def total_towers(self, local_towers: int) -> int:
         return local_towers * find_cluster(self.settings).size
 
     def trainer(self, *parts: Any, checkpoint_policy: CheckpointPolicy | None = None, **more: Any) -> TowerTrainer:
         """A TowerTrainer with this model's folder, settings and checkpoint policy."""
-        self._warn_of_ignored_files()
+        self._warn_of_ignored_run()
         policy = replace(
-            checkpoint_policy or self.checkpoint_policy,
+            checkpoint_policy or self.policy,
             model=self.name,
             prefix=os.path.join(".", self.prefix),
             strict=True,
@@ -107,13 +137,10 @@ class Recipe(Inference, Generic[S]):
         except (Failure, TypeError, AttributeError):
             return None  # edited by hand into what no run could have written
 
-    def _warn_of_ignored_files(self) -> None:
+    def _warn_of_ignored_run(self) -> None:
         at_default_path = find.series(self.from_flags(FlagValues()).prefix)
         if at_default_path and not find.series(self.prefix) and not self.settings.init_checkpoint:
             warn(
                 f"{at_default_path[0]} lies at the legacy default path and is not used: "
                 f"this run saves to {self.prefix}-N."
             )
-        configs = [path for path in (Path(sys.argv[0]).parent / "config.py", Path("config.py")) if path.is_file()]
-        if configs and self.config_flags:
-            warn(f"{configs[0]} is ignored. If you changed it, pass your values as {self.config_flags}.")

@@ -2,10 +2,13 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..flags import Flags
+
+if TYPE_CHECKING:
+    from .own_code import OwnCode
 
 F = TypeVar("F", bound=Flags)
 
@@ -14,23 +17,39 @@ _LONGEST_VALUE_SHOWN = 200
 
 @dataclass(frozen=True)
 class FlagValues:
-    """What the user gave, and the defaults that stand in place of the settings classes' own."""
+    """Each source overrides those after it here, and the last overrides the settings classes' own defaults.
+
+    Attributes:
+        given: What the user gave.
+        implied: What a checkpoint, or the run that wrote it, calls for.
+        constants: What the owner's files hold.
+        defaults: A script's own.
+        code: Those files, if any are used.
+    """
 
     given: Mapping[str, Any] = field(default_factory=dict)
+    implied: Mapping[str, Any] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    code: "OwnCode | None" = None
 
     def with_defaults(self, **defaults: Any) -> "FlagValues":
         return replace(self, defaults={**self.defaults, **defaults})
 
     def settings(self, kind: type[F]) -> F:
         """Freezes the flags of one class."""
-        values = {**self.defaults, **self.given}
+        values = {**self.defaults, **self.constants, **self.implied, **self.given}
         chosen = {}
         for setting in fields(kind):
             if setting.name in values:
                 value = values[setting.name]
                 chosen[setting.name] = tuple(value) if isinstance(value, list) else value
         return kind(**chosen)
+
+
+def flags_of(settings: type[Flags]) -> list[Field[Any]]:
+    """The fields that a user may give. The others are worked out, and only recorded with the run."""
+    return [setting for setting in fields(settings) if not setting.metadata.get("derived")]
 
 
 def as_typed(values: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ Nothing here knows a recipe: any model that describes its `Inference` gets the s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ import tensorflow.compat.v1 as tf
 
 from ..checkpoints import matching
 from ..checkpoints.read import Checkpoint
-from ..cpu.batch_of_one import branch_on_batch_of_one
+from ..cpu.batch_of_one import branch_on_batch_of_one, fast_batch_of_one
 from ..errors import Failure
 from ..inputs.examples import Example, Examples
 from ..inputs.images import ImageFiles, decode
@@ -37,6 +37,11 @@ class Inference(ABC):
     def inference_batch(self) -> int:
         """Images per batch."""
 
+    @property
+    def has_fixed_batch(self) -> bool:
+        """Whether `infer` must know its batch size, as most old nets must. It then always gets a full batch."""
+        return False
+
     @abstractmethod
     def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
         """One decoded image, in the form that the data files hold."""
@@ -49,6 +54,14 @@ class Inference(ABC):
         """Repairs what a legacy checkpoint lacks for inference. `images` are about to be read."""
         return checkpoint
 
+    def may_lack(self, name: str) -> bool:
+        """Whether a variable may keep its initial value, because the old script did not save it."""
+        return False
+
+    def may_ignore(self, name: str) -> bool:
+        """Whether a stored tensor belongs to a part of the net that only training builds."""
+        return False
+
     def image_files(self, paths: Sequence[Path]) -> ImageFiles:
         """Image files, read as this model's own data was."""
         return ImageFiles(paths, self.preprocess, exif_orientation=self.exif_orientation)
@@ -58,27 +71,44 @@ class Net:
     """The inference graph. Feed `encoded` with image files' bytes, or `images` with preprocessed ones."""
 
     def __init__(self, inference: Inference, infer: Callable[[tf.Tensor], Outputs] | None = None) -> None:
-        self._settings = inference.settings
+        self._inference = inference
+        infer = infer or inference.infer
         with tf.Graph().as_default() as self.graph, shared_variables():
             self.encoded = tf.placeholder(tf.string, [None], name="images")
             self.images = tf.identity(_preprocessed(self.encoded, inference))
-            self.outputs = branch_on_batch_of_one(infer or inference.infer, self.images)
+            if inference.has_fixed_batch:
+                self.outputs = on_full_batch(infer, self.images, inference.inference_batch)
+            else:
+                self.outputs = branch_on_batch_of_one(infer, self.images)
             self.variables = by_name(tf.global_variables())
 
     def mismatch(self, checkpoint: Checkpoint) -> matching.Mismatch:
-        return matching.mismatch(checkpoint.tensors, self.variables, self.variables)
+        required = [name for name in self.variables if not self._inference.may_lack(name)]
+        mismatch = matching.mismatch(checkpoint.tensors, self.variables, required)
+        return replace(mismatch, unused=[name for name in mismatch.unused if not self._inference.may_ignore(name)])
 
     def session(self, checkpoint: Checkpoint) -> tf.Session:
         """A Session with the checkpoint's weights, which must be this net's and no more."""
         mismatch = self.mismatch(checkpoint)
         mismatch.refuse_if_unfit(checkpoint.path, "Pass the flags that it was trained with.")
-        mismatch.report_unused(checkpoint.path, refuse=not self._settings.allow_unused_tensors)
+        mismatch.report_unused(checkpoint.path, refuse=not self._inference.settings.allow_unused_tensors)
 
         config = tf.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         session = tf.Session(graph=self.graph, config=config)
         matching.initialize(session, self.variables, checkpoint.tensors)
         return session
+
+
+def on_full_batch(infer: Callable[[tf.Tensor], Outputs], images: tf.Tensor, size: int) -> Outputs:
+    """The outputs for at most `size` images, which are repeated to fill the batch."""
+    count = tf.shape(images)[0]
+    fits = tf.debugging.assert_less_equal(count, size, message=f"this net takes at most {size} images at once")
+    with tf.control_dependencies([fits]):
+        full = tf.gather(images, tf.range(size) % count)
+    with fast_batch_of_one():
+        outputs = infer(tf.ensure_shape(full, [size, *images.shape[1:]]))
+    return {name: output[:count] for name, output in outputs.items()}
 
 
 def _preprocessed(encoded: tf.Tensor, inference: Inference) -> tf.Tensor:

@@ -1,53 +1,90 @@
-"""Opening a recipe's checkpoint, with the settings that it was trained with."""
+"""A recipe for an existing run: its recorded settings, its checkpoint, and the code that it was trained with."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints import layout
+from ..checkpoints import find, layout
 from ..checkpoints.read import Checkpoint, read_newest
 from ..console import note, warn
+from ..errors import Failure
 from ..runs.description import Description
 from ..runs.provenance import Provenance
 from ..towers import ema
 from .base import Recipe
 from .flag_values import FlagValues, as_typed
 from .inference import Model
+from .recorded_code import check_net, with_recorded_code
 from .settings import Weights
+
+R = TypeVar("R", bound=Recipe[Any])
+
+
+def recipe_to_train(kind: type[R], values: FlagValues) -> R:
+    values = with_recorded_code(kind.settings_type, values, lambda tried: kind.from_flags(tried).resumed_run().run)
+    recipe = kind.with_code(values)
+    check_net(recipe.settings, values, recipe.resumed_run().run)
+    return recipe
 
 
 def load_model(kind: type[Recipe[Any]], values: FlagValues, path: str | None = None) -> Model[Any]:
     """Opens the checkpoint at `path`, or the one that the flags name."""
-    weights = values.settings(Weights)
+
+    def place(tried: FlagValues) -> Path:
+        return Path(path or tried.settings(Weights).checkpoint or kind.from_flags(tried).run_folder)
+
+    def run_at(tried: FlagValues) -> Description:
+        recipe = kind.from_flags(tried)
+        try:
+            newest = find.candidates(place(tried), recipe.settings.restore_step)[0]
+        except Failure:
+            return {}
+        return recipe.provenance(newest).run
+
+    values = with_recorded_code(kind.settings_type, values, run_at)
     asked = kind.from_flags(values)
-    stored = read_newest(Path(path or weights.checkpoint or asked.run_folder), asked.settings.restore_step)
+    stored = read_newest(place(values), asked.settings.restore_step)
+    source = asked.provenance(stored.path)
 
-    checkpoint = unpacked(kind, stored)
-    if weights.ema:
-        checkpoint = replace(checkpoint, tensors=ema.averaged_weights(checkpoint.tensors, checkpoint.path))
-
-    source = asked.provenance(checkpoint.path)
-    recipe = recipe_for(kind, values, checkpoint, source)
+    # The settings, and the net that they make.
+    values = with_implied_flags(kind, values, stored, source)
+    recipe = kind.with_code(values)
+    check_net(recipe.settings, values, source.run)
     if source.remark:
         warn(remark_on(source, recipe))
-
     tf.config.experimental.enable_tensor_float_32_execution(recipe.settings.tensor_float_32)
-    which_weights = ", EMA weights" if weights.ema else ""
+
+    # The weights, under that net's names.
+    checkpoint = replace(stored, tensors=layout.unpack(stored.tensors, recipe.policy))
+    which_weights = ""
+    if values.settings(Weights).ema:
+        checkpoint = replace(checkpoint, tensors=ema.averaged_weights(checkpoint.tensors, checkpoint.path))
+        which_weights = ", EMA weights"
     note(f"using {checkpoint.path} at step {checkpoint.step}{which_weights}")
     return Model(recipe, checkpoint)
 
 
 def unpacked(kind: type[Recipe[Any]], stored: Checkpoint) -> Checkpoint:
+    """Under the names of the built-in net."""
     return replace(stored, tensors=layout.unpack(stored.tensors, kind.checkpoint_policy))
 
 
-def recipe_for(kind: type[Recipe[Any]], values: FlagValues, checkpoint: Checkpoint, source: Provenance) -> Recipe[Any]:
+def with_implied_flags(
+    kind: type[Recipe[Any]], values: FlagValues, stored: Checkpoint, source: Provenance
+) -> FlagValues:
     """A net's flag that was not given comes from the tensors, or else from the run that wrote them."""
-    recorded = _net_flags(kind, source.run)
-    implied = kind.formats.recognise(checkpoint.tensors) or {}
-    return kind.from_flags(values.with_defaults(**recorded | implied))
+    implied = _net_flags(kind, source.run)
+    implied |= kind.formats.recognise(unpacked(kind, stored).tensors) or {}
+
+    overruled = {}
+    for name, constant in values.constants.items():
+        if name not in values.given and implied.get(name, constant) != constant:
+            overruled[name] = implied[name]
+    if overruled:
+        note(f"{stored.path} was trained with {as_typed(overruled)}, and that overrides your files' constants")
+    return replace(values, implied={**values.implied, **implied})
 
 
 def remark_on(source: Provenance, recipe: Recipe[Any]) -> str:

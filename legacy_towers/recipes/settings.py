@@ -1,6 +1,6 @@
 """The flags that all the models share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..flags import Flags, flag
 from ..options import Options
@@ -8,8 +8,20 @@ from ..towers.tower import Tower
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecipeSettings(Options):
+class ModelCode(Flags):
+    model_code: str | None = flag(
+        None,
+        "The folder of your copy of the original's configuration and model files. A drop-in finds it; empty for none.",
+        path=True,
+        bookkeeping=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeSettings(ModelCode, Options):
     cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
+    # Of the owner's model code, where that builds the net.
+    net_digest: str = field(default="", metadata={"derived": True, "bookkeeping": True})
 
     def fast_on(self, tower: Tower) -> bool:
         """Whether that tower uses our CPU kernels."""

@@ -23,6 +23,7 @@ from .findings import Findings, guarded, next_step
 # A prune removes one checkpoint's files one after another, and is over long before this.
 _SECONDS_TO_SETTLE = 0.2
 _MOST_LISTINGS = 20
+_OWN_NET = "If you edited the original's code, name its folder with --model_code."
 
 
 class _Stored(NamedTuple):
@@ -96,10 +97,18 @@ def _match(stored: Checkpoint) -> Findings:
     yield f"  optimizer slots: {_yes_or_no(has_slots)}; EMA weights: {_yes_or_no(has_averages)}"
 
     for kind in map(recipe_of, MODELS):
+        recorded = kind.from_flags(FlagValues()).provenance(stored.path).run.get("flags", {})
+        if recorded.get("net_digest"):
+            folder = recorded["model_code"]
+            yield f"  it is of {kind.name} with the net in the folder {folder}, which inspect does not run"
+            yield next_step("score it", "evaluate", kind.name, f"--checkpoint={stored.path}", f"--model_code={folder}")
+            return
+
+    for kind in map(recipe_of, MODELS):
         checkpoint = loading.unpacked(kind, stored)
         implied = kind.formats.recognise(checkpoint.tensors)
         if implied is not None:
-            yield from _fit(kind, checkpoint, implied)
+            yield from _fit(kind, stored, implied)
             return
 
     yield f"  it fits none of {', '.join(MODELS)}; it holds {listing(sorted(weights))}"
@@ -107,20 +116,21 @@ def _match(stored: Checkpoint) -> Findings:
     yield next_step("hold it against another", "compare", stored.path, "OTHER")
 
 
-def _fit(kind: type[Recipe[Any]], checkpoint: Checkpoint, implied: dict[str, Any]) -> Findings:
+def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -> Findings:
+    checkpoint = loading.unpacked(kind, stored)
     source = kind.from_flags(FlagValues()).provenance(checkpoint.path)
-    recipe = loading.recipe_for(kind, FlagValues(), checkpoint, source)
+    recipe = kind.from_flags(loading.with_implied_flags(kind, FlagValues(), stored, source))
     if source.remark:
         yield f"  {loading.remark_on(source, recipe)}"
 
     model = f"{kind.name} {as_typed(implied)}".strip()
     mismatch = Net(recipe).mismatch(checkpoint)
     if mismatch.missing or mismatch.reshaped:
-        yield Failure(f"it looks like {model}, but {mismatch}. Pass the flags that it was trained with.")
+        yield Failure(f"it looks like {model}, but {mismatch}. Pass the flags that it was trained with. {_OWN_NET}")
     elif mismatch.unused:
         yield Failure(
             f"it looks like {model}, but {mismatch}, so answers would be wrong. "
-            "It is refused, unless --allow_unused_tensors is given."
+            f"It is refused, unless --allow_unused_tensors is given. {_OWN_NET}"
         )
     else:
         yield f"  it fits {model}"

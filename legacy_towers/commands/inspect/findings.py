@@ -9,6 +9,10 @@ from ...errors import Failure
 Findings = Iterator[str | Failure]
 
 
+class Caveat(str):
+    """A line about something that may need seeing to, though nothing is damaged."""
+
+
 def guarded(findings: Findings) -> Findings:
     """What stops one description is its last finding, and does not stop the others."""
     try:

@@ -21,7 +21,7 @@ def class_capsules(
 ) -> tf.Tensor:
     """From uint8 [batch, 28, 28] to [batch, 10, 16]. Routing is always in float32."""
     initializer = tf.truncated_normal_initializer(stddev=0.01)
-    x = tf.cast(_scaled(images)[..., None], dtype)
+    x = tf.cast(scaled(images)[..., None], dtype)
 
     kernel, biases = layers.weights_and_biases("Conv1_layer", [9, 9, 1, 256], initializer)
     x = layers.convolve(x, kernel, "VALID", fast=fast)
@@ -113,14 +113,14 @@ def loss(capsules: tf.Tensor, images: tf.Tensor, labels: tf.Tensor, settings: Se
 
     # The reconstruction loss, from the true class's capsule alone.
     true_capsule = tf.reduce_sum(capsules * present[..., None], 1)
-    difference = reconstruct(true_capsule) - layers.flatten(_scaled(images))
+    difference = reconstruct(true_capsule) - layers.flatten(scaled(images))
     reconstruction_error = tf.reduce_mean(tf.square(difference))
 
     scale = settings.regularization_scale if settings.variant == "paper" else 0.0005
     return tf.reduce_mean(margin) + scale * reconstruction_error
 
 
-def _scaled(images: tf.Tensor) -> tf.Tensor:
+def scaled(images: tf.Tensor) -> tf.Tensor:
     return tf.cast(images, tf.float32) / 255
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from ... import files
 from ...console import progress, say
 from ...errors import Failure, UsageError
-from ...flags import Flags, flag
+from ...flags import flag
 from ...inputs.idx import find_idx, open_unzipped
 from ...text import numbered_lines
+from ..settings import ModelCode
 from . import data
 
 _CHUNK_BYTES = 1 << 20
@@ -40,7 +41,7 @@ _MD5 = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preparation(Flags):
+class Preparation(ModelCode):
     dataset: str = flag("mnist", "mnist or fashion-mnist, as a name under data/ or the end of a path.", path=True)
     url: str | None = flag(None, "Where the four .gz files are, if not at the data set's own site.")
     checksums: str | None = flag(None, "For another data set: what md5sum prints for its unzipped files.", path=True)

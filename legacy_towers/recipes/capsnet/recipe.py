@@ -19,11 +19,12 @@ from ...training.hooks import Hook, Run, Step
 from ..base import Recipe
 from ..flag_values import FlagValues
 from ..inference import Model
-from ..loading import load_model
+from ..loading import load_model, recipe_to_train
 from ..metrics import Metrics, accuracy, say_metrics
 from ..settings import Evaluation
-from . import data, net, prepare
+from . import data, net, own_net, prepare
 from .formats import CapsNetFormats
+from .original import CapsNetOriginal
 from .settings import IDLE_FLAGS, Settings
 
 
@@ -35,6 +36,11 @@ class LegacyReport(Hook):
             run.write_summary(step.number, {f"tower__{last}/add_1_1": step.tower_losses[last]})
 
 
+def _answers(scores: tf.Tensor) -> dict[str, tf.Tensor]:
+    best = tf.argmax(scores, -1)
+    return {"class": best, "label": tf.strings.as_string(best), "confidence": tf.reduce_max(scores, -1)}
+
+
 class CapsNet(Recipe[Settings]):
     name = "capsnet"
     settings_type = Settings
@@ -44,7 +50,8 @@ class CapsNet(Recipe[Settings]):
     )
     formats = CapsNetFormats()
     net_flags = ("iter_routing", "batch_size_per_gpu", "dataset")
-    config_flags = "flags of the same names, such as --dataset, --num_gpu, --batch_size_per_gpu and --epoch"
+    built_in_flags = ("precision", "variant")
+    original = CapsNetOriginal()
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -57,12 +64,13 @@ class CapsNet(Recipe[Settings]):
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
-        settings = values.settings(Settings)
-        _note_ignored_flags(settings, values.given)
-        if settings.is_training:
-            cls(settings).train()
+        if values.settings(Settings).is_training:
+            recipe = recipe_to_train(cls, values)
+            recipe._note_ignored_flags(values.given)
+            recipe.train()
         else:
             model = load_model(cls, values)
+            model.recipe._note_ignored_flags(values.given)
             say_metrics(model.recipe.evaluate(model, Evaluation()))
 
     def train(self) -> None:
@@ -70,7 +78,7 @@ class CapsNet(Recipe[Settings]):
         examples = data.examples(data.folder_of(settings.dataset), "train")
         examples_per_step = settings.batch_size_per_gpu * self.total_towers(settings.num_gpu)
         steps_per_epoch = max(len(examples) // examples_per_step, 1)
-        if settings.variant == "legacy":
+        if settings.variant == "legacy" and not self.own_net:
             note("this is the legacy script's net, which learns badly; --variant=paper trains the paper's")
 
         self.trainer(
@@ -80,13 +88,13 @@ class CapsNet(Recipe[Settings]):
             num_towers=settings.num_gpu,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[LegacyReport()],
-            checkpoint_policy=replace(
-                self.checkpoint_policy, checkpoint_every=steps_per_epoch, max_checkpoints=settings.epoch
-            ),
+            checkpoint_policy=replace(self.policy, checkpoint_every=steps_per_epoch, max_checkpoints=settings.epoch),
         ).train(settings.max_steps or settings.epoch * steps_per_epoch)
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
+        if self.own_net:
+            return own_net.loss(self.own_net, images, labels, self.settings)
         capsules = net.class_capsules(images, self.settings, dtype=tower.dtype, fast=self.settings.fast_on(tower))
         return net.loss(capsules, images, labels, self.settings)
 
@@ -95,16 +103,16 @@ class CapsNet(Recipe[Settings]):
         return tf.cast(small[0, ..., 0] + 0.5, tf.uint8)
 
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        if self.own_net:
+            return _answers(own_net.scores(self.own_net, images, self.settings))
+
         capsules = net.class_capsules(images, self.settings)
-        scores = net.scores(capsules)
-        best = tf.argmax(scores, -1)
-        best_capsule = tf.gather(capsules, best, batch_dims=1)
-        return {
-            "class": best,
-            "label": tf.strings.as_string(best),
-            "confidence": tf.reduce_max(scores, -1),
-            "reconstruction": tf.reshape(net.reconstruct(best_capsule), [-1, 28, 28]),
-        }
+        answers = _answers(net.scores(capsules))
+        best_capsule = tf.gather(capsules, answers["class"], batch_dims=1)
+        return answers | {"reconstruction": tf.reshape(net.reconstruct(best_capsule), [-1, 28, 28])}
+
+    def may_ignore(self, name: str) -> bool:
+        return bool(self.own_net) and "/Decoder/" in name
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
         if self.settings.variant == "legacy":
@@ -118,13 +126,15 @@ class CapsNet(Recipe[Settings]):
         examples = data.examples(data.folder_of(self.settings.dataset), "t10k")
         return accuracy(model.hits(examples, evaluation.num_examples))
 
-
-def _note_ignored_flags(settings: Settings, given: Collection[str]) -> None:
-    ignored = set(IDLE_FLAGS)
-    if settings.variant == "legacy":
-        ignored.add("regularization_scale")
-    for name in sorted(ignored.intersection(given)):
-        if name != "batch_size":
-            note(f"--{name} has no effect in this script")
-        elif settings.batch_size != settings.batch_size_per_gpu:
+    def _note_ignored_flags(self, given: Collection[str]) -> None:
+        settings = self.settings
+        if "batch_size" in given and settings.batch_size != settings.batch_size_per_gpu:
             note(f"--batch_size is ignored; each tower takes --batch_size_per_gpu={settings.batch_size_per_gpu}")
+        if self.own_net:
+            return  # it may read any of the others
+
+        ignored = set(IDLE_FLAGS) - {"batch_size"}
+        if settings.variant == "legacy":
+            ignored.add("regularization_scale")
+        for name in sorted(ignored.intersection(given)):
+            note(f"--{name} has no effect in this script")

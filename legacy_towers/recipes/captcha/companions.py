@@ -7,15 +7,11 @@ from datetime import datetime
 from ...console import say
 from ...flags import Flags, flag
 from ...inputs.images import find_images
-from ...training.hooks import PrintProgress
 from ..flag_values import FlagValues
-from ..loading import load_model
+from ..loading import load_model, recipe_to_train
 from . import prepare
 from .data import label_of
 from .recipe import Captcha
-from .settings import Settings
-
-_PROGRESS_LINE = ">> Step {step} run_train: loss = {loss:.2f} ({sec_per_batch:.3f} sec)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +37,13 @@ def convert(values: FlagValues) -> None:
 
 
 def train(values: FlagValues) -> None:
-    settings = values.settings(Settings)
-    Captcha(settings).train(PrintProgress(settings.batch_size, line=_PROGRESS_LINE))
+    recipe_to_train(Captcha, values).train(one_device=True)
 
 
 def evaluate(values: FlagValues) -> None:
     flags = values.settings(EvaluationFlags)
     values = values.with_defaults(batch_size=flags.batch_size)
-    model = load_model(Captcha, values, values.given.get("checkpoint_dir"))
+    model = load_model(Captcha, values, _checkpoint_dir(values))
     examples = model.recipe.validation()
     total = min(flags.num_examples, len(examples))
     say(f">> loop: {math.ceil(total / flags.batch_size)}, total_sample_count: {total}")
@@ -63,7 +58,7 @@ def evaluate(values: FlagValues) -> None:
 
 def recognize(values: FlagValues) -> None:
     paths = find_images([values.settings(RecognitionFlags).captcha_dir])
-    model = load_model(Captcha, values, values.given.get("checkpoint_dir"))
+    model = load_model(Captcha, values, _checkpoint_dir(values))
     say(str(model.checkpoint.path))
 
     hits = []
@@ -73,6 +68,13 @@ def recognize(values: FlagValues) -> None:
             say(f"image {paths[index].name} recognize ----> '{text}'")
             hits.append(text == label_of(paths[index]))
     say(f"{datetime.now()} {_score(sum(hits), len(hits), 'recognize')}")
+
+
+def _checkpoint_dir(values: FlagValues) -> str | None:
+    """Its default must not hide --train_dir or --checkpoint."""
+    if {"train_dir", "checkpoint"} & values.given.keys():
+        return values.given.get("checkpoint_dir")
+    return values.given.get("checkpoint_dir") or values.constants.get("checkpoint_dir")
 
 
 def _score(correct: int, total: int, measure: str) -> str:

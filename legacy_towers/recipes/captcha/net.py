@@ -18,8 +18,7 @@ def logits(
 ) -> tf.Tensor:
     """From grey values [batch, height, width] to [batch, string_length, classes]."""
     initializer = tf.truncated_normal_initializer(stddev=0.1)
-    pixels = tf.cast(images[..., None], tf.float32) * (1 / 255) - 0.5
-    x = tf.cast(pixels, dtype)
+    x = tf.cast(scaled(images), dtype)
 
     for scope in ("conv1", "conv2", "conv3", "conv4"):
         kernel, biases = layers.weights_and_biases(scope, [3, 3, x.shape[-1], 64], initializer, bias=0.1)
@@ -35,6 +34,10 @@ def logits(
     classes = len(form.alphabet)
     x = layers.dense(x, form.string_length * classes, "softmax_linear", initializer, bias=0.1)
     return tf.reshape(tf.cast(x, tf.float32), [-1, form.string_length, classes])
+
+
+def scaled(images: tf.Tensor) -> tf.Tensor:
+    return tf.cast(images[..., None], tf.float32) * (1 / 255) - 0.5
 
 
 def loss(logits: tf.Tensor, one_hot: tf.Tensor) -> tf.Tensor:

@@ -32,6 +32,7 @@ class Generation(Folders):
     train_count: int = flag(50_000, "Training captchas to draw.", at_least=1)
     valid_count: int = flag(20_000, "Validation captchas to draw.", at_least=1)
     test_count: int = flag(1_000, "Test captchas to draw.", at_least=1)
+    characters: str | None = flag(None, "The characters to draw; by default the alphabet's capitals, if it has enough.")
     gap_probability: float = flag(0.0, "The chance of a space before each character.", at_least=0, at_most=1)
 
 
@@ -54,6 +55,11 @@ def generate(flags: Generation) -> None:
     drawer.word_space_probability = 1 - flags.gap_probability
     capitals = [character for character in flags.alphabet if character.isupper()]
     characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
+    if flags.characters:
+        characters = list(flags.characters)
+        unknown = sorted(set(characters) - set(flags.alphabet))
+        if unknown:
+            raise UsageError(f"--characters has {listing(map(repr, unknown))}, which --alphabet lacks.")
     if len(characters) < flags.string_length or set(characters) & set("_/."):
         raise UsageError("--alphabet needs --string_length characters to draw from, and none of _ / .")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,19 @@ from ...inputs.records import Records
 from ...towers.tower import Tower
 from ...training.hooks import Hook, PrintProgress, Run, Step
 from ..base import Recipe
+from ..flag_values import FlagValues
 from ..formats import existing
 from ..inference import Model
+from ..loading import recipe_to_train
 from ..metrics import Metrics, accuracy
 from ..settings import Evaluation
-from . import data, net, prepare
+from . import data, net, own_net, prepare
 from .formats import CaptchaFormats
+from .original import CaptchaOriginal
 from .settings import Settings
 
 _LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
+_ONE_DEVICE_LINE = ">> Step {step} run_train: loss = {loss:.2f} ({sec_per_batch:.3f} sec)"
 
 
 @dataclass
@@ -43,7 +48,7 @@ class Captcha(Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy()
     formats = CaptchaFormats()
     net_flags = ("image_height", "image_width", "alphabet", "string_length")
-    config_flags = "--image_height, --image_width, --alphabet, --string_length, --train_file and --valid_file"
+    original = CaptchaOriginal()
     exif_orientation = data.EXIF_ORIENTATION
     prepare = staticmethod(prepare.prepare)
 
@@ -59,23 +64,32 @@ class Captcha(Recipe[Settings]):
     def inference_batch(self) -> int:
         return self.settings.batch_size
 
-    def train(self, progress: Hook | None = None) -> None:
+    @classmethod
+    def launch(cls, values: FlagValues) -> None:
+        recipe_to_train(cls, values).train()
+
+    def train(self, *, one_device: bool = False) -> None:
+        """With `one_device`, it prints the one-device script's lines, and minimises that script's loss."""
         settings = self.settings
         examples = self._records(settings.train_file, "train_file")
         self.trainer(
-            self.tower_loss,
+            partial(self.tower_loss, one_device=one_device),
             lambda _step: tf.train.AdamOptimizer(settings.learning_rate),
             example_inputs(examples, batch_size=settings.batch_size),
             num_towers=settings.num_gpus,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[
-                progress or PrintProgress(settings.batch_size, line=_LINE),
+                PrintProgress(settings.batch_size, line=_ONE_DEVICE_LINE if one_device else _LINE),
                 AnnounceSaves(self._prefix_as_typed()),
             ],
         ).train(settings.max_steps)
 
-    def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor], one_device: bool = False) -> tf.Tensor:
         images, one_hot = batch
+        if self.own_net:
+            logits = own_net.logits(self.own_net, images, self.settings, self.settings.dropout_keep_prob)
+            return own_net.loss(self.own_net, logits, one_hot, self.settings, one_device=one_device)
+
         logits = net.logits(
             images,
             self.settings,
@@ -89,7 +103,11 @@ class Captcha(Recipe[Settings]):
         return data.preprocess(rgb, self.settings)
 
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        logits = net.logits(images, self.settings)
+        if self.own_net:
+            logits = own_net.logits(self.own_net, images, self.settings, keep_prob=1)
+        else:
+            logits = net.logits(images, self.settings)
+
         classes = tf.argmax(logits, -1)
         characters = tf.gather(list(self.settings.alphabet), classes)
         probabilities = tf.reduce_max(tf.nn.softmax(logits), -1)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from ... import limits
 from ...errors import UsageError
-from ...flags import Flags, flag
-from ..settings import RecipeSettings
+from ...flags import flag
+from ..settings import ModelCode, RecipeSettings
 
 ALPHABET = (string.ascii_lowercase + "123456789" + string.ascii_uppercase).replace("o", "").replace("O", "")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Format(Flags):
+class Format(ModelCode):
     """What the legacy config.py held."""
 
     train_file: str = flag("./data/train.tfrecords", "The training records.", path=True)

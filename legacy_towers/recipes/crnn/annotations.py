@@ -26,7 +26,7 @@ class Annotation(NamedTuple):
 
 
 def read_annotations(file: Path, lexicon: list[str] | None) -> Iterator[Annotation]:
-    """With a `lexicon`, each line gives its word as an index into it. Words are lower case, and otherwise unchecked."""
+    """With a `lexicon`, each line gives its word as an index into it. Words are unchecked."""
     parsed = rows(file, _LineParser(), "an image's path and its word")
     annotations = (Annotation(number, path, word) for number, (path, word) in parsed)
     if lexicon is not None:
@@ -57,7 +57,7 @@ class _LineParser:
             word = columns[self._word_column] if self._word_column < len(columns) else ""
         elif not rest:
             raise ValueError(line)
-        return path.replace("\\", "/"), word.lower()
+        return path.replace("\\", "/"), word
 
     def _read_heading(self, line: str) -> None:
         for delimiter in ",;\t":

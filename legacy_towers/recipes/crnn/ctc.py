@@ -14,14 +14,24 @@ CLASSES = len(ALPHABET) + 1  # the blank is last
 FRAMES = 24
 _PADDING = -1
 _BEAM_WIDTH = 100
+# How a class beyond the alphabet is spelt. An owner's net may have some.
+_SPARE = "?"
 
 
-def fault_in(word: str) -> str | None:
-    """Why a lower-case word cannot be a label, if it cannot."""
+def in_case_of(alphabet: str, word: str) -> str:
+    """Capitals are read as lower case, unless the alphabet has some."""
+    return word.lower() if alphabet == alphabet.lower() else word
+
+
+def fault_in(word: str, alphabet: str = ALPHABET) -> str | None:
+    """Why a word cannot be a label, if it cannot."""
     if not word:
         return "the word is empty"
-    if unknown := next((character for character in word if character not in ALPHABET), None):
-        return f"the word {word[:40]!r} has {unknown!r}, which is outside the alphabet 0-9 a-z"
+    unknown = [character for character in word if character not in alphabet]
+    if unknown:
+        which = "the alphabet 0-9 a-z" if alphabet == ALPHABET else "--alphabet"
+        return f"the word {word[:40]!r} has {unknown[0]!r}, which is outside {which}"
+
     # A blank must come between two equal letters.
     doubled = sum(letter == following for letter, following in zip(word, word[1:]))
     frames = len(word) + doubled
@@ -30,8 +40,8 @@ def fault_in(word: str) -> str | None:
     return None
 
 
-def encode(word: str) -> np.ndarray:
-    classes = [ALPHABET.index(character) for character in word]
+def encode(word: str, alphabet: str = ALPHABET) -> np.ndarray:
+    classes = [alphabet.index(character) for character in word]
     padding = [_PADDING] * (FRAMES - len(word))
     return np.array(classes + padding, np.int32)
 
@@ -40,12 +50,12 @@ def classes_in(padded: Iterable[int]) -> list[int]:
     return [int(number) for number in padded if number != _PADDING]
 
 
-def spell(padded: Iterable[int]) -> str:
-    return "".join(ALPHABET[number] for number in classes_in(padded))
+def spell(padded: Iterable[int], alphabet: str = ALPHABET) -> str:
+    return "".join(alphabet[number : number + 1] or _SPARE for number in classes_in(padded))
 
 
 def loss(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_mean(tf.nn.ctc_loss(_sparse(labels), logits, _lengths(logits)))
+    return tf.reduce_mean(tf.nn.ctc_loss(sparse(labels), logits, _lengths(logits)))
 
 
 class Reading(NamedTuple):
@@ -58,13 +68,15 @@ def read(logits: tf.Tensor) -> Reading:
     (best,), log_probability = tf.nn.ctc_beam_search_decoder(
         tf.nn.log_softmax(logits), _lengths(logits), _BEAM_WIDTH, merge_repeated=False
     )
-    shape = tf.stack([tf.shape(logits, out_type=tf.int64)[1], FRAMES])
+    shape = tf.stack([tf.shape(logits, out_type=tf.int64)[1], logits.shape[0]])
     classes = tf.sparse.to_dense(tf.SparseTensor(best.indices, tf.cast(best.values, tf.int32), shape), _PADDING)
     return Reading(classes, tf.exp(log_probability[:, 0]))
 
 
-def text(classes: tf.Tensor) -> tf.Tensor:
-    return tf.strings.reduce_join(tf.gather(["", *ALPHABET], classes - _PADDING), -1)
+def text(classes: tf.Tensor, alphabet: str = ALPHABET) -> tf.Tensor:
+    spellings = ["", *alphabet, _SPARE]
+    places = tf.minimum(classes - _PADDING, len(spellings) - 1)
+    return tf.strings.reduce_join(tf.gather(spellings, places), -1)
 
 
 def error(found: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -72,15 +84,15 @@ def error(found: np.ndarray, labels: np.ndarray) -> np.ndarray:
     found = np.atleast_2d(found).astype(np.int32)
     labels = np.atleast_2d(labels).astype(np.int32)
     with compat.eager_on_cpu():
-        distances = tf.edit_distance(_sparse(found), _sparse(labels), normalize=False).numpy()
+        distances = tf.edit_distance(sparse(found), sparse(labels), normalize=False).numpy()
     # Dividing here keeps the twelve digits that the log prints.
     return distances.astype(np.float64) / (labels != _PADDING).sum(-1)
 
 
-def _sparse(padded: tf.Tensor) -> tf.SparseTensor:
+def sparse(padded: tf.Tensor) -> tf.SparseTensor:
     places = tf.where_v2(tf.not_equal(padded, _PADDING))
     return tf.SparseTensor(places, tf.gather_nd(padded, places), tf.shape(padded, out_type=tf.int64))
 
 
 def _lengths(logits: tf.Tensor) -> tf.Tensor:
-    return tf.fill([tf.shape(logits)[1]], FRAMES)
+    return tf.fill([tf.shape(logits)[1]], logits.shape[0])

@@ -40,8 +40,9 @@ class Words(Examples):
                 raise Failure(f"{column.path} is empty.")
         self._labels = labels.indices(len(self._lexicon), self._lexicon.path)
         self._rows = paired_rows(self._images, labels)
-        _refuse_shifted_lexicon(self._lexicon, self._labels)
+        _refuse_shifted_lexicon(self._lexicon, self._labels, settings.alphabet)
 
+        self._alphabet = settings.alphabet
         self._folder = Path(settings.img_path_prefix)
         self._read = images.ImageReader(preprocess)
         self.name = f"{paths[0]} (images under {self._folder})"
@@ -72,13 +73,13 @@ class Words(Examples):
     def __getitem__(self, index: int) -> Example:
         path = listed_path(self._folder, self._images[self._rows[index]])
         label = self._labels[index]
-        word = self._lexicon[label].lower()
-        if fault := ctc.fault_in(word):
+        word = ctc.in_case_of(self._alphabet, self._lexicon[label])
+        if fault := ctc.fault_in(word, self._alphabet):
             raise UnusableExample(f"{path}: {fault} ({self._lexicon.path}, line {label + 1}).")
-        return self._read(path), ctc.encode(word)
+        return self._read(path), ctc.encode(word, self._alphabet)
 
 
-def _refuse_shifted_lexicon(lexicon: Column, labels: np.ndarray) -> None:
+def _refuse_shifted_lexicon(lexicon: Column, labels: np.ndarray, alphabet: str) -> None:
     """A title, heading or blank line in the lexicon would give every later label another word."""
     blank = labels[~lexicon.filled[labels]]
     if blank.size:
@@ -86,9 +87,9 @@ def _refuse_shifted_lexicon(lexicon: Column, labels: np.ndarray) -> None:
             f"{lexicon.path}, line {blank.min() + 1}: it is blank, yet a label refers to it. "
             "Labels count lines from 0, so remove any blank line that was added."
         )
-    first = lexicon[0].lower()
+    first = ctc.in_case_of(alphabet, lexicon[0])
     unused_at_end = len(lexicon) - 1 - labels.max()
-    looks_like_heading = first in _LEXICON_HEADINGS or ctc.fault_in(first)
+    looks_like_heading = first.lower() in _LEXICON_HEADINGS or ctc.fault_in(first, alphabet)
     if looks_like_heading and 0 < unused_at_end <= _MOST_HEADING_LINES and labels.min() == 0:
         raise Failure(
             f"{lexicon.path}, line 1: {first[:40]!r} looks like a heading, and no label refers to the last line. "

@@ -9,7 +9,7 @@ import tf_slim as slim
 from ...cpu import lstm
 from .. import layers
 from . import transformer
-from .ctc import CLASSES, FRAMES
+from .ctc import FRAMES
 from .settings import Settings
 
 _EPSILON = 1e-3
@@ -19,7 +19,7 @@ _HIDDEN = 256
 def logits(
     images: tf.Tensor, settings: Settings, *, training: bool, dtype: tf.DType = tf.float32, fast: bool = False
 ) -> tf.Tensor:
-    """From uint8 [batch, 32, 100, 1] to [24 frames, batch, 37]."""
+    """From uint8 [batch, 32, 100, 1] to [24 frames, batch, classes]."""
     paper = settings.variant == "paper"
 
     def block(
@@ -44,7 +44,7 @@ def logits(
             x = slim.batch_norm(x, 0.9, scale=True, epsilon=_EPSILON, is_training=training, scope=f"bn{number}")
         return tf.nn.relu(x)
 
-    x = (tf.cast(images, tf.float32) - 128) / 128
+    x = scaled(images)
     if settings.with_spatial_transform:
         x = transformer.transform(x, paper=paper)
 
@@ -67,10 +67,15 @@ def logits(
         ]
         frames = lstm.bidirectional(frames, cells, dtype) if fast else bidirectional(frames, cells)
 
-    scores = layers.dense(tf.reshape(frames, [-1, 2 * _HIDDEN]), CLASSES, "proj")
+    classes = len(settings.alphabet) + 1
+    scores = layers.dense(tf.reshape(frames, [-1, 2 * _HIDDEN]), classes, "proj")
     if not paper:
         scores = tf.nn.relu(scores)
-    return tf.reshape(scores, [FRAMES, -1, CLASSES])
+    return tf.reshape(scores, [FRAMES, -1, classes])
+
+
+def scaled(images: tf.Tensor) -> tf.Tensor:
+    return (tf.cast(images, tf.float32) - 128) / 128
 
 
 def _with_frozen_norm(kernel: tf.Tensor, bias: tf.Tensor, scope: str) -> tuple[tf.Tensor, tf.Tensor]:

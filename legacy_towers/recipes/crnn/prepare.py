@@ -30,7 +30,7 @@ def prepare(flags: Preparation) -> None:
     files.refuse_existing(*outputs)
     source_lexicon = None
     if flags.annotation_lexicon:
-        source_lexicon = [word.lower() for word in Column(Path(flags.annotation_lexicon))]
+        source_lexicon = list(Column(Path(flags.annotation_lexicon)))
 
     # Words are numbered in order of first appearance.
     numbers: dict[str, int] = {}
@@ -39,7 +39,7 @@ def prepare(flags: Preparation) -> None:
         temporaries = [stack.enter_context(files.atomic_write(path)) for path in outputs]
         images, labels, lexicon = [stack.enter_context(path.open("w", encoding="utf-8")) for path in temporaries]
         for file in map(Path, flags.annotations):
-            for _, path, word in _usable_annotations(file, source_lexicon):
+            for _, path, word in _usable_annotations(file, source_lexicon, flags.alphabet):
                 if word not in numbers:
                     numbers[word] = len(numbers)
                     lexicon.write(f"{word}\n")
@@ -49,7 +49,7 @@ def prepare(flags: Preparation) -> None:
     say(f"{count} images of {len(numbers)} words in {', '.join(map(str, outputs))}")
 
 
-def _usable_annotations(file: Path, lexicon: list[str] | None) -> Iterator[Annotation]:
+def _usable_annotations(file: Path, lexicon: list[str] | None, alphabet: str) -> Iterator[Annotation]:
     """Leaves out the lines whose word cannot be a label, counts them, and names the first few."""
     good_words = set()
     named: list[str] = []
@@ -57,7 +57,8 @@ def _usable_annotations(file: Path, lexicon: list[str] | None) -> Iterator[Annot
     total = 0
     for annotation in progress(read_annotations(file, lexicon), str(file), unit=" lines"):
         total += 1
-        fault = None if annotation.word in good_words else ctc.fault_in(annotation.word)
+        annotation = annotation._replace(word=ctc.in_case_of(alphabet, annotation.word))
+        fault = None if annotation.word in good_words else ctc.fault_in(annotation.word, alphabet)
         if fault is None:
             good_words.add(annotation.word)
             yield annotation

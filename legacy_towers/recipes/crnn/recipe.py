@@ -1,5 +1,6 @@
 """Training and scoring the CRNN."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ from ...inputs.batches import example_inputs
 from ...towers.tower import Tower
 from ..base import Recipe
 from ..flag_values import FlagValues
-from ..inference import Model
+from ..inference import Model, on_full_batch
+from ..loading import recipe_to_train
 from ..metrics import Metrics
-from . import ctc, data, net, prepare
+from . import ctc, data, net, own_net, prepare
 from .formats import CrnnFormats
+from .original import CrnnOriginal
 from .report import LegacyReport
 from .settings import CrnnEvaluation, Settings
 
@@ -29,7 +32,9 @@ class Crnn(Recipe[Settings]):
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(counts_from=1)
     formats = CrnnFormats()
-    net_flags = ("val_ratio", "test_ratio")
+    net_flags = ("val_ratio", "test_ratio", "alphabet")
+    built_in_flags = ("precision", "variant")
+    original = CrnnOriginal()
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -39,6 +44,10 @@ class Crnn(Recipe[Settings]):
     @property
     def inference_batch(self) -> int:
         return self.settings.batch_size
+
+    @classmethod
+    def launch(cls, values: FlagValues) -> None:
+        recipe_to_train(cls, values).train()
 
     def train(self, *, spell_samples: bool = False) -> None:
         settings = self.settings
@@ -55,7 +64,8 @@ class Crnn(Recipe[Settings]):
 
         words = data.Words(settings)
         training = words.split("train")
-        report = LegacyReport(settings, words, towers * per_tower, spell=spell_samples)
+        read = partial(self._read_for_validation, per_tower)
+        report = LegacyReport(settings, words, per_tower, towers, read, spell=spell_samples)
         if find_cluster(settings).is_chief:
             report.announce()
 
@@ -71,16 +81,35 @@ class Crnn(Recipe[Settings]):
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
-        logits = net.logits(images, self.settings, training=True, dtype=tower.dtype, fast=self.settings.fast_on(tower))
+        settings = self.settings
+        if self.own_net:
+            logits, loss = own_net.logits_and_loss(self.own_net, tower, images, labels, settings)
+        else:
+            logits = net.logits(images, settings, training=True, dtype=tower.dtype, fast=settings.fast_on(tower))
+            loss = ctc.loss(logits, labels)
         tower.outputs.update(logits=logits, labels=labels)
-        return ctc.loss(logits, labels)
+        return loss
+
+    def _read_for_validation(self, per_tower: int, tower: Tower, images: tf.Tensor) -> tf.Tensor:
+        if self.own_net:
+            return on_full_batch(self.infer, images, per_tower)["classes"]
+        logits = net.logits(images, self.settings, training=False, fast=self.settings.fast_on(tower))
+        return ctc.read(logits).classes
 
     def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
         return data.preprocess(rgb)
 
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        classes, probability = ctc.read(net.logits(images, self.settings, training=False))
-        return {"classes": classes, "label": ctc.text(classes), "confidence": probability}
+        if self.own_net:
+            logits = own_net.logits(self.own_net, images, self.settings)
+        else:
+            logits = net.logits(images, self.settings, training=False)
+        classes, probability = ctc.read(logits)
+        return {"classes": classes, "label": ctc.text(classes, self.settings.alphabet), "confidence": probability}
+
+    def may_lack(self, name: str) -> bool:
+        # The scripts saved only trainable variables, and never updated batch norm's statistics.
+        return bool(self.own_net) and name.endswith(("/moving_mean", "/moving_variance"))
 
     def evaluate(self, model: Model[Any], evaluation: CrnnEvaluation) -> Metrics:
         words = data.Words(self.settings).split(evaluation.split)
@@ -109,4 +138,4 @@ class Crnn(Recipe[Settings]):
 def train_on_one_device(values: FlagValues) -> None:
     if "n_gpus" in values.given:
         raise UsageError("train.py has no --n_gpus. Use train_multi_gpus.py.")
-    Crnn(values.settings(Settings)).train(spell_samples=True)
+    recipe_to_train(Crnn, values).train(spell_samples=True)

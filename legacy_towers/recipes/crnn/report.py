@@ -1,7 +1,7 @@
 """The CRNN trainer's log: progress, validation and the final test."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
@@ -11,9 +11,13 @@ import tensorflow.compat.v1 as tf
 from ...console import note, progress
 from ...inputs.examples import stack
 from ...towers.built_step import StepGraph
+from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
-from . import ctc, data, net
+from . import ctc, data
 from .settings import Settings
+
+# Builds the net for validation on a tower's device, and gives the padded classes that it reads in some images.
+Reader = Callable[[Tower, tf.Tensor], tf.Tensor]
 
 
 def log(legacy_line: int, message: str) -> None:
@@ -29,9 +33,13 @@ def _shown(number: float) -> float:
 class LegacyReport(Hook):
     """With `spell`, samples are shown as words, as the one-device script showed them."""
 
-    def __init__(self, settings: Settings, words: data.Words, batch_size: int, *, spell: bool) -> None:
+    def __init__(
+        self, settings: Settings, words: data.Words, per_tower: int, towers: int, read: Reader, *, spell: bool
+    ) -> None:
+        self._read_images = read
         self._settings = settings
-        self._batch_size = batch_size
+        self._per_tower = per_tower
+        self._batch_size = per_tower * towers
         self._spell = spell
         self._train = words.split("train")
         self._val = words.split("val")
@@ -49,8 +57,7 @@ class LegacyReport(Hook):
         self._images = tf.placeholder(tf.uint8, [None, data.HEIGHT, data.WIDTH, 1])
         tower = graph.towers[0]
         with tf.device(tower.device):
-            logits = net.logits(self._images, self._settings, training=False, fast=self._settings.fast_on(tower))
-        self._found = ctc.read(logits).classes
+            self._found = self._read_images(tower, self._images)
 
     def fetches(self, run: Run, number: int) -> Any:
         return self._on_batch if (number + 1) % self._settings.validate_every == 0 else ()
@@ -82,19 +89,20 @@ class LegacyReport(Hook):
         log(79, f"val err {_shown(error)}, acc {_shown(accuracy)}")
         run.write_summary(step.number, {"val/error": error, "val/accuracy": accuracy})
         if self._spell:
-            log(80, f"val sample 0 pred:  {ctc.spell(found[0])}")
-            log(81, f"val sample 0 label: {ctc.spell(labels[0])}")
+            log(80, f"val sample 0 pred:  {ctc.spell(found[0], self._settings.alphabet)}")
+            log(81, f"val sample 0 label: {ctc.spell(labels[0], self._settings.alphabet)}")
         else:
             log(80, f"val last sample pred:  {ctc.classes_in(found[-1])}")
             log(81, f"val last sample label: {ctc.classes_in(labels[-1])}")
 
     def _read(self, run: Run, words: data.Words, indices: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-        found = [np.zeros([0, ctc.FRAMES], np.int32)]
-        labels = [np.zeros([0, ctc.FRAMES], np.int32)]
-        per_tower = max(self._batch_size // self._settings.n_gpus, 1)
+        found = []
+        labels = []
         examples = (example for _, example in words.usable(indices))
-        while batch := list(islice(examples, per_tower)):
+        while batch := list(islice(examples, self._per_tower)):
             images, batch_labels = stack(batch)
             found.append(run.session.run(self._found, {self._images: images}))
             labels.append(batch_labels)
+        if not labels:
+            return np.zeros(0), np.zeros(0)
         return np.concatenate(found), np.concatenate(labels)

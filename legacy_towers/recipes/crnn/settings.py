@@ -4,15 +4,22 @@ from dataclasses import dataclass
 
 from ... import limits
 from ...errors import UsageError
-from ...flags import Flags, flag
-from ..settings import Evaluation, RecipeSettings
+from ...flags import flag
+from ..settings import Evaluation, ModelCode, RecipeSettings
+from .ctc import ALPHABET
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lists(Flags):
+class Lists(ModelCode):
     img_list_file: str = flag("./data/image_list.txt", "One image path per line.", path=True)
     label_list_file: str = flag("./data/label_list.txt", "Its word's line number in the lexicon, from 0.", path=True)
     lexicon_file: str = flag("./data/lexicon.txt", "One word per line.", path=True)
+    alphabet: str = flag(ALPHABET, "The characters, in class order. Without capitals, words are read in lower case.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(set(self.alphabet)) < max(len(self.alphabet), 1):
+            raise UsageError(f"--alphabet needs one or more characters, each once, not {self.alphabet!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)

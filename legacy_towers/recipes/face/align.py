@@ -12,12 +12,12 @@ from ...inputs.images import ImageReader
 from ...tf1 import compat
 from . import data
 from .net import SIZE
+from .settings import Alignment
 
-_EYES_TO_MOUTH = 84
-_EYES_AT = (112, 70)
+_ORIGINAL = Alignment()
 
 
-def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
+def align(image: np.ndarray, landmarks: np.ndarray, alignment: Alignment = _ORIGINAL) -> np.ndarray | None:
     """Levels the eyes, scales and crops; None where the landmarks cannot be a face's."""
     # Rotate about the image's centre until the eyes are level.
     height, width = image.shape[:2]
@@ -29,13 +29,18 @@ def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
     eyes = landmarks[:2]
     mouth = landmarks[3:]
     gap = mouth[:, 1].mean() - eyes[:, 1].mean()
-    if gap <= 0:
+    eye_distance = eyes[1, 0] - eyes[0, 0]
+    if gap <= 0 or (alignment.resize_mode == 0 and eye_distance <= 0):
         return None
     level = _warp(image, rotation.T, centre - rotation.T @ centre, (height, width))
 
     # Scale and crop at once: tiny landmarks must not ask for a huge image in between.
-    scale = _EYES_TO_MOUTH / gap
-    corner = np.round(np.round(eyes * scale).mean(0)) - _EYES_AT
+    scale = alignment.ec_mc_y / gap if alignment.resize_mode == 1 else alignment.eye_dist / eye_distance
+    scaled = np.round(landmarks * scale)
+    if alignment.crop_mode == 1:
+        corner = np.round(scaled[:2].mean(0)) - (SIZE // 2, alignment.ec_y)
+    else:
+        corner = scaled[alignment.crop_mode - 2] - SIZE // 2
     return _warp(level, np.eye(2) / scale, (corner + 0.5) / scale - 0.5, (SIZE, SIZE))
 
 
@@ -58,7 +63,8 @@ class Faces(Examples):
     name = "the faces"
     fingerprint = ""
 
-    def __init__(self, paths: Sequence[Path], landmarks: Sequence[np.ndarray | None]) -> None:
+    def __init__(self, paths: Sequence[Path], landmarks: Sequence[np.ndarray | None], alignment: Alignment) -> None:
+        self._alignment = alignment
         self._paths = paths
         self._landmarks = landmarks
         self._read_whole = ImageReader()
@@ -72,7 +78,7 @@ class Faces(Examples):
         landmarks = self._landmarks[index]
         if landmarks is None:
             return (self._read_resized(path),)
-        face = align(self._read_whole(path), landmarks)
+        face = align(self._read_whole(path), landmarks, self._alignment)
         if face is None:
             raise UnusableExample(f"{path}: its landmarks put the mouth above the eyes.")
         return (face[..., ::-1],)

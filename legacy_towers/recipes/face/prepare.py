@@ -8,15 +8,16 @@ from pathlib import Path
 from ... import files
 from ...console import note, progress, say
 from ...errors import Failure
-from ...flags import Flags, flag
+from ...flags import flag
 from ...inputs.image_folders import find_images
 from ...inputs.records import write_records
 from . import align, people
 from .lists import Entry, read_entries
+from .settings import Alignment
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preparation(Flags):
+class Preparation(Alignment):
     data_dir: str = flag(
         "dataset/casia/", "The images: one folder per person, or where the list's paths start.", path=True
     )
@@ -41,7 +42,7 @@ def prepare(flags: Preparation) -> None:
     names = people.in_label_order((entry.person for entry in entries), keep_numbers=bool(flags.list_file))
 
     random.Random(flags.seed).shuffle(entries)
-    faces = align.Faces([entry.path for entry in entries], [entry.landmarks for entry in entries])
+    faces = align.Faces([entry.path for entry in entries], [entry.landmarks for entry in entries], flags)
     faces.sample()
     labels = {name: label for label, name in enumerate(names)}
     rows: Iterator[dict[str, bytes | int]] = (

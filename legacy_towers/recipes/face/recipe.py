@@ -20,11 +20,14 @@ from ...inputs.records import Records
 from ...towers.tower import Tower
 from ...training.hooks import PrintProgress
 from ..base import Recipe
+from ..flag_values import FlagValues
 from ..formats import existing
 from ..inference import Model
+from ..loading import recipe_to_train
 from ..metrics import Metrics, accuracy
 from . import align, class_names, data, net, people, prepare, report, statistics, verification
 from .formats import FaceFormats
+from .original import FaceOriginal
 from .settings import FaceEvaluation, Settings
 
 
@@ -35,6 +38,7 @@ class Face(Recipe[Settings]):
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(step_dtype=np.float32, hourly=True)
     formats = FaceFormats()
+    original = FaceOriginal()
     net_flags = ("dataset", "tfrecord_filename", "class_names")
     prepare = staticmethod(prepare.prepare)
 
@@ -49,6 +53,10 @@ class Face(Recipe[Settings]):
     @property
     def inference_batch(self) -> int:
         return self.settings.batch_size
+
+    @classmethod
+    def launch(cls, values: FlagValues) -> None:
+        recipe_to_train(cls, values).train()
 
     def train(self) -> None:
         # The names become a setting, so that the run keeps them whatever happens to the records.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ... import limits
 from ...flags import flag
-from ..settings import Evaluation, RecipeSettings
+from ..settings import Evaluation, ModelCode, RecipeSettings
 
 NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
@@ -48,7 +48,20 @@ class Settings(RecipeSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FaceEvaluation(Evaluation):
+class Alignment(ModelCode):
+    """What the legacy trans_config.py held."""
+
+    resize_mode: int = flag(1, "Scale a face by: 0, --eye_dist; 1, --ec_mc_y.", at_least=0, at_most=1)
+    eye_dist: float = flag(84.0, "Pixels between an aligned face's eyes.", above=0)
+    ec_mc_y: float = flag(84.0, "Pixels from an aligned face's eyes down to its mouth.", above=0)
+    crop_mode: int = flag(
+        1, "Crop around: 1, the eyes' midpoint; 2 to 6, that landmark of five.", at_least=1, at_most=6
+    )
+    ec_y: int = flag(70, "The eyes' row in a crop around their midpoint.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaceEvaluation(Alignment, Evaluation):
     pairs_file: str | None = flag(None, "Verify these pairs the LFW way, in place of classifying records.", path=True)
     lfw_data_dir: str = flag("dataset/lfw_funneled/", "The pairs' images, as NAME/NAME_0001.jpg.", path=True)
     landmark_file: str | None = flag(None, "Landmarks to align by; txt/lfw_landmark.txt, if it exists.", path=True)

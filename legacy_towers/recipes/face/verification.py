@@ -115,11 +115,11 @@ def _faces(pairs: list[Pair], flags: FaceEvaluation) -> align.Faces:
     landmark_file = Path(flags.landmark_file or _LEGACY_LANDMARKS)
     if not flags.landmark_file and not landmark_file.exists():
         note(f"there is no {landmark_file}, so faces are resized and not aligned; --landmark_file names another")
-        return align.Faces(paths, [None] * len(paths))
+        return align.Faces(paths, [None] * len(paths), flags)
 
     landmarks = Landmarks(landmark_file)
     points = [landmarks.of(path) for path in paths]
     unaligned = sorted({path for path, found in zip(paths, points) if found is None})
     if unaligned:
         warn(f"{landmark_file} has no landmarks for {listing(unaligned, 3)}. Those are resized and not aligned.")
-    return align.Faces(paths, points)
+    return align.Faces(paths, points, flags)

@@ -1,0 +1,26 @@
+"""The net and the loss of an owner's capsnet_slim.py."""
+
+import tensorflow.compat.v1 as tf
+
+from ..own_code import OwnCode
+from .net import CLASSES, scaled
+from .settings import Settings
+
+
+def loss(code: OwnCode, images: tf.Tensor, labels: tf.Tensor, settings: Settings) -> tf.Tensor:
+    pixels = scaled(images)[..., None]
+    one_hot = tf.one_hot(labels, CLASSES)
+    with code.model(settings) as model:
+        lengths, reconstruction = model.build_arch(pixels, one_hot, is_train=True)
+        returned = model.loss(lengths, reconstruction, pixels, one_hot)
+
+    # The script minimised the first loss in the collection.
+    collected = tf.get_collection(tf.GraphKeys.LOSSES)
+    return collected[0] if collected else returned
+
+
+def scores(code: OwnCode, images: tf.Tensor, settings: Settings) -> tf.Tensor:
+    no_labels = tf.zeros([images.shape[0], CLASSES])
+    with code.model(settings) as model:
+        lengths, _ = model.build_arch(scaled(images)[..., None], no_labels, is_train=False)
+    return lengths

@@ -1,0 +1,58 @@
+"""Facts about a model's original repository: its files, the names that they define, and digests of their syntax."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """One of the original's files.
+
+    Attributes:
+        path: Where it is in the repository.
+        defines: The names by which it is told from another project's file, separated by spaces.
+        constants: For each of its constants, as tf1/outline.py names them, the flag that takes its value.
+        functions: The only functions that matter to us, if not all do.
+    """
+
+    path: str
+    defines: str
+    constants: Mapping[str, str] = field(default_factory=dict)
+    functions: tuple[str, ...] = ()
+
+
+def same_names(names: str) -> dict[str, str]:
+    """Constants whose flags have their names, in lower case."""
+    return {name: name.lower() for name in names.split()}
+
+
+class Original:
+    repository: ClassVar[str]
+    config: ClassVar[SourceFile]
+    # The object in the configuration module that holds the constants, if the module itself does not.
+    config_object: ClassVar[str] = ""
+    # The model module first, then any that it builds the net with.
+    net: ClassVar[tuple[SourceFile, ...]] = ()
+    # The model module's functions whose work is done by our code.
+    unused: ClassVar[tuple[str, ...]] = ()
+    # Input code and tower code, which ours replaces.
+    replaced: ClassVar[tuple[SourceFile, ...]] = ()
+    # The scripts that have drop-ins, with the multi-GPU trainer first.
+    scripts: ClassVar[tuple[SourceFile, ...]]
+    # Of every function and constant, separated by spaces.
+    digests: ClassVar[str]
+    # Values in the scripts that our flags spell otherwise.
+    spellings: ClassVar[Mapping[str, str]] = {}
+
+    def flags_from(self, constants: Mapping[str, Any]) -> dict[str, Any]:
+        """The configuration's constants, as flags. Raises ValueError for one that no flag can stand for."""
+        return {flag: constants[name] for name, flag in self.config.constants.items() if name in constants}
+
+    def constants_from(self, settings: Any) -> dict[str, Any]:
+        """What the owner's net is to find in the configuration, now that flags have overridden it."""
+        return {name: getattr(settings, flag) for name, flag in self.config.constants.items()}
+
+    def needs_own_net(self, settings: Any) -> bool:
+        """Whether, with these settings, even the unedited model module builds another net than ours."""
+        return False
