@@ -12,9 +12,10 @@ def main(source: Path, folder: Path) -> None:
     import tensorflow as tf
 
     from legacy_towers.recipes.capsnet.data import examples
+    from legacy_towers.recipes.capsnet.settings import Settings
 
     for part, name, count in (("train", "train", 2000), ("t10k", "test", 300)):
-        pictures = examples(source, part)
+        pictures = examples(Settings(dataset=str(source.absolute())), part)
         for number in range(count):
             image, label = pictures[number]
             path = folder / name / str(label) / f"{number}.png"

@@ -29,6 +29,7 @@ def _write(line: str, stream: TextIO) -> None:
         stream.flush()
     except OSError as error:
         if not is_hangup(error):
+            error.filename = error.filename or ("standard output" if stream is sys.stdout else "standard error")
             raise
         discard_output()
 

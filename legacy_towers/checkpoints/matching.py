@@ -43,7 +43,8 @@ class Mismatch:
         if self.unused and refuse:
             raise Failure(
                 f"{path} was written by another net: this one does not use {listing(self.unused)}. "
-                "Pass the flags that it was trained with, or --allow_unused_tensors to go on without those tensors."
+                "Give the flags and model code that it was trained with, "
+                "or --allow_unused_tensors to go on without those tensors."
             )
         if self.unused:
             warn(f"{path}: {self}. Check that the flags are those it was trained with.")

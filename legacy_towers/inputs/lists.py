@@ -14,6 +14,11 @@ PADDING = " \t,;\xa0\x1a\ufeff"
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
 
 
+def padding_but(keep: str) -> str:
+    """The padding, less the commas and semicolons that a value may itself hold."""
+    return "".join(character for character in PADDING if character.isspace() or character not in keep)
+
+
 def whole_number(cell: str) -> int | None:
     """The cell's value, which a spreadsheet may have saved as `3.0`."""
     found = _WHOLE_NUMBER.fullmatch(cell)
@@ -39,11 +44,12 @@ class Column:
     lists refer to each other by line number.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, keep: str = "") -> None:
         self.path = path
+        padding = padding_but(keep)
         text = bytearray()
         for lines in line_chunks(path):
-            values = [line.strip(PADDING) for line in lines]
+            values = [line.strip(padding) for line in lines]
             text += "\n".join([*values, ""]).encode("utf-8", "replace")
 
         zero = text.find(0)

@@ -172,7 +172,7 @@ def write_records(path: Path, rows: Iterable[Mapping[str, bytes | int]]) -> int:
     """Writes one tf.train.Example per row. Returns how many."""
     count = 0
     try:
-        with tf.io.TFRecordWriter(str(path)) as writer:
+        with tf.io.TFRecordWriter(os.fsencode(path)) as writer:
             for row in rows:
                 example = tf.train.Example()
                 for name, value in row.items():

@@ -12,7 +12,7 @@ from ..console import note
 from ..errors import Failure
 from ..text import numbered_lines
 from .image_folders import ENDINGS
-from .lists import PADDING, unquoted
+from .lists import PADDING, padding_but, unquoted
 
 Row = TypeVar("Row")
 
@@ -39,18 +39,19 @@ def split_path(line: str, *, shortest: bool = False) -> tuple[str, str]:
     found = pattern.match(line) or _CELL.search(line)
     if not found:
         return "", ""
-    return unquoted(found[0]), line[found.end() :].strip(PADDING)
+    return unquoted(found[0]), line[found.end() :].lstrip(PADDING)
 
 
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(ENDINGS)
 
 
-def rows(path: Path, parse: Callable[[str], Row | None], expected: str) -> Iterator[tuple[int, Row]]:
+def rows(path: Path, parse: Callable[[str], Row | None], expected: str, *, keep: str = "") -> Iterator[tuple[int, Row]]:
     """Yields each line's number and what `parse` makes of it.
 
     `parse` returns None for a line that is no row at all. Above the first row, that is a title or heading,
     and below it, an error. It raises ValueError for a row that is wrong, wherever it stands.
+    Characters in `keep` stay at the end of a line, where a spreadsheet's padding is otherwise dropped.
     """
 
     def refusal(number: int, line: str) -> Failure:
@@ -58,7 +59,7 @@ def rows(path: Path, parse: Callable[[str], Row | None], expected: str) -> Itera
 
     titles: list[tuple[int, str]] = []
     started = False
-    for number, line in _filled_lines(path):
+    for number, line in _filled_lines(path, keep):
         try:
             row = parse(line)
         except ValueError:
@@ -82,9 +83,10 @@ def rows(path: Path, parse: Callable[[str], Row | None], expected: str) -> Itera
         raise refusal(*titles[0]) if titles else Failure(f"{path} is empty.")
 
 
-def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+def _filled_lines(path: Path, keep: str) -> Iterator[tuple[int, str]]:
+    padding = padding_but(keep)
     for number, line in numbered_lines(path):
-        line = line.strip(PADDING)
+        line = line.lstrip(PADDING).rstrip(padding)
         if line.startswith('"') and re.fullmatch(rf'{_QUOTED}(?:[\s,;]+"")*', line):
             # A spreadsheet that held the whole line in one cell has quoted it.
             line = "".join(cells(line))

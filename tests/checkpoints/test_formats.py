@@ -147,7 +147,7 @@ def test_unused_weights_are_never_dropped_in_silence(capsys):
     training_state = ["w/Momentum", "w/Nadam_1", "w/ExponentialMovingAverage", "tower_0/total_loss/avg"]
     write_bundle(Path("run/model.ckpt-0"), dict.fromkeys(["w", "b", "conv5/weights", *training_state], np.float32(1)))
     strict = {"checkpoint_policy": CheckpointPolicy(strict=True)}
-    with pytest.raises(Failure, match="does not use conv5/weights. Pass .* --allow_unused_tensors"):
+    with pytest.raises(Failure, match="does not use conv5/weights. Give .* --allow_unused_tensors"):
         toy.train(2, more=strict)
     for options in ({"more": strict, "allow_unused_tensors": True}, {}):
         toy.train(2, restore_step=0, **options)

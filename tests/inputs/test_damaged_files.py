@@ -149,7 +149,7 @@ def test_a_damaged_png_never_gives_other_pixels():
 @pytest.mark.parametrize("form", ["PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM"])
 def test_half_an_image_is_called_damaged_and_other_damage_gives_no_traceback(form):
     data = encoded(picture(), form)
-    read = ImageReader(crnn.preprocess)
+    read = ImageReader(lambda rgb: crnn.preprocess(rgb, 100))
     with pytest.raises(Failure, match="a.img is a damaged image"):
         read(put("a.img", data[: len(data) // 2]))
     outcomes("a.img", data, read, 100)

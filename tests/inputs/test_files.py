@@ -24,6 +24,7 @@ from legacy_towers.inputs.images import ImageReader, find_images
 from legacy_towers.inputs.order import Order
 from legacy_towers.inputs.records import Records, write_records
 from legacy_towers.recipes.capsnet import data as capsnet
+from legacy_towers.recipes.capsnet.settings import Settings as CapsNetSettings
 from legacy_towers.recipes.captcha import data as captcha
 from legacy_towers.recipes.captcha.settings import Format
 from legacy_towers.recipes.crnn import ctc
@@ -181,7 +182,7 @@ def test_word_images_are_within_a_grey_level_of_opencv(seed):
     noise = Image.fromarray(random.randint(256, size=(height, width, 3), dtype="u1"))
     path = put("word", encoded(noise if seed % 3 else picture(height, width), "JPEG" if seed % 2 else "PNG"))
     expected = cv2.resize(cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2GRAY), (100, 32))
-    assert abs(ImageReader(crnn.preprocess)(path)[..., 0].astype(int) - expected).max() <= 1
+    assert abs(ImageReader(lambda rgb: crnn.preprocess(rgb, 100))(path)[..., 0].astype(int) - expected).max() <= 1
 
 
 @pytest.mark.parametrize("size", [(48, 128), (60, 160), (50, 200), (37, 91), (96, 256), (40, 144)])
@@ -201,14 +202,14 @@ def test_idx_spellings(spelling, zipped):
     images, labels = np.random.RandomState(0).randint(256, size=(3, 28, 28)), np.array([1, 9, 0])
     for name, array in (("images", images), ("labels", labels)):
         put(f"set/train-{name}{spelling.format(array.ndim)}", gzip.compress(idx(array)) if zipped else idx(array))
-    examples = capsnet.examples(capsnet.folder_of("set"), "train")
+    examples = capsnet.examples(CapsNetSettings(dataset="set"), "train")
     assert all((examples[n][0] == images[n]).all() and examples[n][1] == labels[n] for n in range(3))
 
 
 def test_an_idx_label_past_the_classes():
     write_capsnet(np.zeros((2, 28, 28)), np.array([3, 10]))
     with pytest.raises(Failure, match="example 1: label 10"):
-        capsnet.examples(Path("data/mnist"), "train")
+        capsnet.examples(CapsNetSettings(), "train")
 
 
 # Records

@@ -57,7 +57,7 @@ def test_only_the_first_few_lines_left_out_are_named(capsys):
 def test_refused_annotations_leave_no_output(text, message):
     with pytest.raises(Failure, match=message):
         prepared(text)
-    assert not any(Path("data").iterdir())
+    assert not any(Path().glob("data/*"))
 
 
 def test_synth90k_with_its_lexicon():

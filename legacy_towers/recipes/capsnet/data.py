@@ -1,13 +1,16 @@
-"""MNIST-style folders of IDX files."""
+"""CapsNet's data: MNIST-style IDX files, or a folder of images per class."""
 
 from pathlib import Path
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
 from ...errors import Failure
-from ...inputs.examples import Arrays
+from ...inputs.examples import Arrays, Examples
 from ...inputs.idx import find_idx, read_idx
-from .net import CLASSES
+from ...inputs.images import to_grey
+from . import folders
+from .settings import Settings
 
 
 def folder_of(dataset: str) -> Path:
@@ -21,18 +24,51 @@ def file_names(part: str) -> tuple[str, str]:
     return f"{part}-images-idx3-ubyte", f"{part}-labels-idx1-ubyte"
 
 
-def examples(folder: Path, part: str) -> Arrays:
+def preprocess(rgb: tf.Tensor, settings: Settings) -> tf.Tensor:
+    image = to_grey(rgb) if settings.image_channels == 1 else rgb
+    small = tf.image.resize_area(image[None], [settings.image_height, settings.image_width])
+    return tf.cast(tf.reshape(small, settings.image_shape) + 0.5, tf.uint8)
+
+
+def class_names(settings: Settings) -> tuple[str, ...]:
+    """Those that were given, or else those of the data's folders. IDX files have none."""
+    folder = folder_of(settings.dataset)
+    return settings.class_names or (folders.class_names(folder) if _is_image_folder(folder) else ())
+
+
+def examples(settings: Settings, part: str) -> Examples:
     """The `train` or `t10k` images and labels."""
+    folder = folder_of(settings.dataset)
+    if not _is_image_folder(folder):
+        return _from_idx(folder, part, settings)
+    classes = class_names(settings)
+    if len(classes) != settings.classes:
+        raise Failure(f"{folder} has {len(classes)} classes, and the net {settings.classes}. Give its --class_names.")
+    return folders.examples(folder, classes, lambda rgb: preprocess(rgb, settings), held_out=part != "train")
+
+
+def _is_image_folder(folder: Path) -> bool:
+    has_idx = any(find_idx(folder, name) for part in ("train", "t10k") for name in file_names(part))
+    return not has_idx and folders.has_classes(folder)
+
+
+def _from_idx(folder: Path, part: str, settings: Settings) -> Arrays:
     image_file, label_file = (_find(folder, name) for name in file_names(part))
     images = read_idx(image_file)
     labels = read_idx(label_file)
-    if images.shape[1:] != (28, 28):
-        raise Failure(f"{image_file}: expected images of 28 x 28, found a shape of {images.shape}.")
+    if images.shape[1:] != settings.image_shape:
+        raise Failure(
+            f"{image_file}: expected images of {' x '.join(map(str, settings.image_shape))}, found a shape of "
+            f"{images.shape}. For others, pass --image_height, --image_width and --image_channels."
+        )
     if labels.shape != images.shape[:1]:
         raise Failure(f"{label_file}: expected {len(images)} labels, one per image, found a shape of {labels.shape}.")
-    wrong = np.flatnonzero(labels >= CLASSES)
+    wrong = np.flatnonzero(labels >= settings.classes)
     if wrong.size:
-        raise Failure(f"{label_file}, example {wrong[0]}: label {labels[wrong[0]]}, but there are {CLASSES} classes.")
+        raise Failure(
+            f"{label_file}, example {wrong[0]}: label {labels[wrong[0]]}, "
+            f"but there are {settings.classes} classes. Pass --num_classes."
+        )
     return Arrays([images, labels], name=str(image_file))
 
 

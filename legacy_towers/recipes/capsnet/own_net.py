@@ -3,13 +3,13 @@
 import tensorflow.compat.v1 as tf
 
 from ..own_code import OwnCode
-from .net import CLASSES, scaled
+from .net import scaled, with_channels
 from .settings import Settings
 
 
 def loss(code: OwnCode, images: tf.Tensor, labels: tf.Tensor, settings: Settings) -> tf.Tensor:
-    pixels = scaled(images)[..., None]
-    one_hot = tf.one_hot(labels, CLASSES)
+    pixels = with_channels(scaled(images))
+    one_hot = tf.one_hot(labels, settings.classes)
     with code.model(settings) as model:
         lengths, reconstruction = model.build_arch(pixels, one_hot, is_train=True)
         returned = model.loss(lengths, reconstruction, pixels, one_hot)
@@ -20,7 +20,7 @@ def loss(code: OwnCode, images: tf.Tensor, labels: tf.Tensor, settings: Settings
 
 
 def scores(code: OwnCode, images: tf.Tensor, settings: Settings) -> tf.Tensor:
-    no_labels = tf.zeros([images.shape[0], CLASSES])
+    no_labels = tf.zeros([images.shape[0], settings.classes])
     with code.model(settings) as model:
-        lengths, _ = model.build_arch(scaled(images)[..., None], no_labels, is_train=False)
+        lengths, _ = model.build_arch(with_channels(scaled(images)), no_labels, is_train=False)
     return lengths

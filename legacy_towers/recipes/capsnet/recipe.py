@@ -11,7 +11,6 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint
 from ...console import note, say
-from ...inputs import images as image_files
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...towers.tower import Tower
@@ -36,9 +35,10 @@ class LegacyReport(Hook):
             run.write_summary(step.number, {f"tower__{last}/add_1_1": step.tower_losses[last]})
 
 
-def _answers(scores: tf.Tensor) -> dict[str, tf.Tensor]:
+def _answers(scores: tf.Tensor, names: tuple[str, ...]) -> dict[str, tf.Tensor]:
     best = tf.argmax(scores, -1)
-    return {"class": best, "label": tf.strings.as_string(best), "confidence": tf.reduce_max(scores, -1)}
+    label = tf.gather(names, best) if names else tf.strings.as_string(best)
+    return {"class": best, "label": label, "confidence": tf.reduce_max(scores, -1)}
 
 
 class CapsNet(Recipe[Settings]):
@@ -49,7 +49,7 @@ class CapsNet(Recipe[Settings]):
         step_dtype=np.float32, stacks={net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}, tower_scope="tower__{}"
     )
     formats = CapsNetFormats()
-    net_flags = ("iter_routing", "batch_size_per_gpu", "dataset")
+    net_flags = ("iter_routing", "batch_size_per_gpu", "dataset", "image_height", "image_width", "class_names")
     built_in_flags = ("precision", "variant")
     original = CapsNetOriginal()
     prepare = staticmethod(prepare.prepare)
@@ -74,8 +74,13 @@ class CapsNet(Recipe[Settings]):
             say_metrics(model.recipe.evaluate(model, Evaluation()))
 
     def train(self) -> None:
+        # The classes become a setting, so that the run keeps their order whatever happens to the folders.
+        recorded = self.resumed_run().run.get("flags", {}).get("class_names", ())
+        names = self.settings.class_names or tuple(recorded) or data.class_names(self.settings)
+        self.settings = replace(self.settings, class_names=names)
+
         settings = self.settings
-        examples = data.examples(data.folder_of(settings.dataset), "train")
+        examples = data.examples(settings, "train")
         examples_per_step = settings.batch_size_per_gpu * self.total_towers(settings.num_gpu)
         steps_per_epoch = max(len(examples) // examples_per_step, 1)
         if settings.variant == "legacy" and not self.own_net:
@@ -99,17 +104,17 @@ class CapsNet(Recipe[Settings]):
         return net.loss(capsules, images, labels, self.settings)
 
     def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        small = tf.image.resize_area(image_files.to_grey(rgb)[None], [28, 28])
-        return tf.cast(small[0, ..., 0] + 0.5, tf.uint8)
+        return data.preprocess(rgb, self.settings)
 
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         if self.own_net:
-            return _answers(own_net.scores(self.own_net, images, self.settings))
+            return _answers(own_net.scores(self.own_net, images, self.settings), self.settings.class_names)
 
         capsules = net.class_capsules(images, self.settings)
-        answers = _answers(net.scores(capsules))
+        answers = _answers(net.scores(capsules), self.settings.class_names)
         best_capsule = tf.gather(capsules, answers["class"], batch_dims=1)
-        return answers | {"reconstruction": tf.reshape(net.reconstruct(best_capsule), [-1, 28, 28])}
+        pixels = net.reconstruct(best_capsule, self.settings)
+        return answers | {"reconstruction": tf.reshape(pixels, [-1, *self.settings.image_shape])}
 
     def may_ignore(self, name: str) -> bool:
         return bool(self.own_net) and "/Decoder/" in name
@@ -123,7 +128,7 @@ class CapsNet(Recipe[Settings]):
         return checkpoint
 
     def evaluate(self, model: Model[Any], evaluation: Evaluation) -> Metrics:
-        examples = data.examples(data.folder_of(self.settings.dataset), "t10k")
+        examples = data.examples(self.settings, "t10k")
         return accuracy(model.hits(examples, evaluation.num_examples))
 
     def _note_ignored_flags(self, given: Collection[str]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 from ... import limits
+from ...errors import UsageError
 from ...flags import Flags, flag
 from ..settings import RecipeSettings
 
@@ -37,7 +38,14 @@ class Settings(Idle, RecipeSettings):
     )
     iter_routing: int = flag(3, "Rounds of routing.", at_least=1, at_most=100)
     logdir: str = flag("logdir", "The run folder.", path=True, bookkeeping=True)
-    dataset: str = flag("mnist", "A name under data/, or the path of a folder of IDX files.", path=True)
+    dataset: str = flag(
+        "mnist", "A name under data/, or a path: IDX files, or a folder of images per class.", path=True
+    )
+    image_height: int = flag(28, "The height of the net's images.", at_least=17, at_most=256)
+    image_width: int = flag(28, "Their width.", at_least=17, at_most=256)
+    image_channels: int = flag(1, "1 for grey, or 3 for colour.", at_least=1, at_most=3)
+    num_classes: int = flag(10, "How many classes IDX files have. Folders count their own.", at_least=2, at_most=1000)
+    class_names: tuple[str, ...] = flag((), "In class order; by default the folders' names.", bookkeeping=True)
     m_plus: float = flag(0.9, "The score that the true class should reach.")
     m_minus: float = flag(0.1, "The score that other classes should stay under.")
     lambda_val: float = flag(0.5, "The weight of the other classes' loss.", at_least=0)
@@ -47,3 +55,18 @@ class Settings(Idle, RecipeSettings):
     variant: str = flag("legacy", "The script's net, or the paper's.", choices=("legacy", "paper"))
     learning_rate: float = flag(1e-3, "Adam's learning rate.", above=0)
     summary_every: int = flag(10, "Steps between summaries; 0 writes none.", at_least=0, bookkeeping=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.image_channels == 2:
+            raise UsageError("--image_channels must be 1 for grey or 3 for colour, not 2.")
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_names) or self.num_classes
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Grey images have no axis of channels, as in MNIST's files."""
+        size = (self.image_height, self.image_width)
+        return size if self.image_channels == 1 else (*size, self.image_channels)

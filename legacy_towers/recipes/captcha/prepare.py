@@ -2,6 +2,8 @@
 
 import os
 import random
+import shlex
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -123,6 +125,7 @@ def _conversions(flags: Folders) -> list[tuple[str, Path]]:
 
 
 def _checked(paths: list[Path], form: Format) -> list[Path]:
+    _refuse_several_lengths(paths)
     for path in paths:
         label = data.label_of(path)
         if len(label) != form.string_length:
@@ -132,6 +135,23 @@ def _checked(paths: list[Path], form: Format) -> list[Path]:
         if unknown := sorted(set(label) - set(form.alphabet)):
             raise Failure(f"{path}: its label has {listing(map(repr, unknown))}, which --alphabet lacks.")
     return paths
+
+
+def _refuse_several_lengths(paths: list[Path]) -> None:
+    """One stray name is a mistake to point at. Many mean a set that only the CRNN can learn."""
+    labels = [data.label_of(path) for path in paths]
+    lengths = Counter(map(len, labels))
+    usual, count = lengths.most_common(1)[0]
+    if len(labels) - count < 2:
+        return
+    odd = next(path for path, label in zip(paths, labels) if len(label) != usual)
+    folder = shlex.quote(os.path.commonpath([path.parent for path in paths]) or ".")
+    alphabet = shlex.quote("".join(sorted(set("".join(labels)))))
+    raise Failure(
+        f"the labels have {min(lengths)} to {max(lengths)} characters, as in {odd}, and this net reads one length. "
+        f"The CRNN reads any: run `legacy-towers prepare crnn --image_folder={folder} --alphabet={alphabet}`, "
+        f"then `legacy-towers train crnn --img_path_prefix={folder} --alphabet={alphabet} --variant=paper`."
+    )
 
 
 def _rows(paths: list[Path], form: Format) -> Iterator[dict[str, bytes | int]]:

@@ -25,9 +25,9 @@ class Annotation(NamedTuple):
     word: str
 
 
-def read_annotations(file: Path, lexicon: list[str] | None) -> Iterator[Annotation]:
+def read_annotations(file: Path, lexicon: list[str] | None, alphabet: str = "") -> Iterator[Annotation]:
     """With a `lexicon`, each line gives its word as an index into it. Words are unchecked."""
-    parsed = rows(file, _LineParser(), "an image's path and its word")
+    parsed = rows(file, _LineParser(), "an image's path and its word", keep=alphabet)
     annotations = (Annotation(number, path, word) for number, (path, word) in parsed)
     if lexicon is not None:
         return (_looked_up(annotation, lexicon, file) for annotation in annotations)
@@ -49,6 +49,10 @@ class _LineParser:
         if not is_image_name(path) and not _OTHER_FILE.search(path):
             self._read_heading(line)
             return None
+
+        # A word may end in a comma, unless commas part the cells: then it is an empty cell's.
+        separator = line.removesuffix(rest).rstrip(" ")[-1:]
+        rest = rest.rstrip(f"{separator} ") if separator in (",", ";") else rest
 
         # A spreadsheet keeps ICDAR's own quotes, and adds a second pair.
         word = unquoted(unquoted(rest))

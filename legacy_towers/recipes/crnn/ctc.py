@@ -1,7 +1,8 @@
 """Words as class numbers, the CTC loss, and reading words from frames."""
 
 import string
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,20 @@ _SPARE = "?"
 
 
 def in_case_of(alphabet: str, word: str) -> str:
-    """Capitals are read as lower case, unless the alphabet has some."""
-    return word.lower() if alphabet == alphabet.lower() else word
+    """A word is read in the alphabet's case, unless that has both."""
+    in_that_case = _case_of(alphabet)
+    return in_that_case(word)
 
 
-def fault_in(word: str, alphabet: str = ALPHABET) -> str | None:
+@cache
+def _case_of(alphabet: str) -> Callable[[str], str]:
+    for case in (str.lower, str.upper):
+        if alphabet == case(alphabet):
+            return case
+    return str
+
+
+def fault_in(word: str, alphabet: str = ALPHABET, frames: int = FRAMES) -> str | None:
     """Why a word cannot be a label, if it cannot."""
     if not word:
         return "the word is empty"
@@ -34,15 +44,15 @@ def fault_in(word: str, alphabet: str = ALPHABET) -> str | None:
 
     # A blank must come between two equal letters.
     doubled = sum(letter == following for letter, following in zip(word, word[1:]))
-    frames = len(word) + doubled
-    if frames > FRAMES:
-        return f"the word {word[:40]!r} needs {frames} frames, and the net has {FRAMES}"
+    needed = len(word) + doubled
+    if needed > frames:
+        return f"the word {word[:40]!r} needs {needed} frames, and the net has {frames}; --image_width gives more"
     return None
 
 
-def encode(word: str, alphabet: str = ALPHABET) -> np.ndarray:
+def encode(word: str, alphabet: str = ALPHABET, frames: int = FRAMES) -> np.ndarray:
     classes = [alphabet.index(character) for character in word]
-    padding = [_PADDING] * (FRAMES - len(word))
+    padding = [_PADDING] * (frames - len(word))
     return np.array(classes + padding, np.int32)
 
 

@@ -16,13 +16,12 @@ from . import ctc
 from .settings import Settings
 
 HEIGHT = 32
-WIDTH = 100
 _LEXICON_HEADINGS = ("word", "words", "lexicon", "label", "text")
 _MOST_HEADING_LINES = 4
 
 
-def preprocess(rgb: tf.Tensor) -> tf.Tensor:
-    return images.resize_bilinear(images.to_grey(rgb), HEIGHT, WIDTH)
+def preprocess(rgb: tf.Tensor, width: int) -> tf.Tensor:
+    return images.resize_bilinear(images.to_grey(rgb), HEIGHT, width)
 
 
 class Words(Examples):
@@ -34,7 +33,8 @@ class Words(Examples):
         paths = [existing(getattr(settings, name), name, remedy) for name in flag_names]
 
         # The three lists must agree line by line.
-        self._images, labels, self._lexicon = map(Column, paths)
+        self._images, labels = map(Column, paths[:2])
+        self._lexicon = Column(paths[2], keep=settings.alphabet)
         for column in (self._images, self._lexicon):
             if not len(column):
                 raise Failure(f"{column.path} is empty.")
@@ -43,8 +43,9 @@ class Words(Examples):
         _refuse_shifted_lexicon(self._lexicon, self._labels, settings.alphabet)
 
         self._alphabet = settings.alphabet
+        self._frames = settings.frames
         self._folder = Path(settings.img_path_prefix)
-        self._read = images.ImageReader(preprocess)
+        self._read = images.ImageReader(lambda rgb: preprocess(rgb, settings.image_width))
         self.name = f"{paths[0]} (images under {self._folder})"
         self.fingerprint = files.fingerprint(*paths)
         self.longest_word = max(map(len, self._lexicon))
@@ -74,9 +75,9 @@ class Words(Examples):
         path = listed_path(self._folder, self._images[self._rows[index]])
         label = self._labels[index]
         word = ctc.in_case_of(self._alphabet, self._lexicon[label])
-        if fault := ctc.fault_in(word, self._alphabet):
+        if fault := ctc.fault_in(word, self._alphabet, self._frames):
             raise UnusableExample(f"{path}: {fault} ({self._lexicon.path}, line {label + 1}).")
-        return self._read(path), ctc.encode(word, self._alphabet)
+        return self._read(path), ctc.encode(word, self._alphabet, self._frames)
 
 
 def _refuse_shifted_lexicon(lexicon: Column, labels: np.ndarray, alphabet: str) -> None:

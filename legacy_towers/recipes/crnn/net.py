@@ -9,17 +9,15 @@ import tf_slim as slim
 from ...cpu import lstm
 from .. import layers
 from . import transformer
-from .ctc import FRAMES
 from .settings import Settings
 
 _EPSILON = 1e-3
-_HIDDEN = 256
 
 
 def logits(
     images: tf.Tensor, settings: Settings, *, training: bool, dtype: tf.DType = tf.float32, fast: bool = False
 ) -> tf.Tensor:
-    """From uint8 [batch, 32, 100, 1] to [24 frames, batch, classes]."""
+    """From uint8 [batch, 32, width, 1] to [frames, batch, classes]."""
     paper = settings.variant == "paper"
 
     def block(
@@ -48,7 +46,7 @@ def logits(
     if settings.with_spatial_transform:
         x = transformer.transform(x, paper=paper)
 
-    # The convolutions leave one row of 24 columns.
+    # The convolutions leave one row, of 24 columns for a width of 100.
     x = block(tf.cast(x, dtype), 1, 64, pool=("VALID", 2))
     x = block(x, 2, 128, pool=("VALID", 2))
     x = block(x, 3, 256, norm=True)
@@ -59,8 +57,9 @@ def logits(
 
     # Each column is a frame for the LSTMs.
     frames = tf.transpose(tf.cast(x[:, 0], tf.float32), [1, 0, 2])
+    hidden = settings.hidden_size
     for layer in range(2):
-        shape = [frames.shape[-1] + _HIDDEN, 4 * _HIDDEN]
+        shape = [frames.shape[-1] + hidden, 4 * hidden]
         cells = [
             layers.weights_and_biases(f"{layer}/{direction}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
             for direction in ("fw", "bw")
@@ -68,10 +67,10 @@ def logits(
         frames = lstm.bidirectional(frames, cells, dtype) if fast else bidirectional(frames, cells)
 
     classes = len(settings.alphabet) + 1
-    scores = layers.dense(tf.reshape(frames, [-1, 2 * _HIDDEN]), classes, "proj")
+    scores = layers.dense(tf.reshape(frames, [-1, 2 * hidden]), classes, "proj")
     if not paper:
         scores = tf.nn.relu(scores)
-    return tf.reshape(scores, [FRAMES, -1, classes])
+    return tf.reshape(scores, [settings.frames, -1, classes])
 
 
 def scaled(images: tf.Tensor) -> tf.Tensor:
@@ -97,10 +96,11 @@ def bidirectional(frames: tf.Tensor, cells: Sequence[tuple[tf.Tensor, tf.Tensor]
 
 def _lstm(frames: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """BasicLSTMCell's arithmetic and tensors, as one op."""
-    state = tf.zeros([tf.shape(frames)[1], _HIDDEN])
-    no_peephole = tf.zeros([_HIDDEN])
+    hidden = bias.shape[0] // 4
+    state = tf.zeros([tf.shape(frames)[1], hidden])
+    no_peephole = tf.zeros([hidden])
     outputs = tf.raw_ops.BlockLSTM(
-        seq_len_max=FRAMES,
+        seq_len_max=frames.shape[0],
         x=frames,
         cs_prev=state,
         h_prev=state,

@@ -32,8 +32,8 @@ class Crnn(Recipe[Settings]):
     preparation_type = prepare.Preparation
     checkpoint_policy = CheckpointPolicy(counts_from=1)
     formats = CrnnFormats()
-    net_flags = ("val_ratio", "test_ratio", "alphabet")
-    built_in_flags = ("precision", "variant")
+    net_flags = ("val_ratio", "test_ratio", "alphabet", "image_width")
+    built_in_flags = ("precision", "variant", "hidden_size")
     original = CrnnOriginal()
     prepare = staticmethod(prepare.prepare)
 
@@ -97,7 +97,7 @@ class Crnn(Recipe[Settings]):
         return ctc.read(logits).classes
 
     def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        return data.preprocess(rgb)
+        return data.preprocess(rgb, self.settings.image_width)
 
     def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         if self.own_net:

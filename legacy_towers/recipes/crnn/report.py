@@ -54,7 +54,7 @@ class LegacyReport(Hook):
 
     def build(self, graph: StepGraph) -> None:
         self._on_batch = [(ctc.read(t.outputs["logits"]).classes, t.outputs["labels"]) for t in graph.towers]
-        self._images = tf.placeholder(tf.uint8, [None, data.HEIGHT, data.WIDTH, 1])
+        self._images = tf.placeholder(tf.uint8, [None, data.HEIGHT, self._settings.image_width, 1])
         tower = graph.towers[0]
         with tf.device(tower.device):
             self._found = self._read_images(tower, self._images)

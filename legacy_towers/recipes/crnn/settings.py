@@ -1,11 +1,13 @@
 """The CRNN scripts' flags."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from ... import limits
 from ...errors import UsageError
 from ...flags import flag
 from ..settings import Evaluation, ModelCode, RecipeSettings
+from .alphabet import check_alphabet, read_alphabet
 from .ctc import ALPHABET
 
 
@@ -14,18 +16,35 @@ class Lists(ModelCode):
     img_list_file: str = flag("./data/image_list.txt", "One image path per line.", path=True)
     label_list_file: str = flag("./data/label_list.txt", "Its word's line number in the lexicon, from 0.", path=True)
     lexicon_file: str = flag("./data/lexicon.txt", "One word per line.", path=True)
-    alphabet: str = flag(ALPHABET, "The characters, in class order. Without capitals, words are read in lower case.")
+    alphabet: str = flag(ALPHABET, "The characters, in class order. If they have one case, words are read in it.")
+    alphabet_file: str | None = flag(None, "A file of those characters, one or many per line.", path=True)
+    image_width: int = flag(
+        100, "The width that images are resized to. Four pixels are a frame.", at_least=8, at_most=4096
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(set(self.alphabet)) < max(len(self.alphabet), 1):
-            raise UsageError(f"--alphabet needs one or more characters, each once, not {self.alphabet!r}.")
+        source = self.alphabet_file or "--alphabet"
+        if self.alphabet_file:
+            alphabet = read_alphabet(Path(self.alphabet_file))
+            if self.alphabet not in (ALPHABET, alphabet):
+                raise UsageError(f"{self.alphabet_file} is not the alphabet that --alphabet, or the run, has.")
+            # A run records the characters themselves, and so does not depend on the file.
+            object.__setattr__(self, "alphabet", alphabet)
+            object.__setattr__(self, "alphabet_file", None)
+        check_alphabet(self.alphabet, source)
+
+    @property
+    def frames(self) -> int:
+        """Two poolings halve the width, and the last convolution takes one column off."""
+        return self.image_width // 4 - 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Lists, RecipeSettings):
     img_path_prefix: str = flag("./data/image", "The folder where the images' paths start.", path=True)
     with_spatial_transform: bool = flag(False, "Put a spatial transformer before the net.")
+    hidden_size: int = flag(256, "The units of each LSTM.", at_least=1, at_most=8192)
     n_gpus: int = flag(1, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
     batch_size: int = flag(128, "Examples per step, over all towers.", at_least=1, at_most=limits.BATCH)
     n_epochs: int = flag(20, "Passes over the training split.", at_least=1, bookkeeping=True)
