@@ -78,7 +78,7 @@ def test_a_crnn_learns_mixed_case_words_with_punctuation():
     put("words.txt", "".join(f"{number}.png {word}\n" for number, word in enumerate(words)))
     shape = ["--alphabet_file", put("alphabet.txt", "abAB\n!,.\n"), "--image_width=36"]
     run("prepare", "crnn", "--annotations=words.txt", *shape)
-    training = ["--variant=paper", "--hidden_size=32", "--batch_size=8", "--learning_rate=2e-3", "--max_steps=150"]
+    training = ["--variant=paper", "--hidden_size=32", "--batch_size=8", "--learning_rate=5e-4", "--max_steps=150"]
     run("train", "crnn", *shape, *training)
     Path("alphabet.txt").unlink()
     assert tensors("checkpoint")["proj/weights"].shape == (64, 8)
@@ -104,7 +104,15 @@ def test_capsnet_learns_three_classes_of_colour_images_from_folders():
     draw_squares("shapes", 40)
     assert (
         "one image in 10 is held out"
-        in run("train", "capsnet", *COLOUR, "--dataset=shapes", "--batch_size_per_gpu=8", "--max_steps=20").err
+        in run(
+            "train",
+            "capsnet",
+            *COLOUR,
+            "--dataset=shapes",
+            "--batch_size_per_gpu=8",
+            "--learning_rate=5e-5",
+            "--max_steps=25",
+        ).err
     )
     found = json.loads(run("evaluate", "capsnet", "--json").out)
     assert found["accuracy"] == 1 and 5 < found["examples"] < 25
