@@ -7,6 +7,7 @@ import json
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -83,31 +84,26 @@ def bare_loop(workload: Workload, precision: str) -> None:
     runtime.start_tensorflow()
     import tensorflow as tf
 
-    from legacy_towers import Hook, TowerTrainer
+    from legacy_towers import TowerTrainer
     from legacy_towers.recipes import recipe_of
+    from legacy_towers.training.loop import Loop
 
-    class TakeOver(Hook):
-        def build(self, graph: Any) -> None:
-            self.graph = graph
-
-        def begin(self, run: Any) -> None:
-            run.session.run(self.graph.iterator.initializer)
-            while True:
-                _record(run.session.run(self.graph.fetches)["losses"].mean())
+    def run_bare(loop: Loop, _max_steps: int) -> None:
+        while True:
+            _record(loop.session.run_untracked(loop.step.fetches)["losses"]["loss"].mean())
 
     def trainer(
         tower_loss: Any, optimizer: Any, _inputs: Any, hooks: Any, checkpoint_policy: Any = None, **more: Any
     ) -> TowerTrainer:
         batch = tuple(np.load("batch.npz").values())
         in_memory = tf.data.Dataset.from_tensors(batch).repeat()
-        return TowerTrainer(
-            tower_loss, optimizer, in_memory, train_dir="bare", options=recipe.settings, hooks=[TakeOver()], **more
-        )
+        return TowerTrainer(tower_loss, optimizer, in_memory, train_dir="bare", options=recipe.settings, **more)
 
     kind = recipe_of(workload.model)
     recipe: Any = kind(kind.settings_type(**workload.flags(), precision=precision, restore=False))
     recipe.trainer = trainer
-    recipe.train()
+    with mock.patch.object(Loop, "train", run_bare):
+        recipe.train()
 
 
 def matrix_product(workload: Workload, precision: str) -> None:
