@@ -61,6 +61,11 @@ def _run_stages(
     with both.program.session:
         if both.program.raced:
             findings.repaired.append("The old moving averages raced with the update. They now follow it.")
+        if both.program.read_in_a_race:
+            racing = listing(both.program.read_in_a_race, 2)
+            findings.doubts.append(
+                f"The old step reads {racing} while it writes them, so its result is left to chance."
+            )
         if len(port.step.updates) > 1:
             findings.not_seen.append("At which steps the old loop ran each update: it followed the port's `when`.")
 

@@ -21,6 +21,7 @@ SEEDED = {
     "RandomUniformInt": "StatelessRandomUniformInt",
     "RandomStandardNormal": "StatelessRandomNormal",
     "TruncatedNormal": "StatelessTruncatedNormal",
+    "Multinomial": "StatelessMultinomial",
 }
 _KINDS = {stateless: kind for kind, stateless in SEEDED.items()}
 _RANDOM = re.compile(r"Random(Uniform|Standard|Shuffle|Gamma|Poisson|Crop)|Multinomial|TruncatedNormal|Sample[rD]")
@@ -79,6 +80,8 @@ class Draws:
         for old, new in self.pairs:
             if _is_permuted(old.shape, new.shape):
                 findings.doubts.append(f"The random ops {old.name} and {new.name} have their axes in other orders.")
+            if new.outputs and old.tower == 0:
+                findings.not_seen.append(f"The distribution of {old.name}, which was given the port's results.")
         if self.pairs:
             findings.checked.append(f"{len(self.pairs)} random ops, with the same draws on both sides.")
 

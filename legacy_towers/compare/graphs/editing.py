@@ -11,6 +11,8 @@ from .safety import objection
 from .verdict import Undecided
 
 _SCOPE = "legacy_towers_verify"
+# The pass that merges these ops ends the process if one has a control input.
+_MERGED_BY_ONEDNN = ("Conv2D", "Conv2DBackpropFilter", "BiasAdd", "BiasAddGrad", "Pad")
 
 
 class Editor:
@@ -53,7 +55,7 @@ class Editor:
         self._changed[node.name] = node
         return node.name
 
-    def feed_in_place_of(self, name: str, fed: Iterable[str], *, after: Sequence[str] = ()) -> dict[str, str]:
+    def feed_in_place_of(self, name: str, fed: Iterable[str]) -> dict[str, str]:
         """Replaces a node, and returns a placeholder for each of its output tensors in `fed`."""
         outputs = self._nodes.outputs(name)
         types = self._nodes.output_types(name)
@@ -65,7 +67,7 @@ class Editor:
             if tensor not in placeholders:
                 types[index] = tf.float32
             inputs.append(placeholders.get(tensor) or self.constant(0, tf.float32))
-        self.add("IdentityN", [*inputs, *(f"^{other}" for other in after)], name=name, T=types)
+        self.add("IdentityN", inputs, name=name, T=types)
         return placeholders
 
     def wait(self, name: str, others: Iterable[str]) -> None:
@@ -111,6 +113,8 @@ class Editor:
             node.input[:] = edges[:1] if node.op == "Print" else edges
             _clean(node)
             waiting += [node_of(edge.removeprefix("^")) for edge in node.input]
+            if node.op in _MERGED_BY_ONEDNN:
+                self._move_control_inputs(node, definition)
 
         functions = self._nodes.called_functions(list(definition.node))
         definition.library.function.extend(self._nodes.functions[name] for name in sorted(functions))
@@ -118,6 +122,15 @@ class Editor:
             for node in function.node_def:
                 _clean(node)
         return definition
+
+    def _move_control_inputs(self, node: tf.NodeDef, definition: tf.GraphDef) -> None:
+        """Gives them to an Identity in front of the node."""
+        controls = [edge for edge in node.input if edge.startswith("^")]
+        if controls and "T" in node.attr:
+            first, *others = node.input[: -len(controls)]
+            waiting = definition.node.add(name=self.new_name(), op="Identity", input=[first, *controls])
+            waiting.attr["T"].CopyFrom(node.attr["T"])
+            node.input[:] = [waiting.name, *others]
 
     def _keeps(self, control: str, ordered: bool) -> bool:
         """An op that is only waited for, such as one that logs, is left out if it may not run."""

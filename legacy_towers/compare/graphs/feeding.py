@@ -13,7 +13,7 @@ from ...errors import UsageError
 from .draws import Draws
 from .formulas import Formula
 from .nodes import Nodes, node_of, tensor_name
-from .old_step import Input, OldStep
+from .old_step import NOISE, Input, OldStep
 from .port import Port
 from .supplies import PortTensors, Supply, Values, constant, last_name
 from .variables import Pairs
@@ -85,6 +85,10 @@ class Choices:
             yield self._as_given(entry, given)
             return
 
+        if nodes.types[node_of(first)] in NOISE:
+            yield from self._noise(nodes.types[node_of(first)])
+            return
+
         is_placeholder = nodes.types[node_of(first)].startswith("Placeholder")
         settings = []
         for supply in self._settings(entry, values) if is_placeholder and not nodes.shape(first) else ():
@@ -101,6 +105,12 @@ class Choices:
         yield from sorted(supplies, key=lambda s: not any(np.array_equal(values[s.tensors[0]], v) for v in alike))
         yield from self._default(entry)
         yield from settings
+
+    def _noise(self, kind: str) -> Iterator[Supply]:
+        drawn = {draw.name for draw in self._draws.port if draw.kind == kind}
+        for names in self.tensors.derived:
+            if node_of(names[0]) in drawn:
+                yield Supply(f"the draws of {node_of(names[0])}", names)
 
     def _as_given(self, entry: Input, text: str) -> Supply:
         names = self.tensors.named(text)

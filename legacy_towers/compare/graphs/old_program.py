@@ -1,8 +1,6 @@
 """The old step, edited so that it can run beside the port: fed, seeded, and free of races."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,6 +30,7 @@ class OldProgram:
             in a gradient near zero, so gradients and updates are compared apart.
 
     Attributes:
+        read_in_a_race: The variables that a tower reads while it writes them.
         raced: Whether the old graph left it to chance if its averages saw the weights before or after the update.
     """
 
@@ -46,6 +45,7 @@ class OldProgram:
 
         self._order = WriteOrder(old, editor, self._gradients)
         self.raced = self._order.raced
+        self.read_in_a_race = self._order.read_in_a_race()
         self._placeholders = self._feed_inputs()
         self._scale_backward_passes()
         for theirs, ours in draws:
@@ -93,36 +93,12 @@ class OldProgram:
         return values
 
     def _feed_inputs(self) -> dict[str, str]:
-        """A tower's own inputs wait for the tower before, so that one tower's activations are held at a time."""
-        nodes = self._nodes
         old = self._old
-        fed = defaultdict(list)
-        towers = defaultdict(set)
-        for entry in old.inputs:
-            for index, tensor in enumerate(entry.tensors):
-                source = tensor.partition(":")[0]
-                fed[source].append(tensor)
-                towers[source].add(index)
-
-        # Waiting makes fetching a later tower run the earlier ones, which is right only for one objective.
-        finished = self._ends_of_backward_passes() if len(old.objectives) == 1 else []
+        read = {tensor for entry in old.inputs for tensor in entry.tensors}
         placeholders: dict[str, str] = {}
-        for source in nodes.in_order(old.needed & old.sources):
-            tower = min(towers[source], default=0)
-            after = finished[tower - 1] if 0 < tower < len(finished) else []
-            if source in nodes.ancestors(after, control=True):
-                after = []
-            placeholders |= self._editor.feed_in_place_of(source, fed[source], after=after)
+        for source in old.needed & old.sources:
+            placeholders |= self._editor.feed_in_place_of(source, read.intersection(self._nodes.outputs(source)))
         return placeholders
-
-    def _ends_of_backward_passes(self) -> list[list[str]]:
-        nodes = self._nodes
-        reach = [nodes.descendants([found.start]) & self._old.needed for found in self._old.objectives[0].passes]
-        ends = []
-        for own, following in pairwise(reach):
-            alone = own - following
-            ends.append([n for n in alone if nodes.is_plain(n) and following.intersection(nodes.consumers[n])])
-        return [*ends, []]
 
     def _scale_backward_passes(self) -> None:
         editor = self._editor
@@ -150,10 +126,12 @@ class OldProgram:
         seed = editor.add("Pack", [editor.constant(ours.key, tf.int64), self._step], N=2, T=tf.int64)
         for outer in range(len(loops)):
             seed = self._seed_in_loop(seed, loops[: outer + 1], loop_stride(len(loops) - 1 - outer))
-        shape, *bounds = nodes.inputs[name]
-        inputs = [shape, seed, *bounds, *(f"^{control}" for control in nodes.controls[name])]
+        is_multinomial = theirs.kind == "Multinomial"
+        inputs = [*nodes.inputs[name], *(f"^{control}" for control in nodes.controls[name])]
+        inputs.insert(2 if is_multinomial else 1, seed)
         dtype = nodes.dtype(name)
-        attributes: dict[str, Any] = {"dtype": dtype, "T": nodes.dtype(shape), "Tseed": tf.int64}
+        attributes: dict[str, Any] = {"T": nodes.dtype(inputs[0]), "Tseed": tf.int64}
+        attributes["output_dtype" if is_multinomial else "dtype"] = dtype
         if not (theirs.mask and ours.mask and theirs.mask.keeps_low != ours.mask.keeps_low):
             editor.add(SEEDED[theirs.kind], inputs, name=name, **attributes)
             return

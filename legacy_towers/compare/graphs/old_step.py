@@ -19,6 +19,7 @@ _SOURCE = re.compile(
     r"Placeholder(V2)?$|QueueDequeue|IteratorGetNext(Sync)?$|MultiDeviceIteratorGetNext|(Ordered)?(Map)?Unstage"
     r"|ReaderRead|RecordInput|TakeManySparseFromTensorsMap|Deserialize(Many)?Sparse|Parse\w*Example|Decode(Raw|CSV)"
 )
+NOISE = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
 _TOWER_SCOPE = re.compile(r"(?:^|/)(?:tower|clone|replica|gpu)[_-]*(\d+)/", re.IGNORECASE)
 _GPU = re.compile(r"gpu:(\d+)", re.IGNORECASE)
 
@@ -86,6 +87,7 @@ class OldStep:
         self.needed |= nodes.ancestors(self.losses, stop=self.sources, control=True)
         self.variables = [name for name in run.variables if name in self.needed]
         self.towers = self._find_towers()
+        self.sources |= self._shared_noise()
         self.inputs = self._find_inputs()
 
     def increments(self) -> list[str]:
@@ -117,7 +119,8 @@ class OldStep:
         for name in nodes.consumers[node_of(tensor)]:
             if nodes.types[name] in ("StridedSlice", "Slice") and nodes.inputs[name][0] == tensor:
                 begin, end = map(nodes.constant, nodes.inputs[name][1:3])
-                if begin is not None and end is not None:
+                takes_one_row = nodes.types[name] != "Slice" and nodes.attribute(name, "shrink_axis_mask").i & 1
+                if begin is not None and end is not None and not takes_one_row:
                     lengths.append(int(end[0] if nodes.types[name] == "Slice" else end[0] - begin[0]))
         return [length for length in lengths if length > 0]
 
@@ -197,6 +200,11 @@ class OldStep:
             if len(own) > 1 and all(own):
                 return own
         return []
+
+    def _shared_noise(self) -> set[str]:
+        """Noise that was drawn once and split among the towers is an input, as their examples are."""
+        everywhere = set.intersection(*self.towers) if len(self.towers) > 1 else set()
+        return {name for name in everywhere if self.nodes.types[name] in NOISE and self.nodes.is_plain(name)}
 
     def _find_inputs(self) -> list[Input]:
         nodes = self.nodes

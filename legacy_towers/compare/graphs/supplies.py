@@ -60,7 +60,8 @@ class Supply:
             return {name: _in_shape(parts[index % len(parts)], shape) for index, name in enumerate(entry.tensors)}
 
         # One input that the old graph split among its towers.
-        is_stacked = shape is not None and shape[:1] == (len(parts),) and len(shape) == parts[0].ndim + 1
+        is_stacked = shape is not None and len(shape) == parts[0].ndim + 1
+        is_stacked = is_stacked and tf.TensorShape(shape).is_compatible_with([len(parts), *parts[0].shape])
         return {entry.tensors[0]: _in_shape(np.stack(parts) if is_stacked else np.concatenate(parts), shape)}
 
 
