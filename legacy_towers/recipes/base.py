@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from ..checkpoints import find
 from ..checkpoints.policy import CheckpointPolicy
+from ..compare.graphs.bridge import Bridge
 from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
@@ -15,6 +16,7 @@ from ..flags import Flags
 from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
+from ..training.verify_flag import run_main
 from .flag_values import FlagValues
 from .formats import Formats
 from .inference import Inference, Model
@@ -38,6 +40,7 @@ class Recipe(Inference, Generic[S]):
     checkpoint_policy: ClassVar[CheckpointPolicy]
     formats: ClassVar[Formats]
     original: ClassVar[Original]
+    bridge: ClassVar[Bridge]
     # Flags that shape the net, which inference takes from the run rather than from the user.
     net_flags: ClassVar[tuple[str, ...]]
     # Flags that an owner's net cannot follow.
@@ -103,6 +106,10 @@ class Recipe(Inference, Generic[S]):
     def launch(cls, values: FlagValues) -> None:
         """What the training script does with its flags."""
 
+    def train_or_verify(self, **arguments: Any) -> None:
+        """Calls `train`. Under --verify it does so with the old run's sizes, and ends with the verdict."""
+        run_main(lambda settings: type(self)(settings, self.own_net).train(**arguments), self.settings)
+
     def total_towers(self, local_towers: int) -> int:
         return local_towers * find_cluster(self.settings).size
 
@@ -115,7 +122,8 @@ class Recipe(Inference, Generic[S]):
             prefix=os.path.join(".", self.prefix),
             strict=True,
         )
-        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, checkpoint_policy=policy, **more)
+        more |= {"checkpoint_policy": policy, "bridge": self.bridge}
+        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, **more)
 
     def provenance(self, checkpoint: Path) -> Provenance:
         """What is known of the run of this model that wrote a checkpoint."""

@@ -110,7 +110,9 @@ class Editor:
             node = definition.node.add()
             node.CopyFrom(self._changed.get(name) or self._nodes.by_name[name])
             edges = [edge for edge in node.input if not edge.startswith("^") or self._keeps(edge[1:], ordered)]
-            node.input[:] = edges[:1] if node.op == "Print" else edges
+            if node.op == "Print":
+                edges = edges[:1] + [edge for edge in edges if edge.startswith("^")]
+            node.input[:] = edges
             _clean(node)
             waiting += [node_of(edge.removeprefix("^")) for edge in node.input]
             if node.op in _MERGED_BY_ONEDNN:

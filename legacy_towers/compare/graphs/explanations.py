@@ -15,7 +15,7 @@ from .verdict import Difference
 _CLIPPING = "Only large gradients differ: look at how each side clips them."
 _CHANGE_HINTS = {
     "optimizer": "The losses agree. Look at the update rule, its rate and settings, and the scale of its gradients.",
-    "statistics": "Look at batch norm's decay or momentum, at whether it is fused, and at whose updates run (--update_ops).",
+    "statistics": "Look at batch norm's decay or momentum, whether it is fused, and whose updates run (--update_ops).",
     "EMA": "Look at `ema_decay`, and at its warm-up.",
 }
 

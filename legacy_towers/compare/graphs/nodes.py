@@ -58,6 +58,8 @@ class Nodes:
         for name, node in self.by_name.items():
             edges = list(node.input)
             self.inputs[name] = [tensor_name(edge) for edge in edges if not edge.startswith("^")]
+            if node.op == "Print":
+                del self.inputs[name][1:]  # what it would print
             self.controls[name] = [edge[1:] for edge in edges if edge.startswith("^")]
             self._producers[name] = [node_of(tensor) for tensor in self.inputs[name]]
             for producer in self._producers[name]:

@@ -25,6 +25,7 @@ from . import data, net, own_net, prepare
 from .formats import CapsNetFormats
 from .original import CapsNetOriginal
 from .settings import IDLE_FLAGS, Settings
+from .verify import BRIDGE
 
 
 class LegacyReport(Hook):
@@ -52,6 +53,7 @@ class CapsNet(Recipe[Settings]):
     net_flags = ("iter_routing", "batch_size_per_gpu", "dataset", "image_height", "image_width", "class_names")
     built_in_flags = ("precision", "variant")
     original = CapsNetOriginal()
+    bridge = BRIDGE
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -64,10 +66,11 @@ class CapsNet(Recipe[Settings]):
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
-        if values.settings(Settings).is_training:
+        settings = values.settings(Settings)
+        if settings.is_training or settings.verify is not None:
             recipe = recipe_to_train(cls, values)
             recipe._note_ignored_flags(values.given)
-            recipe.train()
+            recipe.train_or_verify()
         else:
             model = load_model(cls, values)
             model.recipe._note_ignored_flags(values.given)

@@ -37,7 +37,7 @@ def convert(values: FlagValues) -> None:
 
 
 def train(values: FlagValues) -> None:
-    recipe_to_train(Captcha, values).train(one_device=True)
+    recipe_to_train(Captcha, values).train_or_verify(one_device=True)
 
 
 def evaluate(values: FlagValues) -> None:

@@ -28,6 +28,7 @@ from . import data, net, own_net, prepare
 from .formats import CaptchaFormats
 from .original import CaptchaOriginal
 from .settings import Settings
+from .verify import BRIDGE
 
 _LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
 _ONE_DEVICE_LINE = ">> Step {step} run_train: loss = {loss:.2f} ({sec_per_batch:.3f} sec)"
@@ -49,6 +50,7 @@ class Captcha(Recipe[Settings]):
     formats = CaptchaFormats()
     net_flags = ("image_height", "image_width", "alphabet", "string_length")
     original = CaptchaOriginal()
+    bridge = BRIDGE
     exif_orientation = data.EXIF_ORIENTATION
     prepare = staticmethod(prepare.prepare)
 
@@ -66,7 +68,7 @@ class Captcha(Recipe[Settings]):
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
-        recipe_to_train(cls, values).train()
+        recipe_to_train(cls, values).train_or_verify()
 
     def train(self, *, one_device: bool = False) -> None:
         """With `one_device`, it prints the one-device script's lines, and minimises that script's loss."""

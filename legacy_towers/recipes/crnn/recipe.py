@@ -23,6 +23,7 @@ from .formats import CrnnFormats
 from .original import CrnnOriginal
 from .report import LegacyReport
 from .settings import CrnnEvaluation, Settings
+from .verify import BRIDGE
 
 
 class Crnn(Recipe[Settings]):
@@ -35,6 +36,7 @@ class Crnn(Recipe[Settings]):
     net_flags = ("val_ratio", "test_ratio", "alphabet", "image_width")
     built_in_flags = ("precision", "variant", "hidden_size")
     original = CrnnOriginal()
+    bridge = BRIDGE
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -47,7 +49,7 @@ class Crnn(Recipe[Settings]):
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
-        recipe_to_train(cls, values).train()
+        recipe_to_train(cls, values).train_or_verify()
 
     def train(self, *, spell_samples: bool = False) -> None:
         settings = self.settings
@@ -138,4 +140,4 @@ class Crnn(Recipe[Settings]):
 def train_on_one_device(values: FlagValues) -> None:
     if "n_gpus" in values.given:
         raise UsageError("train.py has no --n_gpus. Use train_multi_gpus.py.")
-    recipe_to_train(Crnn, values).train(spell_samples=True)
+    recipe_to_train(Crnn, values).train_or_verify(spell_samples=True)

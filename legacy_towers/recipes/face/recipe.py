@@ -29,6 +29,7 @@ from . import align, class_names, data, net, people, prepare, report, statistics
 from .formats import FaceFormats
 from .original import FaceOriginal
 from .settings import FaceEvaluation, Settings
+from .verify import BRIDGE
 
 
 class Face(Recipe[Settings]):
@@ -39,6 +40,7 @@ class Face(Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy(step_dtype=np.float32, hourly=True)
     formats = FaceFormats()
     original = FaceOriginal()
+    bridge = BRIDGE
     net_flags = ("dataset", "tfrecord_filename", "class_names")
     prepare = staticmethod(prepare.prepare)
 
@@ -56,7 +58,7 @@ class Face(Recipe[Settings]):
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
-        recipe_to_train(cls, values).train()
+        recipe_to_train(cls, values).train_or_verify()
 
     def train(self) -> None:
         # The names become a setting, so that the run keeps them whatever happens to the records.

@@ -1,0 +1,12 @@
+"""What --verify is told about the legacy script."""
+
+from ...compare.graphs.bridge import Bridge
+
+BRIDGE = Bridge(
+    size_flags=lambda towers, batch: {"num_gpu": towers, "batch_size_per_gpu": batch},
+    repaired={
+        "The step is counted in int64, not in float32.": "",
+        "The images are not embedded in the graph.": "",
+        "Every tower is checked for NaN, before the update.": "",
+    },
+)
