@@ -19,7 +19,8 @@ from .supplies import PortTensors, Supply, Values, constant, last_name
 from .variables import Pairs
 from .verdict import Undecided
 
-_TRAINING = re.compile(r"(?<!not_)(?<!no_)train|phase", re.IGNORECASE)
+_TRAINING = re.compile(r"train|phase", re.IGNORECASE)
+_TESTING = re.compile(r"test|eval|infer|not?_train", re.IGNORECASE)
 _RATE = re.compile(r"(^|_)lr($|_)|learn", re.IGNORECASE)
 
 
@@ -145,9 +146,10 @@ class Choices:
             return
 
         if dtype == tf.bool:
-            yield constant(True)
-            if not _TRAINING.search(name):
-                yield constant(False)
+            in_training = not _TESTING.search(name)
+            yield constant(in_training)
+            if in_training and not _TRAINING.search(name):
+                yield constant(False, is_guess=True)
             return
 
         scalars = [(key, names) for key, names in self.tensors.fed if not np.ndim(values[names[0]])]
@@ -155,9 +157,11 @@ class Choices:
         namesakes = [supply for supply, (key, _) in zip(fed, scalars) if key == name]
         if self._sets_dropout(first):
             if any(draw.is_dropout for draw in self._draws.port):
-                yield from namesakes
-                yield from (constant(keep, f"the port's {keep:.6g}") for keep in self._keep_probs())
-                yield from fed
+                constants = [constant(keep, f"the port's {keep:.6g}") for keep in self._keep_probs()]
+                for supply in (*namesakes, *constants, *fed):
+                    # A net with dropout was hardly trained with it off.
+                    value = values[supply.tensors[0]] if supply.tensors else supply.convert(0)
+                    yield replace(supply, is_guess=not 0 < value < 1)
             return
         if namesakes:
             yield from namesakes

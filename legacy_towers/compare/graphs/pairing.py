@@ -114,10 +114,11 @@ def pair_inputs(both: SideBySide, choices: Choices, forward: ForwardPasses, numb
         findings.paired.append(f"The old {entry} was given {supply.label}.")
         findings.not_seen += [supply.not_seen] if supply.not_seen else []
         if supply.is_guess:
-            confirm = f"--verify_feed={entry}={short_name(supply.tensors[0]) if supply.tensors else 'VALUE'}"
+            is_array = bool(supply.tensors) and port.nodes.shape(supply.tensors[0]) != ()
+            confirm = f"--verify_feed={entry}={short_name(supply.tensors[0]) if is_array else 'VALUE'}"
             findings.gaps.append(
                 f"The programs agree only if the old {entry} was given {supply.label}, and the old graph does not "
-                f"show that. If the old script did that work outside its step, say so with {confirm}."
+                f"show that. If it was, say so with {confirm}."
             )
         if supply.is_found:
             findings.doubts.append(f"What the old loop fed to {entry} is not known. Pass --verify_feed={entry}=VALUE.")
