@@ -91,7 +91,7 @@ class Editor:
             try:
                 tf.import_graph_def(definition, name="")
             except (ValueError, TypeError, tf.errors.OpError) as error:
-                raise Undecided(f"This TensorFlow cannot load the old graph: {first_line(error)}") from None
+                raise Undecided(f"This TensorFlow cannot load the old graph: {cause_of(error)}") from None
         config = tf.ConfigProto(allow_soft_placement=True)
         config.gpu_options.allow_growth = True
         config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -143,9 +143,12 @@ class Editor:
         return control in self._changed or not objection(self._nodes, control)
 
 
-def first_line(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
+    """The line of a TensorFlow error that says what went wrong. It comes just before the node's name."""
     text = getattr(error, "message", None) or str(error)
-    return text.strip().split("\n")[0]
+    before, node, _ = text.partition("[[")
+    lines = before.strip().split("\n")
+    return lines[-1 if node else 0].strip()
 
 
 def _clean(node: tf.NodeDef) -> None:

@@ -49,7 +49,7 @@ class Choices:
         self._pairs = pairs
         self._draws = draws
         self._given = given
-        self.tensors = PortTensors(port, draws.port)
+        self.tensors = PortTensors(port, draws)
 
     def wanted(self) -> set[str]:
         """The port's tensors whose values `of` needs."""

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.read import Tensors
 from ...towers.random_ops import loop_stride
 from .draws import SEEDED, Draw
-from .editing import Editor, first_line
+from .editing import Editor, cause_of
 from .old_run import VariableAccess
 from .old_step import OldStep
 from .verdict import Undecided
@@ -88,8 +88,7 @@ class OldProgram:
                 self.session.run(list(last), feeds)
         except tf.errors.OpError as error:
             where = f" at {error.node_def.name}" if error.node_def else ""
-            cause = error.message.strip().split("\n")[-1] if "Graph execution error" in error.message else ""
-            raise Undecided(f"The old step failed{where}: {cause or first_line(error)}") from None
+            raise Undecided(f"The old step failed{where}: {cause_of(error)}") from None
         return values
 
     def _feed_inputs(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ...towers import names
 from ...towers.built_step import BuiltStep
 from ...towers.variables import GLOBAL_STEP
 from .backward import backward_passes
-from .editing import first_line
+from .editing import cause_of
 from .nodes import Nodes
 from .verdict import Undecided
 from .writes import Apply, as_apply, find_writers
@@ -105,7 +105,7 @@ class Port:
         try:
             return self.session.run(fetches, {**self._batch, **(feeds or {})})
         except tf.errors.OpError as error:
-            raise failure_inside(error) or Undecided(f"The port's step failed: {first_line(error)}") from None
+            raise failure_inside(error) or Undecided(f"The port's step failed: {cause_of(error)}") from None
 
 
 def is_carried(variable: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...towers.variables import GLOBAL_STEP
-from .draws import Draw
+from .draws import Draws
 from .nodes import Shape, node_of, short_name
 from .old_step import Input, OldStep
 from .port import Port, is_carried
@@ -76,10 +76,11 @@ class PortTensors:
         fed: What `tower.feed` gave each placeholder, by the end of its name.
     """
 
-    def __init__(self, port: Port, draws: list[Draw]) -> None:
+    def __init__(self, port: Port, draws: Draws) -> None:
         self._port = port
         nodes = port.nodes
-        self._draws = {draw.name for draw in draws if draw.name in nodes.by_name}
+        self._draws = {draw.name for draw in draws.port if draw.name in nodes.by_name}
+        self._paired_draws = {ours.name for _, ours in draws.pairs}
         weights = [name for name in port.step.variables if not is_carried(name) and name != GLOBAL_STEP]
         self._from_weights = nodes.descendants(weights)
         towers = range(len(port.passes))
@@ -152,7 +153,7 @@ class PortTensors:
         path = nodes.ancestors(names[:1], stop=starts | self._draws)
         read = {tensor for name in path - starts for tensor in nodes.inputs[name]}
         leaves = [group[0] for group in self.batch if group[0] in read]
-        if replayed.intersection(leaves):
+        if replayed.intersection(leaves) or path & self._paired_draws:
             return None
 
         from_batch = path & nodes.descendants(starts) - starts
