@@ -5,7 +5,8 @@ import os
 import struct
 from array import array
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import google_crc32c
@@ -21,6 +22,7 @@ _DIGEST_BYTES = 32
 _GZIP_AND_ZLIB = (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 # A smaller file is indexed in a moment, and a cache beside it would only be clutter.
 _CACHED_FROM_BYTES = 32 << 20
+_may_write_cache = ContextVar("may_write_cache", default=True)
 
 
 class CutShort(Failure):
@@ -97,6 +99,16 @@ def _bad_header(header: bytes, offset: int) -> str:
     return "this is not a TFRecord file, or its first header is corrupt."
 
 
+@contextmanager
+def cache_left_alone() -> Iterator[None]:
+    """Files that are opened inside are indexed in memory only, for a command that promises to write nothing."""
+    before = _may_write_cache.set(False)
+    try:
+        yield
+    finally:
+        _may_write_cache.reset(before)
+
+
 def record_offsets(path: Path, *, cache: bool = True, source: Path | None = None) -> np.ndarray:
     """The offset of every record, from the cache if the file has not changed since."""
     status = path.stat()
@@ -114,7 +126,7 @@ def record_offsets(path: Path, *, cache: bool = True, source: Path | None = None
 
     # The first place that can be written takes the cache.
     digest = hashlib.sha256(identity + offsets.tobytes()).digest()
-    for place in places:
+    for place in places if _may_write_cache.get() else ():
         with suppress(OSError):
             with files.atomic_write(place) as temporary:
                 temporary.write_bytes(digest + offsets.tobytes())

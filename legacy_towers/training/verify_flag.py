@@ -12,6 +12,7 @@ from ..compare.graphs.verdict import UNDECIDED, Verdict
 from ..console import note, say
 from ..errors import UsageError
 from ..files import local_path
+from ..inputs.record_index import cache_left_alone
 from ..options import Options
 from .launch import Plan
 from .verification import Sizes, Verification
@@ -60,7 +61,7 @@ def run_main(main: Callable[[S], object], settings: S) -> None:
     command = _Command(settings, options)
     _Command.current = command
     try:
-        with _output_kept_clear(options.json):
+        with _output_kept_clear(options.json), cache_left_alone():
             verdict = _verdict_of(main, command)
     finally:
         _Command.current = None

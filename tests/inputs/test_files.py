@@ -274,3 +274,11 @@ def test_the_index_is_cached_until_the_file_changes(home, monkeypatch, read_only
     assert (home / "cache").exists() == read_only
     os.truncate(path, path.stat().st_size // 40 * 35)
     assert (len(Records([path])), len(scans)) == (35, 2)
+
+
+def test_the_index_is_not_cached_for_a_command_that_writes_nothing(monkeypatch):
+    monkeypatch.setattr(record_index, "_CACHED_FROM_BYTES", 0)
+    write_records(put("data/big.tfrecord", b""), [{"x": 1}])
+    with record_index.cache_left_alone():
+        assert len(Records([Path("data/big.tfrecord")])) == 1
+    assert [path.name for path in Path("data").iterdir()] == ["big.tfrecord"]
