@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from legacy_towers import Options, ScriptFlags
-from legacy_towers.commands import compare, evaluate, predict
+from legacy_towers.commands import compare, evaluate, export, predict
 from legacy_towers.flags import Flags, help_text
 from legacy_towers.options import LATER_FLAGS
 from legacy_towers.recipes import MODELS, recipe_of
 from legacy_towers.recipes.flag_values import flags_of
-from legacy_towers.recipes.settings import Evaluation, Weights
+from legacy_towers.recipes.settings import Scoring, Weights
 
 _LATER = ", ".join(f"`--{name}`" for name in LATER_FLAGS)
 _INTRODUCTION = f"""# Flags
@@ -43,12 +43,13 @@ def page() -> str:
         tables += [
             table(f"train {kind.name}", kind.settings_type, Options),
             table(f"prepare {kind.name}", kind.preparation_type),
-            table(f"evaluate {kind.name}", kind.evaluation_type, Evaluation),
+            table(f"evaluate {kind.name}", kind.evaluation_type, Scoring),
         ]
     tables += [
         table("evaluate, predict and export", Weights),
-        table("evaluate", Evaluation) + "\n".join(sorted(set(rows(evaluate.Output)) - set(rows(Weights)))) + "\n",
+        table("evaluate", Scoring) + "\n".join(sorted(set(rows(evaluate.Output)) - set(rows(Weights)))) + "\n",
         table("predict", predict.Output, Weights),
+        table("export", export.Output, Weights),
         table("compare", compare.Settings),
     ]
     return "\n".join([_INTRODUCTION, *filter(None, tables)])

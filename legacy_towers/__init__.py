@@ -28,9 +28,14 @@ _HOMES = {
     "PrintProgress": "training.hooks",
     "CheckpointPolicy": "checkpoints.policy",
     "Checkpoint": "checkpoints.read",
+    "Inference": "inference.description",
+    "ImageFolder": "inputs.class_folders",
+    "Model": "inference.model",
+    "load": "loading",
     "find_cluster": "distributed.cluster",
     "tf1_imports": "tf1.imports",
     "compare_curves": "compare.curves",
+    "Bridge": "compare.graphs.bridge",
     "Failure": "errors",
 }
 __all__ = list(_HOMES)
@@ -47,16 +52,21 @@ if TYPE_CHECKING:
     from .checkpoints.read import Checkpoint as Checkpoint
     from .commands.script import run_script as run_script
     from .compare.curves import compare_curves as compare_curves
+    from .compare.graphs.bridge import Bridge as Bridge
     from .distributed.cluster import find_cluster as find_cluster
     from .errors import Failure as Failure
     from .flags import flag as flag
+    from .inference.description import Inference as Inference
+    from .inference.model import Model as Model
     from .inputs.batches import array_inputs as array_inputs
     from .inputs.batches import example_inputs as example_inputs
+    from .inputs.class_folders import ImageFolder as ImageFolder
     from .inputs.examples import Examples as Examples
     from .inputs.examples import UnusableExample as UnusableExample
     from .inputs.order import Share as Share
     from .inputs.records import record_inputs as record_inputs
     from .inputs.streams import generator_inputs as generator_inputs
+    from .loading import load as load
     from .options import Options as Options
     from .options import ScriptFlags as ScriptFlags
     from .tf1.imports import tf1_imports as tf1_imports

@@ -1,13 +1,18 @@
 """The settings that every run has, whatever its model."""
 
+import inspect
 from dataclasses import dataclass, fields
 
 from . import limits
 from .console import note
 from .flags import Flags, flag
 
+VALIDATION_FLAGS = ("keep_best", "patience", "validation_examples", "validate_every")
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
-LATER_FLAGS = ("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json")
+LATER_FLAGS = (
+    *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
+    *VALIDATION_FLAGS,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,17 @@ class Options(Flags):
         None, "How many of this run's checkpoints stay; 0 keeps all.", at_least=0, bookkeeping=True
     )
     summary_every: int = flag(100, "Steps between summaries; 0 writes none.", at_least=0, bookkeeping=True)
+
+    validate_every: int | None = flag(
+        None, "Steps between validations on the held-out data.", at_least=1, bookkeeping=True
+    )
+    validation_examples: int | None = flag(
+        None, "Validate on only so many examples, spread over the held-out data.", at_least=1, bookkeeping=True
+    )
+    keep_best: bool = flag(False, "Keep the checkpoint that validates best, in RUN_FOLDER/best.", bookkeeping=True)
+    patience: int | None = flag(
+        None, "End the run after so many validations without improvement.", at_least=1, bookkeeping=True
+    )
 
     precision: str = flag(
         "float32", "The arithmetic's type; weights stay float32.", choices=("float32", "bfloat16", "float16")
@@ -81,12 +97,14 @@ class ScriptFlags(Options):
 
 def trainers_options(settings: Options) -> Options:
     """The part of a program's settings that the trainer obeys."""
-    theirs = [name for name in LATER_FLAGS if _is_redefined(type(settings), name)]
+    theirs = [name for name in LATER_FLAGS if is_programs_own(settings, name)]
     for name in theirs:
         note(f"--{name} is this program's own flag, so the trainer does not read it")
     names = [setting.name for setting in fields(Options) if setting.name not in theirs]
     return Options(**{name: getattr(settings, name) for name in names})
 
 
-def _is_redefined(kind: type[Options], name: str) -> bool:
-    return kind.__dataclass_fields__[name] is not Options.__dataclass_fields__[name]
+def is_programs_own(settings: Options, name: str) -> bool:
+    """Whether the program has redefined a later flag. Our own models do so only to give it another default."""
+    owner = next(base for base in type(settings).__mro__ if name in inspect.get_annotations(base))
+    return not owner.__module__.startswith(f"{__package__}.")

@@ -3,7 +3,7 @@
 import re
 import sys
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +39,7 @@ class CommandLine:
         words: The least and the most arguments that are not flags.
         defaults: Other defaults for some of the flags, which `--help` shows.
         borrowed: absl flags defined elsewhere. They are accepted too, and hide any field of the same name.
+        hidden: Flags that only `--helpfull` shows.
 
     Attributes:
         words: The arguments that are not flags.
@@ -53,6 +54,7 @@ class CommandLine:
         words: tuple[int, float] = (0, 0),
         defaults: Mapping[str, Any] | None = None,
         borrowed: Sequence[absl_flags.Flag] = (),
+        hidden: Collection[str] = (),
     ) -> None:
         self._defaults = dict(defaults or {})
         self._parser = absl_flags.FlagValues()
@@ -61,7 +63,7 @@ class CommandLine:
         for settings in classes:
             self._define(settings)
         if {"-h", "--help", "--helpfull"} & set(arguments):
-            self._exit_with_help(usage)
+            self._exit_with_help(usage, () if "--helpfull" in arguments else hidden)
 
         try:
             _, *self.words = self._parser(["", *self._join_booleans(_expand_flagfiles(arguments))])
@@ -112,9 +114,9 @@ class CommandLine:
                 joined.append(word)
         return joined
 
-    def _exit_with_help(self, usage: str) -> None:
+    def _exit_with_help(self, usage: str, hidden: Collection[str]) -> None:
         print(f"usage: {usage}\n")
-        for name in sorted(self._parser):
+        for name in sorted(set(self._parser) - set(hidden)):
             entry = self._parser[name]
             spelling = f"--[no]{name}" if entry.boolean else f"--{name}"
             default = self._defaults.get(name, entry.default)

@@ -1,37 +1,101 @@
-"""legacy-towers evaluate: a checkpoint's metrics on held-out data."""
+"""evaluate: a checkpoint's metrics on held-out data, and what it gets wrong."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from ..console import say
+from .. import files
+from ..console import counted, note, say
+from ..errors import Failure, UsageError
 from ..flags import flag
-from ..recipes.loading import load_model
-from ..recipes.metrics import say_metrics
+from ..inference import sheet
+from ..inference.evaluation import Evaluation
+from ..inference.mistakes import ClassMetrics, Mistake, find_mistakes, per_class
+from ..inference.tables import as_csv, say_metrics
 from ..recipes.settings import Weights
-from .model_flags import parse
+from .sources import RecipeSource, Source
 from .usage import take_model
 
-_USAGE = """legacy-towers evaluate {model} [FLAGS]
-It takes the training flags too, to find the run and the data."""
+_USAGE = """{command} [FLAGS]
+It takes the training flags too, to find the run and the data; --helpfull lists them."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output(Weights):
     json: bool = flag(False, "Print the metrics as JSON.")
+    per_class: bool = flag(False, "Also give the recall and precision of each class, or of each character.")
+    mistakes: str | None = flag(None, "List the wrong answers in this CSV file.", path=True)
+    mistakes_sheet: str | None = flag(None, f"Draw the first {sheet.MOST} of them in this PNG file.", path=True)
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("evaluate", arguments)
-    usage = _USAGE.format(model=kind.name)
-    line = parse(kind, arguments, Output, kind.evaluation_type, kind.settings_type, usage=usage)
-    evaluation = line.values.settings(kind.evaluation_type)
+    run_for(RecipeSource(kind), arguments)
 
-    model = load_model(kind, line.values)
-    metrics = model.recipe.evaluate(model, evaluation)
 
-    if line.values.settings(Output).json:
-        source = {"checkpoint": str(model.checkpoint.path), "step": model.checkpoint.step}
-        say(json.dumps(source | metrics))
+def run_for(source: Source, arguments: Sequence[str]) -> None:
+    usage = _USAGE.format(command=source.command("evaluate"))
+    line = source.parse(arguments, Output, source.evaluation_type, usage=usage)
+    output = source.own_flags(line.values, Output)
+    scoring = source.own_flags(line.values, source.evaluation_type)
+    _check_files(output)
+
+    trained = source.load(line.values)
+    result = source.evaluate(trained, scoring)
+    evaluation = result if isinstance(result, Evaluation) else None
+    metrics = result.metrics if isinstance(result, Evaluation) else result
+
+    classes = []
+    if evaluation and output.per_class:
+        classes = per_class(evaluation.truths, evaluation.labels, per_character=trained.inference.per_character)
+
+    if output.json:
+        origin = {"checkpoint": str(trained.checkpoint.path), "step": trained.checkpoint.step}
+        rows = {"per_class": [row._asdict() for row in classes]} if classes else {}
+        say(json.dumps(origin | metrics | rows))
     else:
         say_metrics(metrics)
+        _say_table(classes)
+
+    if not output.per_class and not output.mistakes and not output.mistakes_sheet:
+        return
+    if not evaluation:
+        raise UsageError("--per_class, --mistakes and --mistakes_sheet need labelled examples, which pairs are not.")
+    _write_mistakes(evaluation, output)
+
+
+def _check_files(output: Output) -> None:
+    """Before the long part. An earlier list of mistakes is replaced, but no other table: it could be the labels."""
+    if output.mistakes and Path(output.mistakes).exists():
+        with open(output.mistakes, "rb") as file:
+            is_ours = file.readline(200).startswith(as_csv(Mistake._fields, []).strip().encode())
+        if not is_ours:
+            raise Failure(f"{output.mistakes} already exists, and is no list of mistakes. Name another file.")
+    if output.mistakes_sheet and Path(output.mistakes_sheet).suffix.lower() != ".png":
+        raise UsageError(f"--mistakes_sheet must name a .png file, not {output.mistakes_sheet}.")
+
+
+def _write_mistakes(evaluation: Evaluation, output: Output) -> None:
+    mistakes = find_mistakes(evaluation)
+    if output.mistakes:
+        files.write_text(Path(output.mistakes), as_csv(Mistake._fields, mistakes))
+        note(f"listed {counted(len(mistakes), 'mistake')} in {output.mistakes}")
+    if output.mistakes_sheet:
+        sheet.draw_sheet(Path(output.mistakes_sheet), mistakes, evaluation.examples, bgr=evaluation.inference.bgr)
+        note(f"drew {min(len(mistakes), sheet.MOST)} of {counted(len(mistakes), 'mistake')} in {output.mistakes_sheet}")
+
+
+def _say_table(classes: Sequence[ClassMetrics]) -> None:
+    def cell(value: float | None) -> str:
+        if value is None:
+            return "-"
+        return f"{value:.4f}" if isinstance(value, float) else str(value)
+
+    if not classes:
+        return
+    rows = [ClassMetrics._fields, *([row.label, *map(cell, row[1:])] for row in classes)]
+    width = max(len(row[0]) for row in rows)
+    say()
+    for label, *numbers in rows:
+        say(label.ljust(width) + "".join(number.rjust(11) for number in numbers))

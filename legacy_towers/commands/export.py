@@ -1,54 +1,36 @@
-"""legacy-towers export: a checkpoint as a SavedModel."""
+"""export: a checkpoint as a SavedModel, or as an ONNX or TFLite file."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
-
-import tensorflow.compat.v1 as tf
+from dataclasses import dataclass
 
 from .. import files
 from ..console import say
-from ..errors import Failure
-from ..recipes.inference import Net
-from ..recipes.loading import load_model
+from ..flags import flag
+from ..inference.export import destination, export
+from ..inference.formats import FORMATS
 from ..recipes.settings import Weights
-from .model_flags import parse
+from .sources import RecipeSource, Source
 from .usage import take_model
 
-_USAGE = """legacy-towers export {model} FOLDER [FLAGS]
-The SavedModel takes image files' bytes as `images`."""
+_USAGE = """{command} PATH [FLAGS]
+PATH is a folder, or a file that ends in .onnx or .tflite."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(Weights):
+    format: str = flag("saved_model", "What to write.", choices=("saved_model", *FORMATS))
+    model_version: int | None = flag(None, "Write into PATH/N, as TensorFlow Serving expects.", at_least=0)
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("export", arguments)
-    line = parse(kind, arguments, Weights, kind.settings_type, usage=_USAGE.format(model=kind.name), words=(1, 1))
-    folder = files.local_path(line.words[0], "FOLDER")
-    files.refuse_existing(folder)
-
-    model = load_model(kind, line.values)
-    net, session = model.open()
-    try:
-        with session, files.writing(folder), files.atomic_write(folder.resolve()) as temporary:
-            _write_saved_model(net, session, temporary)
-    except tf.errors.OpError as error:
-        # TensorFlow's message is its temporary path, the system's words and the op, among others.
-        cause = error.message.rpartition("; ")[2].splitlines()[0]
-        raise Failure(f"could not write {folder}: {cause}.") from None
-    say(f"wrote {folder}; its outputs are {', '.join(sorted(net.outputs))}")
-    if model.recipe.has_fixed_batch:
-        say(
-            f"it takes at most {model.recipe.inference_batch} images at once, the batch size that its net was built for"
-        )
+    run_for(RecipeSource(kind), arguments)
 
 
-def _write_saved_model(net: Net, session: tf.Session, folder: Path) -> None:
-    folder.mkdir()
-    with tempfile.TemporaryDirectory() as links, net.graph.as_default():
-        # TensorFlow takes only UTF-8 paths, and some for patterns.
-        link = Path(links, "model")
-        link.symlink_to(folder)
+def run_for(source: Source, arguments: Sequence[str]) -> None:
+    line = source.parse(arguments, Output, usage=_USAGE.format(command=source.command("export")), words=(1, 1))
+    output = source.own_flags(line.values, Output)
+    path = destination(files.local_path(line.words[0], "PATH"), output.format, output.model_version)
 
-        signature = tf.saved_model.predict_signature_def({"images": net.encoded}, net.outputs)
-        builder = tf.saved_model.Builder(str(link))
-        builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature}, clear_devices=True)
-        builder.save()
+    with source.load(line.values).open() as model:
+        say(export(model, path, output.format))

@@ -1,73 +1,99 @@
-"""legacy-towers predict: a model's answers for image files."""
+"""predict: a model's answers for image files."""
 
-import csv
-import io
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-from ..console import say
-from ..errors import Failure
+import numpy as np
+
+from .. import files
+from ..console import note, say
+from ..errors import Failure, UsageError
 from ..flags import flag
+from ..inference.evaluation import answer_all
+from ..inference.tables import as_csv, printable
 from ..inputs.images import find_images
-from ..recipes.loading import load_model
 from ..recipes.settings import Weights
-from .model_flags import parse
+from .sources import RecipeSource, Source
 from .usage import take_model
+
+_ANSWER = ("label", "confidence")
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output(Weights):
     format: str = flag("text", "How to print the answers.", choices=("text", "csv", "json"))
-
-
-class Answer(NamedTuple):
-    file: str
-    label: str
-    confidence: float
+    outputs: tuple[str, ...] = flag((), "With --format=json, more of the model's outputs, such as scores.")
+    embeddings: str | None = flag(None, "Write each image's embedding to this .npz file.", path=True)
 
 
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("predict", arguments)
-    usage = f"legacy-towers predict {kind.name} FILE_OR_FOLDER... [FLAGS]"
-    line = parse(kind, arguments, Output, kind.settings_type, usage=usage, words=(1, math.inf))
-    write = _WRITERS[line.values.settings(Output).format]
+    run_for(RecipeSource(kind), arguments)
+
+
+def run_for(source: Source, arguments: Sequence[str]) -> None:
+    usage = f"{source.command('predict')} FILE_OR_FOLDER... [FLAGS]"
+    line = source.parse(arguments, Output, usage=usage, words=(1, math.inf))
+    output = source.own_flags(line.values, Output)
+    if output.outputs and output.format != "json":
+        raise UsageError("--outputs needs --format=json.")
+    if output.embeddings and not output.embeddings.endswith(".npz"):
+        raise UsageError(f"--embeddings must name an .npz file, not {output.embeddings}.")
     paths = find_images(line.words)
-    model = load_model(kind, line.values)
+    trained = source.load(line.values)
 
-    answers = []
-    for indices, _, outputs in model.run(model.recipe.image_files(paths)):
-        for index, label, confidence in zip(indices, outputs["label"], outputs["confidence"]):
-            # A name that is not UTF-8 is spelt with escapes.
-            name = str(paths[index]).encode(errors="backslashreplace").decode()
-            answers.append(Answer(name, label.decode(), float(confidence)))
+    # A model without labels answers with what was asked for alone.
+    def wanted(available: Sequence[str]) -> list[str]:
+        names = [*(name for name in _ANSWER if name in available), *output.outputs]
+        if not names and not output.embeddings:
+            raise UsageError(f"this model has no labels. Pass --format=json --outputs={','.join(available)}.")
+        return names
 
-    write(answers)
-    if len(answers) < len(paths):
-        raise Failure(f"{len(paths) - len(answers)} of {len(paths)} images could not be read; they are named above.")
+    images = trained.image_files(paths)
+    images.sample()
+    rows: list[Row] = []
+    embeddings: list[np.ndarray] = []
+    with trained.open(images) as model:
+        printed = wanted(model.outputs)
+        fetched = [*printed, "embedding"] if output.embeddings else printed
+        for indices, _, values in answer_all(model, images, fetched):
+            for number, index in enumerate(indices):
+                answer = {name: values[name][number].tolist() for name in printed}
+                rows.append({"file": printable(paths[index])} | answer)
+            embeddings.extend(values["embedding"] if output.embeddings else ())
 
-
-def _write_text(answers: Iterable[Answer]) -> None:
-    for answer in answers:
-        say(f"{answer.file}\t{answer.label}\t{answer.confidence:.4f}")
-
-
-def _write_csv(answers: Iterable[Answer]) -> None:
-    def as_text(cell: str) -> str:
-        """A spreadsheet would run a cell that starts like a formula."""
-        return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-    table = io.StringIO()
-    writer = csv.writer(table, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(Answer._fields)
-    writer.writerows((as_text(answer.file), as_text(answer.label), answer.confidence) for answer in answers)
-    say(table.getvalue().removesuffix("\n"))
+    _WRITERS[output.format](rows)
+    if output.embeddings:
+        _write_embeddings(Path(output.embeddings), rows, embeddings)
+    if len(rows) < len(paths):
+        raise Failure(f"{len(paths) - len(rows)} of {len(paths)} images could not be read; they are named above.")
 
 
-def _write_json(answers: Iterable[Answer]) -> None:
-    say(json.dumps([answer._asdict() for answer in answers], indent=1))
+def _write_text(rows: Sequence[Row]) -> None:
+    for row in rows:
+        say("\t".join(f"{value:.4f}" if isinstance(value, float) else str(value) for value in row.values()))
+
+
+def _write_csv(rows: Sequence[Row]) -> None:
+    table = as_csv(list(rows[0]), (list(row.values()) for row in rows))
+    say(table.removesuffix("\n"))
+
+
+def _write_json(rows: Sequence[Row]) -> None:
+    say(json.dumps(rows, indent=1))
+
+
+def _write_embeddings(path: Path, rows: Sequence[Row], embeddings: Sequence[np.ndarray]) -> None:
+    names = np.array([row["file"] for row in rows])
+    with files.writing(path), files.atomic_write(path) as temporary:
+        np.savez(temporary, files=names, embeddings=np.stack(embeddings))
+    note(f"wrote {len(names)} embeddings to {path}")
 
 
 _WRITERS = {"text": _write_text, "csv": _write_csv, "json": _write_json}

@@ -2,17 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import fields
-from typing import TypeVar
-
-from absl import flags as absl_flags
+from importlib import import_module
+from typing import Any, TypeVar
 
 from .. import runtime
-from ..errors import exit_on_failure
-from ..options import LATER_FLAGS, ScriptFlags
-from .command_line import CommandLine
+from ..errors import UsageError, exit_on_failure
+from ..options import ScriptFlags
+from .program_flags import ProgramFlags
 
-_FRAMEWORKS = ("absl.", "tensorflow.", "tf_slim.", "tf_keras.", "keras.")
+_SUBCOMMANDS = ("evaluate", "predict", "export")
 
 S = TypeVar("S", bound=ScriptFlags)
 
@@ -27,36 +25,53 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
     Args:
         main: Takes an instance of `flags`.
         flags: `ScriptFlags`, or a subclass.
-        **defaults: Other defaults for some of the flags, such as `max_steps=300`.
+        **defaults: Other defaults for some of the flags, such as `max_steps=300`. Also `inference`, a function from
+            the settings to an `Inference`, which gives the script the subcommands evaluate, predict and export.
     """
     kind: type = flags or ScriptFlags
-    theirs = _programs_own_flags()
-    ours = {setting.name for setting in fields(kind)} - (theirs.keys() & set(LATER_FLAGS))
-    shared = theirs.keys() & ours
+    # The first release let a program give a default to its own flag of this name.
+    describe = defaults.pop("inference") if _describes_inference(kind, defaults) else None
+    program_flags = ProgramFlags(kind, defaults)
+    program, *arguments = sys.argv
+
     with exit_on_failure():
         runtime.start_tensorflow()
-        kind(**defaults)  # a misspelt or senseless default is the program's fault, whatever the user types
-        line = CommandLine(
-            sys.argv[1:],
-            kind,
-            usage=f"{sys.argv[0]} [FLAGS]",
-            defaults={name: theirs[name].value for name in shared} | defaults,
-            borrowed=[entry for name, entry in theirs.items() if name not in shared],
-        )
-        settings: S = line.settings(kind)
-        for name in shared:
-            theirs[name].value = getattr(settings, name)
-        absl_flags.FLAGS.mark_as_parsed()
+        if arguments and arguments[0] in _SUBCOMMANDS:
+            _run_subcommand(program, arguments, program_flags, describe)
+            return
 
-        # This module imports TensorFlow, which had to be quietened first.
-        from ..training.verify_flag import run_main
+        usage = f"{program} [FLAGS]"
+        if describe:
+            usage += f"\n       {program} {'|'.join(_SUBCOMMANDS)} ...   (add --help for its flags)"
+        settings = program_flags.settings(program_flags.parse(arguments, usage=usage).values)
+        _train(main, settings)
 
+
+def _describes_inference(kind: type, defaults: dict[str, object]) -> bool:
+    is_a_flag = hasattr(kind, "inference") and not callable(defaults.get("inference"))
+    return "inference" in defaults and not is_a_flag
+
+
+# These two import TensorFlow, which had to be quietened first.
+
+
+def _train(main: Callable[[S], object], settings: S) -> None:
+    from ..training.validation_flags import typed_on_command_line
+    from ..training.verify_flag import run_main
+
+    with typed_on_command_line(settings):
         run_main(main, settings)
 
 
-def _programs_own_flags() -> dict[str, absl_flags.Flag]:
-    found: dict[str, absl_flags.Flag] = {}
-    for module, entries in absl_flags.FLAGS.flags_by_module_dict().items():
-        if not module.startswith(_FRAMEWORKS):
-            found |= {entry.name: entry for entry in entries}
-    return found
+def _run_subcommand(program: str, arguments: list[str], flags: ProgramFlags, describe: Any) -> None:
+    from ..inference.description import Inference
+    from .sources import ScriptSource
+
+    subcommand, *rest = arguments
+    function = (lambda _settings: describe) if isinstance(describe, Inference) else describe
+    if not callable(function):
+        raise UsageError(
+            f"{subcommand} needs the model's description. Give run_script inference=, "
+            "a function that takes the flags and returns an lt.Inference."
+        )
+    import_module(f"{__package__}.{subcommand}").run_for(ScriptSource(program, flags, function), rest)

@@ -17,7 +17,7 @@ SUBCOMMANDS = {
     "train": "MODEL           train it, or resume",
     "evaluate": "MODEL        score a checkpoint",
     "predict": "MODEL IMAGES  read image files or folders",
-    "export": "MODEL FOLDER   write a SavedModel",
+    "export": "MODEL PATH     write a SavedModel, or an ONNX or TFLite file",
     "compare": "A B           say whether two runs, or two checkpoints, are the same",
     "inspect": "PATH          describe old code, a checkpoint, a run folder or a data file",
     "scripts": "MODEL FOLDER  write a model's drop-in scripts",

@@ -39,7 +39,8 @@ def convert(model: DescribedModel, form: Format) -> tuple[bytes, float]:
         frozen = _freeze(plain)
     attachment = _describe(inference, net)
 
-    batches = [_random_batch(model, size) for size in _BATCHES_CHECKED]
+    sizes = [inference.batch_size] if inference.fixed_batch else _BATCHES_CHECKED
+    batches = [_random_batch(model, size) for size in sizes]
     try:
         content = form.convert(frozen, attachment)
         run = form.open(content).run
@@ -75,8 +76,8 @@ class ConvertedModel(Model):
             tf.import_graph_def(tf.GraphDef.FromString(base64.b64decode(self._names.pop("graph"))), name="")
         self._session = new_session(graph)
         self._session.run(self._names["table_initializers"])
-        spec = tf.TensorSpec(self._names["input_shape"], self._names["input_dtype"])
-        super().__init__(Interface(**self._names["interface"]), spec)
+        self._input_spec = tf.TensorSpec(self._names["input_shape"], self._names["input_dtype"])
+        self._interface = Interface(**self._names["interface"])
 
     def close(self) -> None:
         self._session.close()
@@ -85,8 +86,10 @@ class ConvertedModel(Model):
         return self._session.run(self._names["preprocessed"], {self._names["rgb"]: rgb})
 
     def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays:
-        numeric = self._net(batch)
-        feeds = {tensor: numeric[name] for name, tensor in self._names["numeric"].items()}
+        count = len(batch)
+        size = self._names["fixed_batch_size"] or count
+        numeric = self._net(batch[np.arange(size) % count])
+        feeds = {tensor: numeric[name][:count] for name, tensor in self._names["numeric"].items()}
         return self._session.run({name: self._names["outputs"][name] for name in names}, feeds)
 
 
@@ -113,11 +116,12 @@ def _describe(inference: Inference, net: Net) -> str:
     """The model without its net, as JSON."""
     with tf.Graph().as_default() as graph:
         rgb, preprocessed = preprocessing(inference)
-        numeric = {name: tf.placeholder(tensor.dtype, tensor.shape) for name, tensor in net.numeric.items()}
+        numeric = {name: tf.placeholder(rows.dtype, [None, *rows.shape[1:]]) for name, rows in net.numeric.items()}
         outputs = numeric | decoding(inference, numeric)
 
     description = {
         "interface": asdict(interface_of(inference, net)),
+        "fixed_batch_size": inference.batch_size if inference.fixed_batch else None,
         "input_shape": net.inputs.shape.as_list()[1:],
         "input_dtype": net.inputs.dtype.name,
         "graph": base64.b64encode(graph.as_graph_def().SerializeToString()).decode(),

@@ -34,6 +34,7 @@ class Inference:
         truth: `truth(target)` is the label that one target stands for. By default, its class's name.
         per_character: Labels are text, so errors are counted per character and not per class.
         batch_size: Examples per batch.
+        fixed_batch: The net must know its batch size, as most old nets must. A smaller batch is filled with repeats.
         ema: Use the moving averages of the weights.
         exif_orientation: Turn image files upright by their EXIF tag.
         bgr: The net's inputs are BGR, which matters only where they are drawn.
@@ -52,6 +53,7 @@ class Inference:
     truth: Callable[[np.ndarray], str] | None = field(default=None, kw_only=True)
     per_character: bool = field(default=False, kw_only=True)
     batch_size: int = field(default=64, kw_only=True)
+    fixed_batch: bool = field(default=False, kw_only=True)
     ema: bool = field(default=False, kw_only=True)
     exif_orientation: bool = field(default=True, kw_only=True)
     bgr: bool = field(default=False, kw_only=True)

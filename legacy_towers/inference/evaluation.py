@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..console import progress, warn
 from ..errors import Failure, UsageError
 from ..inputs import examples as sources
 from ..inputs.examples import Example, Examples, UnusableExample
@@ -55,6 +56,14 @@ def answer_in_batches(
         yield Answers(indices, examples, model.predict(inputs, outputs=outputs, preprocessed=True))
 
 
+def answer_all(
+    model: DescribedModel, examples: Examples, outputs: Sequence[str], most: int | None = None
+) -> Iterator[Answers]:
+    """One pass over the examples, or over the first `most`. Those that cannot be used are named and left out."""
+    indices = progress(range(len(examples))[:most], examples.name, unit=" examples")
+    return answer_in_batches(model, examples.usable(indices), outputs)
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """A model's answers beside the targets.
@@ -83,14 +92,16 @@ class Evaluation:
 
     @cached_property
     def metrics(self) -> Metrics:
-        counts: Metrics = {"examples": len(self.indices)}
-        if self.left_out:
-            counts["left_out"] = self.left_out
         if self.inference.metrics:
-            return counts | _as_numbers(self.inference.metrics(self.outputs, self.targets))
+            values = _as_numbers(self.inference.metrics(self.outputs, self.targets))
+        else:
+            correct = sum(label == truth for label, truth in zip(self.labels, self.truths))
+            values = {"correct": correct, "accuracy": correct / len(self.indices)}
 
-        correct = sum(label == truth for label, truth in zip(self.labels, self.truths))
-        return counts | {"correct": correct, "accuracy": correct / len(self.indices)}
+        metrics: Metrics = {"examples": len(self.indices), **values}
+        if self.left_out:
+            metrics["left_out"] = self.left_out
+        return metrics
 
 
 def evaluate(
@@ -98,11 +109,11 @@ def evaluate(
     examples: Examples,
     indices: Sequence[int],
     *,
-    on_unusable: Callable[[int, UnusableExample], None],
-    on_batch: Callable[[Answers], None],
+    on_unusable: Callable[[int, UnusableExample], None] = lambda _index, fault: warn(f"{fault} Left out."),
+    after_batch: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     def usable() -> Iterator[tuple[int, Example]]:
-        for index in indices:
+        for index in progress(indices, examples.name, unit=" examples"):
             try:
                 yield index, examples[index]
             except UnusableExample as fault:
@@ -110,7 +121,7 @@ def evaluate(
 
     # Scores and embeddings are large, so they are kept only for metrics that may want them.
     inference = model.inference
-    names = [name for name in ("label", "confidence") if name in model.outputs]
+    names: list[str] = [name for name in ("label", "confidence") if name in model.outputs]
     if inference.metrics or not names:
         names = list(model.net.answers)
 
@@ -121,7 +132,7 @@ def evaluate(
         used += answers.indices
         targets += [target for _, target in answers.examples]
         batches.append(answers.outputs)
-        on_batch(answers)
+        after_batch()
     if not used:
         raise Failure(f"none of the {len(indices)} examples tried in {examples.name} can be used.")
     if len({np.shape(target) for target in targets}) > 1:
@@ -129,6 +140,10 @@ def evaluate(
 
     outputs = {name: np.concatenate([batch[name] for batch in batches]) for name in names}
     return Evaluation(inference, examples, used, len(indices) - len(used), outputs, np.stack(targets))
+
+
+def evaluate_first(model: DescribedModel, examples: Examples, most: int | None) -> Evaluation:
+    return evaluate(model, examples, range(len(examples))[:most])
 
 
 def _as_numbers(returned: Any) -> Metrics:

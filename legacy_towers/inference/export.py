@@ -34,6 +34,15 @@ def destination(path: Path, format_name: str, version: int | None) -> Path:
 
 def export(model: DescribedModel, path: Path, format_name: str) -> str:
     """Returns what to tell the user."""
+    report = _write(model, path, format_name)
+    if not model.inference.fixed_batch:
+        return report
+    bound = "exactly" if format_name in FORMATS else "at most"
+    size = model.inference.batch_size
+    return f"{report}\nit takes {bound} {size} images at once, the batch size that its net was built for"
+
+
+def _write(model: DescribedModel, path: Path, format_name: str) -> str:
     if format_name in FORMATS:
         content, difference = converted.convert(model, FORMATS[format_name])
         with files.writing(path), files.atomic_write(path) as temporary:

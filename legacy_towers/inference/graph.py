@@ -1,6 +1,6 @@
 """The graph of an `Inference`: preprocessing, the net and decoding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from enum import Enum, auto
 
@@ -43,7 +43,9 @@ class Net:
             self.encoded = None
             self.inputs = self._inputs(target)
 
-            if branch:
+            if inference.fixed_batch and target is not Target.CONVERTER:
+                self.numeric = on_full_batch(self._call_net, self.inputs, inference.batch_size)
+            elif branch:
                 self.numeric = branch_on_batch_of_one(self._call_net, self.inputs)
             else:
                 with nullcontext() if target is Target.CONVERTER else fast_batch_of_one():
@@ -62,7 +64,9 @@ class Net:
 
         preprocess = self._inference.preprocess
         if not preprocess or target is not Target.ANY_TENSORFLOW:
-            return tf.placeholder(spec.dtype, [None, *spec.shape], name=input_name(self._inference))
+            is_fixed = self._inference.fixed_batch and target is Target.CONVERTER
+            batch_size = self._inference.batch_size if is_fixed else None
+            return tf.placeholder(spec.dtype, [batch_size, *spec.shape], name=input_name(self._inference))
 
         self.encoded = tf.placeholder(tf.string, [None], name="images")
         with tf.device("/cpu:0"):
@@ -78,6 +82,17 @@ class Net:
         if "logits" in outputs and "scores" not in outputs:
             outputs["scores"] = tf.nn.softmax(tf.cast(outputs["logits"], tf.float32))
         return outputs
+
+
+def on_full_batch(net: Callable[[tf.Tensor], Outputs], inputs: tf.Tensor, size: int) -> Outputs:
+    """The outputs for at most `size` inputs, which are repeated to fill the batch."""
+    count = tf.shape(inputs)[0]
+    fits = tf.debugging.assert_less_equal(count, size, message=f"this net takes at most {size} images at once")
+    with tf.control_dependencies([fits]):
+        full = tf.gather(inputs, tf.range(size) % count)
+    with fast_batch_of_one():
+        outputs = net(tf.ensure_shape(full, [size, *inputs.shape[1:]]))
+    return {name: output[:count] for name, output in outputs.items()}
 
 
 def input_name(inference: Inference) -> str:

@@ -37,9 +37,8 @@ class Interface:
 class Model(ABC):
     """A loaded model. It keeps its weights, and its Session, until it is closed."""
 
-    def __init__(self, interface: Interface, input_spec: tf.TensorSpec) -> None:
-        self._interface = interface
-        self._input_spec = input_spec
+    _interface: Interface
+    _input_spec: tf.TensorSpec
 
     @property
     def outputs(self) -> list[str]:
@@ -151,7 +150,8 @@ class SessionModel(Model):
         rgb: tf.Tensor | None,
         preprocessed: tf.Tensor | None,
     ) -> None:
-        super().__init__(interface, tf.TensorSpec(inputs.shape[1:], inputs.dtype))
+        self._interface = interface
+        self._input_spec = tf.TensorSpec(inputs.shape[1:], inputs.dtype)
         self._session = session
         self._inputs = inputs
         self._outputs = outputs

@@ -1,10 +1,19 @@
-"""Results as CSV text."""
+"""Results as text and as CSV."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from ..console import say
+from .description import Metrics
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def say_metrics(metrics: Metrics) -> None:
+    for name, value in metrics.items():
+        shown = f"{value:.4f}" if isinstance(value, float) else value
+        say(f"{name.replace('_', ' ')}: {shown}")
 
 
 def as_csv(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

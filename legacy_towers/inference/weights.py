@@ -31,14 +31,11 @@ class DescribedModel(SessionModel):
         super().__init__(interface, self.session, net.inputs, net.outputs, net.rgb, net.preprocessed)
         self.session.run(net.table_initializers)
 
-    def restore(self, checkpoint: Checkpoint, *, refuse_unused: bool) -> "DescribedModel":
-        """Takes the weights of a checkpoint whose tensors have the graph's names."""
-        variables = self.net.variables
-        mismatch = matching.mismatch(checkpoint.tensors, variables, variables)
+    def restore(self, checkpoint: Checkpoint, mismatch: matching.Mismatch, *, refuse_unused: bool) -> None:
+        """Takes the weights of a checkpoint whose tensors have the graph's names, unless the mismatch forbids it."""
         mismatch.refuse_if_unfit(checkpoint.path, "Pass the flags that it was trained with.")
         mismatch.report_unused(checkpoint.path, refuse=refuse_unused)
-        self.assign(checkpoint.tensors)
-        return self
+        matching.initialize(self.session, self.net.variables, checkpoint.tensors)
 
     def assign(self, weights: Tensors) -> None:
         matching.assign(self.session, self.net.variables, weights)
@@ -76,7 +73,10 @@ def open_checkpoint(
 
     for name, source in trained_names(variables, tensors, policy).items():
         tensors[name] = tensors.pop(source)
-    return model.restore(replace(checkpoint, tensors=tensors), refuse_unused=policy.strict and not allow_unused)
+
+    mismatch = matching.mismatch(tensors, variables, variables)
+    model.restore(replace(checkpoint, tensors=tensors), mismatch, refuse_unused=policy.strict and not allow_unused)
+    return model
 
 
 def trained_names(wanted: Collection[str], trained: Collection[str], policy: CheckpointPolicy) -> dict[str, str]:

@@ -1,41 +1,45 @@
 """What a model offers to the commands: its inference, its file formats, and here its data, training and runs."""
 
 import os
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from ..checkpoints import find
+from ..checkpoints import find, matching
 from ..checkpoints.policy import CheckpointPolicy
+from ..checkpoints.read import Checkpoint
 from ..compare.graphs.bridge import Bridge
 from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
 from ..flags import Flags
+from ..inference.description import Inference, Metrics
+from ..inference.evaluation import Evaluation, evaluate_first, held_out
+from ..inference.graph import Net
+from ..inference.weights import DescribedModel
+from ..inputs.examples import Examples
 from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
 from ..training.verify_flag import run_main
 from .flag_values import FlagValues
 from .formats import Formats
-from .inference import Inference, Model
-from .metrics import Metrics
 from .model_code import announce
 from .original import Original
 from .own_code import OwnCode
-from .settings import Evaluation, RecipeSettings
+from .settings import RecipeSettings, Scoring
 
 S = TypeVar("S", bound=RecipeSettings)
 R = TypeVar("R", bound="Recipe[Any]")
 
 
-class Recipe(Inference, Generic[S]):
+class Recipe(ABC, Generic[S]):
     """One model, with its settings."""
 
     name: ClassVar[str]
     settings_type: ClassVar[type[RecipeSettings]]
-    evaluation_type: ClassVar[type[Evaluation]] = Evaluation
+    evaluation_type: ClassVar[type[Scoring]] = Scoring
     preparation_type: ClassVar[type[Flags]]
     checkpoint_policy: ClassVar[CheckpointPolicy]
     formats: ClassVar[Formats]
@@ -43,6 +47,8 @@ class Recipe(Inference, Generic[S]):
     bridge: ClassVar[Bridge]
     # Flags that shape the net, which inference takes from the run rather than from the user.
     net_flags: ClassVar[tuple[str, ...]]
+    # The other training flags that matter to evaluate, predict and export, whose --help shows them.
+    inference_flags: ClassVar[tuple[str, ...]]
     # Flags that an owner's net cannot follow.
     built_in_flags: ClassVar[tuple[str, ...]] = ("precision",)
 
@@ -79,10 +85,6 @@ class Recipe(Inference, Generic[S]):
         return replace(self.checkpoint_policy, stacks={}) if self.own_net else self.checkpoint_policy
 
     @property
-    def has_fixed_batch(self) -> bool:
-        return self.own_net is not None
-
-    @property
     @abstractmethod
     def run_folder(self) -> Path: ...
 
@@ -99,7 +101,39 @@ class Recipe(Inference, Generic[S]):
     def train(self) -> None: ...
 
     @abstractmethod
-    def evaluate(self, model: Model[Any], evaluation: Any) -> Metrics: ...
+    def inference(self) -> Inference: ...
+
+    def evaluate(self, checkpoint: Checkpoint, scoring: Any) -> Evaluation | Metrics:
+        return self.score(checkpoint, held_out(self.inference()), scoring)
+
+    def score(self, checkpoint: Checkpoint, examples: Examples, scoring: Scoring) -> Evaluation:
+        examples.sample()
+        with self.open(self.ready_to_infer(checkpoint, examples)) as model:
+            return evaluate_first(model, examples, scoring.num_examples)
+
+    def open(self, checkpoint: Checkpoint, inference: Inference | None = None) -> DescribedModel:
+        """The model with the checkpoint's weights, which must be this net's and no more."""
+        model = DescribedModel(inference or self.inference())
+        mismatch = self.mismatch(model.net, checkpoint)
+        model.restore(checkpoint, mismatch, refuse_unused=not self.settings.allow_unused_tensors)
+        return model
+
+    def mismatch(self, net: Net, checkpoint: Checkpoint) -> matching.Mismatch:
+        required = [name for name in net.variables if not self.may_lack(name)]
+        mismatch = matching.mismatch(checkpoint.tensors, net.variables, required)
+        return replace(mismatch, unused=[name for name in mismatch.unused if not self.may_ignore(name)])
+
+    def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
+        """Repairs what a legacy checkpoint lacks for inference. `images` are about to be read."""
+        return checkpoint
+
+    def may_lack(self, name: str) -> bool:
+        """Whether a variable may keep its initial value, because the old script did not save it."""
+        return False
+
+    def may_ignore(self, name: str) -> bool:
+        """Whether a stored tensor belongs to a part of the net that only training builds."""
+        return False
 
     @classmethod
     @abstractmethod
@@ -114,7 +148,7 @@ class Recipe(Inference, Generic[S]):
         return local_towers * find_cluster(self.settings).size
 
     def trainer(self, *parts: Any, checkpoint_policy: CheckpointPolicy | None = None, **more: Any) -> TowerTrainer:
-        """A TowerTrainer with this model's folder, settings and checkpoint policy."""
+        """A TowerTrainer with this model's folder, settings, inference and checkpoint policy."""
         self._warn_of_ignored_run()
         policy = replace(
             checkpoint_policy or self.policy,
@@ -122,8 +156,9 @@ class Recipe(Inference, Generic[S]):
             prefix=os.path.join(".", self.prefix),
             strict=True,
         )
-        more |= {"checkpoint_policy": policy, "bridge": self.bridge}
-        return TowerTrainer(*parts, train_dir=self.run_folder, options=self.settings, **more)
+        more.setdefault("options", self.settings)
+        more |= {"checkpoint_policy": policy, "bridge": self.bridge, "inference": self.inference()}
+        return TowerTrainer(*parts, train_dir=self.run_folder, **more)
 
     def provenance(self, checkpoint: Path) -> Provenance:
         """What is known of the run of this model that wrote a checkpoint."""

@@ -1,6 +1,6 @@
 """A recipe for an existing run: its recorded settings, its checkpoint, and the code that it was trained with."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,16 +10,28 @@ from ..checkpoints import find, layout
 from ..checkpoints.read import Checkpoint, read_newest
 from ..console import note, warn
 from ..errors import Failure
+from ..inference.trained import Trained
+from ..inference.weights import DescribedModel
+from ..inputs.examples import Examples
 from ..runs.description import Description
 from ..runs.provenance import Provenance
 from ..towers import ema
 from .base import Recipe
 from .flag_values import FlagValues, as_typed
-from .inference import Model
 from .recorded_code import check_net, with_recorded_code
 from .settings import Weights
 
 R = TypeVar("R", bound=Recipe[Any])
+
+
+@dataclass(frozen=True)
+class TrainedRecipe(Trained):
+    """Its checkpoint is unpacked into the net's own variables."""
+
+    recipe: Any
+
+    def open(self, images: Examples | None = None) -> DescribedModel:
+        return self.recipe.open(self.recipe.ready_to_infer(self.checkpoint, images), self.inference)
 
 
 def recipe_to_train(kind: type[R], values: FlagValues) -> R:
@@ -29,7 +41,7 @@ def recipe_to_train(kind: type[R], values: FlagValues) -> R:
     return recipe
 
 
-def load_model(kind: type[Recipe[Any]], values: FlagValues, path: str | None = None) -> Model[Any]:
+def load_model(kind: type[Recipe[Any]], values: FlagValues, path: str | None = None) -> TrainedRecipe:
     """Opens the checkpoint at `path`, or the one that the flags name."""
 
     def place(tried: FlagValues) -> Path:
@@ -63,7 +75,7 @@ def load_model(kind: type[Recipe[Any]], values: FlagValues, path: str | None = N
         checkpoint = replace(checkpoint, tensors=ema.averaged_weights(checkpoint.tensors, checkpoint.path))
         which_weights = ", EMA weights"
     note(f"using {checkpoint.path} at step {checkpoint.step}{which_weights}")
-    return Model(recipe, checkpoint)
+    return TrainedRecipe(recipe.inference(), checkpoint, recipe)
 
 
 def unpacked(kind: type[Recipe[Any]], stored: Checkpoint) -> Checkpoint:

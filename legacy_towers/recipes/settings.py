@@ -37,5 +37,5 @@ class Weights(Flags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(Flags):
+class Scoring(Flags):
     num_examples: int | None = flag(None, "Score only the first so many examples.", at_least=1)

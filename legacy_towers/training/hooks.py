@@ -118,6 +118,9 @@ class Hook:
     def after_step(self, run: Run, step: Step) -> None:
         """The update has been applied."""
 
+    def after_validation(self, run: Run, step: Step, metrics: Mapping[str, float]) -> None:
+        """The weights that this step left have been validated, as `--validate_every` asks."""
+
     def before_save(self, run: Run, step: Step) -> None:
         """A checkpoint of this step is about to be written."""
 

@@ -9,9 +9,12 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.policy import CheckpointPolicy
+from ..checkpoints.read import Tensors
 from ..console import counted, note
 from ..distributed.cluster import find_cluster
 from ..distributed.workers import job_of
+from ..inference.description import Inference
+from ..inference.weights import class_names_tensor
 from ..inputs.batches import Inputs, StepInputs
 from ..inputs.order import Share
 from ..inputs.towers import TowerInputs
@@ -35,6 +38,8 @@ from .restore import restore
 from .saving import Saver
 from .session import TrainingSession
 from .stepper import Stepper
+from .validation import Validation
+from .validation_flags import check_validation_flags
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Plan:
     policy: CheckpointPolicy
     hooks: Sequence[Hook]
     settings: Options
+    inference: Inference | None = None
 
 
 class Launch:
@@ -56,10 +62,13 @@ class Launch:
     def __init__(self, plan: Plan, max_steps: int, stack: ExitStack) -> None:
         self._plan = plan
         self._options = plan.step.options
+        check_validation_flags(plan.settings, plan.inference)
         self._max_steps = max_steps
         self._stack = stack
         self._job = job_of(find_cluster(self._options), self._options.peer_timeout)
-        self._hooks = plan.hooks if self._job.is_chief else ()
+        self._hooks = list(plan.hooks) if self._job.is_chief else []
+        self._validation: Validation | None = None
+        self._requests = Requests()
         self._placement = place(plan.num_towers, self._options, self._job.task)
         self._total_towers = self._job.size * plan.num_towers
 
@@ -74,6 +83,7 @@ class Launch:
         with job.starting(config):
             job.check_agreement(description, self._max_steps)
             folder, start = self._open_folder()
+            self._add_validation(folder)
             share = self._share(first_step=job.all_gather(start.step)[0])
 
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
@@ -82,19 +92,48 @@ class Launch:
                 self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
                 session = TrainingSession(job.target, config, tracking=job.size > 1 and job.is_chief)
                 self._stack.callback(job.close, session, inputs.destroy)
-                saver = Saver(session, step, start.policy, job, folder, self._hooks)
+                saver = Saver(session, step, start.policy, job, folder, self._hooks, self._class_names())
                 restore(session, step, start, self._options, job)
             session.run(inputs.initializer)
             session.changed.clear()
             if start.checkpoint and start.resumed_from:
                 hook_state.restore(self._hooks, start.checkpoint.tensors)
 
-            if share.first_step >= self._max_steps:
-                note(f"nothing to train: {share.first_step} steps are done, and {self._max_steps} were asked for")
+            if self._is_over(share.first_step):
                 folder = None  # nothing will be written, so nothing is set aside
+            if folder and self._validation:
+                self._validation.prepare(session, share.first_step, self._max_steps)
             if folder:
                 folder.begin(start.resumed_from, share.first_step, description, graph)
+            if folder and self._validation:
+                self._validation.recover_best()
         return self._loop(session, step, saver, share, start, folder)
+
+    def _add_validation(self, folder: RunFolder | None) -> None:
+        inference = self._plan.inference
+        if folder and inference and self._options.validate_every:
+            self._validation = Validation(inference, self._options, self._plan.policy, folder)
+            self._stack.callback(self._validation.close)
+            self._hooks.append(self._validation)
+
+    def _class_names(self) -> Tensors:
+        inference = self._plan.inference
+        return class_names_tensor(inference.classes) if inference else {}
+
+    def _is_over(self, first_step: int) -> bool:
+        """Whether an earlier launch reached the step limit, or ran out of patience."""
+        validation = self._validation
+        if validation and validation.is_out_of_patience:
+            note(f"nothing to train: {validation.why_it_stopped()}. A larger --patience goes on")
+            self._requests.stop = True
+        elif first_step >= self._max_steps:
+            note(f"nothing to train: {first_step} steps are done, and {self._max_steps} were asked for")
+        else:
+            return False
+
+        if validation:
+            validation.finish_interrupted_copy()
+        return True
 
     def _describe(self) -> descriptions.Description:
         facts: dict[str, Any] = {
@@ -150,8 +189,8 @@ class Launch:
         folder: RunFolder | None,
     ) -> Loop:
         job = self._job
-        requests = Requests()
+        requests = self._requests
         run = Run(session, share.first_step, start.resumed_from, folder, self._options.summary_every, requests)
         profile = Profile(folder, share.first_step, self._max_steps) if folder and self._options.profile else None
         stepper = Stepper(session, step, job, Diagnosis(self._plan.inputs, share, job, folder), profile)
-        return Loop(run, requests, session, step, stepper, saver, job, folder, self._hooks)
+        return Loop(run, requests, session, step, stepper, saver, job, folder, self._hooks, self._validation)

@@ -18,6 +18,7 @@ from .saving import Saver
 from .session import TrainingSession
 from .signals import stop_signals
 from .stepper import Outcome, Stepper
+from .validation import Validation
 
 NO_LIMIT = sys.maxsize
 
@@ -36,11 +37,12 @@ class _Decision(NamedTuple):
     stop: int
     save: int
     share_variables: int
+    busy: int = 0  # worker 0 has not decided yet
 
 
 @dataclass
 class Loop:
-    """Only worker 0 has a folder and hooks."""
+    """Only worker 0 has a folder, hooks and validation."""
 
     run: Run
     requests: Requests
@@ -51,6 +53,7 @@ class Loop:
     job: Job
     folder: RunFolder | None
     hooks: Sequence[Hook]
+    validation: Validation | None
 
     def __post_init__(self) -> None:
         self._steps_done = self.run.first_step
@@ -101,8 +104,21 @@ class Loop:
         self._record(self.folder, outcome)
         for hook, fetched in zip(self.hooks, outcome.fetched):
             hook.after_step(self.run, replace(outcome.step, fetched=fetched))
+        self._validate(outcome.step)
         self.requests.save |= self.saver.is_due(number)
         self.folder.raise_failed_writes()
+
+    def _validate(self, step: Step) -> None:
+        if not self.validation:
+            return
+        metrics = self.validation.validate_if_due(self.run, step.number, self._keep_workers_waiting)
+        for hook in self.hooks:
+            if metrics and isinstance(hook, Hook):
+                hook.after_validation(self.run, step, dict(metrics))
+
+    def _keep_workers_waiting(self) -> None:
+        """Validation may take longer than --peer_timeout."""
+        self.job.maximum(_Decision(0, 0, 0, 0, busy=1))
 
     def _record(self, folder: RunFolder, outcome: Outcome) -> None:
         step = outcome.step
@@ -118,6 +134,9 @@ class Loop:
         changed = {name: v for name, v in self.step.shared_variables.items() if name in self.session.changed}
         own = _Decision(next(iter(signals), 0), self.requests.stop, self.requests.save, bool(changed))
         decision = _Decision(*self.job.maximum(own))
+        while decision.busy:
+            decision = _Decision(*self.job.maximum(own))
+
         if decision.share_variables:
             received = self.job.broadcast(self.session.run(changed))
             if not self.job.is_chief:
@@ -131,7 +150,8 @@ class Loop:
         for hook in self.hooks:
             with suppress(BrokenPipeError):  # a reader who has left must not cost the checkpoint
                 hook.before_save(self.run, self._unsaved)
-        self.saver.save(self._unsaved.number)
+        number = self._unsaved.number
+        self.saver.save(number, is_best=bool(self.validation and self.validation.is_best(number)))
         self._unsaved = None
         self.requests.save = False
 
@@ -145,6 +165,9 @@ class Loop:
         if not hung_up and not isinstance(error, InputFailure | BrokenPipeError):
             raise error
         discard_output()
+        if self._unsaved:
+            with suppress(BrokenPipeError):  # a resumed run would not make up for this validation
+                self._validate(self._unsaved)
         if not self.saver.needs_other_workers:
             self._save()
             self._flush()

@@ -25,7 +25,7 @@ _LARGE = 1 << 16  # values
 class Saver:
     """Every worker takes part in a save, since each holds its own towers' state. Only worker 0 has a folder.
 
-    Make it before the Session first runs, since it adds ops to the default graph.
+    Make it before the Session first runs, since it adds ops to the default graph. `constants` are saved as they are.
     """
 
     def __init__(
@@ -36,12 +36,14 @@ class Saver:
         job: Job,
         folder: RunFolder | None,
         hooks: Sequence[Hook],
+        constants: Tensors,
     ) -> None:
         self._session = session
         self._policy = policy
         self._job = job
         self._folder = folder
         self._hooks = hooks
+        self._constants = constants
         self._variables = all_variables(session.graph)
         del self._variables[GLOBAL_STEP]
         self._snapshots = {name: _snapshot(variable) for name, variable in self._variables.items()}
@@ -56,7 +58,7 @@ class Saver:
     def is_due(self, number: int) -> bool:
         return (number + self._policy.counts_from) % self._policy.checkpoint_every == 0
 
-    def save(self, number: int) -> None:
+    def save(self, number: int, *, is_best: bool) -> None:
         others = self._other_workers_towers()
         if not self._folder:
             return
@@ -66,8 +68,9 @@ class Saver:
         self._check_finite(values, number)
 
         values = {self._stored_name(name): value for name, value in values.items()}
-        values |= hook_state.save(self._hooks)
-        self._folder.write_checkpoint(layout.pack(values, number + 1, self._policy, self._variables), number)
+        values |= hook_state.save(self._hooks) | self._constants
+        stored = layout.pack(values, number + 1, self._policy, self._variables)
+        self._folder.write_checkpoint(stored, number, is_best=is_best)
 
     def _other_workers_towers(self) -> Tensors:
         values: Tensors = {}

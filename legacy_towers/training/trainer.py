@@ -17,6 +17,7 @@ from ..compare.graphs.verdict import Verdict
 from ..console import note
 from ..errors import UsageError
 from ..files import local_path
+from ..inference.description import Inference
 from ..inputs.batches import Inputs
 from ..inputs.streams import dataset_inputs
 from ..options import Options, trainers_options
@@ -48,6 +49,7 @@ class TowerTrainer:
         hooks: Called around each step.
         checkpoint_policy: How an old script named and kept its checkpoints.
         bridge: What `verify` cannot find out about the old script by itself.
+        inference: How the model answers and is scored, for `--validate_every`.
 
     Raises:
         Failure: If an argument makes no sense.
@@ -67,6 +69,7 @@ class TowerTrainer:
         hooks: Iterable[Hook] = (),
         checkpoint_policy: CheckpointPolicy | None = None,
         bridge: Bridge | None = None,
+        inference: Inference | None = None,
     ) -> None:
         towers = _whole_number(num_towers, "num_towers")
         if not 1 <= towers <= limits.TOWERS:
@@ -75,6 +78,8 @@ class TowerTrainer:
             raise UsageError(f"tower_loss must be a function of (tower, batch), not {tower_loss!r}.")
         if learning_rate is not None and not callable(learning_rate):
             raise UsageError(f"learning_rate must be a function, as in `lambda global_step: {learning_rate}`.")
+        if inference is not None and not isinstance(inference, Inference):
+            raise UsageError(f"inference must be an lt.Inference, not {inference!r}.")
 
         settings = options or Options()
         policy = checkpoint_policy or CheckpointPolicy()
@@ -82,7 +87,7 @@ class TowerTrainer:
         updates = _as_updates(optimizer)
         step = StepDefinition(tower_loss, updates, learning_rate, ema, policy.tower_scope, trainers_options(settings))
         folder = local_path(train_dir, "train_dir")
-        self._plan = Plan(step, _as_inputs(inputs), folder, towers, policy, _as_hooks(hooks), settings)
+        self._plan = Plan(step, _as_inputs(inputs), folder, towers, policy, _as_hooks(hooks), settings, inference)
         self._bridge = bridge or Bridge()
 
     def train(self, max_steps: int) -> None:

@@ -19,17 +19,18 @@ REFERENCE = ",convolution,ref:any,forward"
 # Saves a model's inference graph as an export does, then serves it with nothing of ours in the way.
 SERVE = """
 import sys
+from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 from legacy_towers.recipes import recipe_of
-from legacy_towers.recipes.inference import Net
+from legacy_towers.inference import saved_model
+from legacy_towers.inference.weights import DescribedModel
 
 kind = recipe_of(sys.argv[1])
-recipe = kind(kind.settings_type(**eval(sys.argv[2])))
-net = Net(recipe)
-with net.graph.as_default(), tf.Session() as session:
-    session.run(tf.global_variables_initializer())
-    tf.saved_model.simple_save(session, "export", {"images": net.encoded}, net.outputs)
+described = DescribedModel(kind(kind.settings_type(**eval(sys.argv[2]))).inference())
+described.session.run([variable.initializer for variable in described.net.variables.values()])
+described.predict(np.zeros((40, 90), np.uint8))
+saved_model.write(described, Path("export"))
 
 model = tf.saved_model.load_v2("export")
 image = tf.io.encode_png(np.random.RandomState(0).randint(256, size=(40, 90, 3), dtype=np.uint8))

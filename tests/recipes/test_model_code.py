@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 from processes import SCRIPTS, refusal, run
 from samples import TINY_CAPTCHA, assert_same_run, losses, png, put, tensors, write_tiny_captcha
 
+import legacy_towers as lt
 from legacy_towers.recipes import recipe_of
 from legacy_towers.recipes.clone import Clone
 from legacy_towers.recipes.face.align import align
@@ -134,6 +135,19 @@ def test_the_owners_net_trains_resumes_exactly_and_answers(captcha_clone):
     assert "--model_code=." in run("inspect", "captcha_train").out
     assert "the net is edited" in run("inspect", ".").out
     assert not Path("it-ran").exists()
+
+
+def test_the_owners_net_is_validated_loaded_and_converted(captcha_clone):
+    assert "validation after step 1: " in run(*TRAIN, "--max_steps=2", "--validate_every=2", "--keep_best").err
+    with pytest.raises(lt.Failure, match="--model_code"):
+        lt.load("captcha_train/best")
+    expected = lt.load("captcha_train/best", model_code=".", batch_size=4).predict("data/test_data")
+
+    exported = run("export", "captcha", "out.onnx", "--format=onnx", "--model_code=.", "--batch_size=4")
+    assert "exactly 4 images" in exported.out
+    found = lt.load("out.onnx").predict("data/test_data")
+    assert found["label"].tolist() == expected["label"].tolist() and len(found["label"]) == 9
+    assert found["scores"] == pytest.approx(expected["scores"], abs=1e-4)
 
 
 def test_a_flag_overrides_a_constant_and_an_empty_value_turns_the_files_off(captcha_clone):

@@ -12,10 +12,10 @@ from ...checkpoints import find, matching
 from ...checkpoints.read import Checkpoint, read
 from ...console import listing
 from ...errors import Failure
+from ...inference.graph import Net
 from ...recipes import MODELS, loading, recipe_of
 from ...recipes.base import Recipe
 from ...recipes.flag_values import FlagValues, as_typed
-from ...recipes.inference import Net
 from ...runs.provenance import is_being_saved
 from ...towers import ema
 from .findings import Findings, guarded, next_step
@@ -124,7 +124,7 @@ def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -
         yield f"  {loading.remark_on(source, recipe)}"
 
     model = f"{kind.name} {as_typed(implied)}".strip()
-    mismatch = Net(recipe).mismatch(checkpoint)
+    mismatch = recipe.mismatch(Net(recipe.inference()), checkpoint)
     if mismatch.missing or mismatch.reshaped:
         yield Failure(f"it looks like {model}, but {mismatch}. Pass the flags that it was trained with. {_OWN_NET}")
     elif mismatch.unused:

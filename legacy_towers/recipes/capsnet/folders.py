@@ -32,6 +32,9 @@ class LabelledImages(ImageFiles):
     def __getitem__(self, index: int) -> Example:
         return *super().__getitem__(index), self._labels[index, ...]
 
+    def path_of(self, index: int) -> Path:
+        return self.paths[index]
+
 
 def has_classes(folder: Path) -> bool:
     return len(_subfolders(_training_folder(folder))) > 1

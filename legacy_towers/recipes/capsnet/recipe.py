@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,16 +10,18 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint
 from ...console import note, say
+from ...inference.description import Inference, Outputs
+from ...inference.graph import highest_score
+from ...inference.tables import say_metrics
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
 from ..base import Recipe
 from ..flag_values import FlagValues
-from ..inference import Model
 from ..loading import load_model, recipe_to_train
-from ..metrics import Metrics, accuracy, say_metrics
-from ..settings import Evaluation
+from ..settings import Scoring
+from ..summaries import show_images
 from . import data, net, own_net, prepare
 from .formats import CapsNetFormats
 from .original import CapsNetOriginal
@@ -36,10 +37,11 @@ class LegacyReport(Hook):
             run.write_summary(step.number, {f"tower__{last}/add_1_1": step.tower_losses[last]})
 
 
-def _answers(scores: tf.Tensor, names: tuple[str, ...]) -> dict[str, tf.Tensor]:
-    best = tf.argmax(scores, -1)
-    label = tf.gather(names, best) if names else tf.strings.as_string(best)
-    return {"class": best, "label": label, "confidence": tf.reduce_max(scores, -1)}
+def _reconstruction(capsules: tf.Tensor, settings: Settings) -> tf.Tensor:
+    """From the longest capsule."""
+    chosen = tf.one_hot(tf.argmax(net.scores(capsules), -1), capsules.shape[1])
+    longest = tf.reduce_sum(capsules * chosen[..., None], 1)
+    return tf.reshape(net.reconstruct(longest, settings), [-1, *settings.image_shape])
 
 
 class CapsNet(Recipe[Settings]):
@@ -51,6 +53,7 @@ class CapsNet(Recipe[Settings]):
     )
     formats = CapsNetFormats()
     net_flags = ("iter_routing", "batch_size_per_gpu", "dataset", "image_height", "image_width", "class_names")
+    inference_flags = ("logdir", "variant")
     built_in_flags = ("precision", "variant")
     original = CapsNetOriginal()
     bridge = BRIDGE
@@ -59,10 +62,6 @@ class CapsNet(Recipe[Settings]):
     @property
     def run_folder(self) -> Path:
         return Path(self.settings.logdir)
-
-    @property
-    def inference_batch(self) -> int:
-        return self.settings.batch_size_per_gpu
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
@@ -74,7 +73,7 @@ class CapsNet(Recipe[Settings]):
         else:
             model = load_model(cls, values)
             model.recipe._note_ignored_flags(values.given)
-            say_metrics(model.recipe.evaluate(model, Evaluation()))
+            say_metrics(model.recipe.evaluate(model.checkpoint, Scoring()).metrics)
 
     def train(self) -> None:
         # The classes become a setting, so that the run keeps their order whatever happens to the folders.
@@ -101,23 +100,35 @@ class CapsNet(Recipe[Settings]):
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
+        show_images("inputs", images)
         if self.own_net:
             return own_net.loss(self.own_net, images, labels, self.settings)
         capsules = net.class_capsules(images, self.settings, dtype=tower.dtype, fast=self.settings.fast_on(tower))
-        return net.loss(capsules, images, labels, self.settings)
+        loss = net.loss(capsules, images, labels, self.settings)
+        show_images("reconstructions", 255 * _reconstruction(capsules, self.settings))
+        return loss
 
-    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        return data.preprocess(rgb, self.settings)
+    def inference(self) -> Inference:
+        settings = self.settings
+        return Inference(
+            self._outputs,
+            preprocess=lambda rgb: data.preprocess(rgb, settings),
+            classes=settings.class_names,
+            decode=self._decode,
+            validation=lambda: data.examples(settings, "t10k"),
+            batch_size=settings.batch_size_per_gpu,
+            fixed_batch=self.own_net is not None,
+        )
 
-    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _decode(self, outputs: Outputs) -> Outputs:
+        scores = outputs.pop("scores")
+        return outputs | highest_score(scores, self.settings.class_names)
+
+    def _outputs(self, images: tf.Tensor) -> Outputs:
         if self.own_net:
-            return _answers(own_net.scores(self.own_net, images, self.settings), self.settings.class_names)
-
+            return {"scores": own_net.scores(self.own_net, images, self.settings)}
         capsules = net.class_capsules(images, self.settings)
-        answers = _answers(net.scores(capsules), self.settings.class_names)
-        best_capsule = tf.gather(capsules, answers["class"], batch_dims=1)
-        pixels = net.reconstruct(best_capsule, self.settings)
-        return answers | {"reconstruction": tf.reshape(pixels, [-1, *self.settings.image_shape])}
+        return {"scores": net.scores(capsules), "reconstruction": _reconstruction(capsules, self.settings)}
 
     def may_ignore(self, name: str) -> bool:
         return bool(self.own_net) and "/Decoder/" in name
@@ -126,13 +137,9 @@ class CapsNet(Recipe[Settings]):
         if self.settings.variant == "legacy":
             note(
                 "in the legacy net a prediction depends on the rest of its batch; batches should be of "
-                f"the training size, --batch_size_per_gpu={self.inference_batch}"
+                f"the training size, --batch_size_per_gpu={self.settings.batch_size_per_gpu}"
             )
         return checkpoint
-
-    def evaluate(self, model: Model[Any], evaluation: Evaluation) -> Metrics:
-        examples = data.examples(self.settings, "t10k")
-        return accuracy(model.hits(examples, evaluation.num_examples))
 
     def _note_ignored_flags(self, given: Collection[str]) -> None:
         settings = self.settings

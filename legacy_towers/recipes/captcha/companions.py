@@ -6,6 +6,8 @@ from datetime import datetime
 
 from ...console import say
 from ...flags import Flags, flag
+from ...inference.evaluation import answer_all
+from ...inputs.examples import stack
 from ...inputs.images import find_images
 from ..flag_values import FlagValues
 from ..loading import load_model, recipe_to_train
@@ -45,14 +47,18 @@ def evaluate(values: FlagValues) -> None:
     values = values.with_defaults(batch_size=flags.batch_size)
     model = load_model(Captcha, values, _checkpoint_dir(values))
     examples = model.recipe.validation()
+    examples.sample()
     total = min(flags.num_examples, len(examples))
     say(f">> loop: {math.ceil(total / flags.batch_size)}, total_sample_count: {total}")
 
     correct = 0
-    for step, right in enumerate(Captcha.right_characters(model, examples, total)):
-        hits = int(right.all(-1).sum())
-        say(f">> {datetime.now()} Step {step}: {_score(hits, len(right), 'precision')}")
-        correct += hits
+    with model.open(examples) as opened:
+        for step, answers in enumerate(answer_all(opened, examples, ["classes"], total)):
+            _, one_hot = stack(answers.examples)
+            right = answers.outputs["classes"] == one_hot.argmax(-1)
+            hits = int(right.all(-1).sum())
+            say(f">> {datetime.now()} Step {step}: {_score(hits, len(right), 'precision')}")
+            correct += hits
     say(f">> {datetime.now()} {_score(correct, total, 'precision')}")
 
 
@@ -61,12 +67,14 @@ def recognize(values: FlagValues) -> None:
     model = load_model(Captcha, values, _checkpoint_dir(values))
     say(str(model.checkpoint.path))
 
+    images = model.image_files(paths)
+    images.sample()
     hits = []
-    for answers in model.run(model.recipe.image_files(paths)):
-        for index, label in zip(answers.indices, answers.outputs["label"]):
-            text = label.decode()
-            say(f"image {paths[index].name} recognize ----> '{text}'")
-            hits.append(text == label_of(paths[index]))
+    with model.open(images) as opened:
+        for answers in answer_all(opened, images, ["label"]):
+            for index, text in zip(answers.indices, answers.outputs["label"]):
+                say(f"image {paths[index].name} recognize ----> '{text}'")
+                hits.append(text == label_of(paths[index]))
     say(f"{datetime.now()} {_score(sum(hits), len(hits), 'recognize')}")
 
 

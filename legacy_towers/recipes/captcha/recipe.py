@@ -1,17 +1,16 @@
 """Training and scoring the captcha net."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
 from ...console import say
+from ...inference.description import Arrays, Inference, Metrics, Outputs
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...inputs.records import Records
@@ -20,10 +19,8 @@ from ...training.hooks import Hook, PrintProgress, Run, Step
 from ..base import Recipe
 from ..flag_values import FlagValues
 from ..formats import existing
-from ..inference import Model
 from ..loading import recipe_to_train
-from ..metrics import Metrics, accuracy
-from ..settings import Evaluation
+from ..summaries import show_images
 from . import data, net, own_net, prepare
 from .formats import CaptchaFormats
 from .original import CaptchaOriginal
@@ -42,6 +39,16 @@ class AnnounceSaves(Hook):
         say(f">> {datetime.now()} Saving in {self.prefix}")
 
 
+def _metrics(outputs: Arrays, one_hot: np.ndarray) -> Metrics:
+    right_characters = outputs["classes"] == one_hot.argmax(-1)
+    right_strings = right_characters.all(-1)
+    return {
+        "correct": int(right_strings.sum()),
+        "accuracy": float(right_strings.mean()),
+        "character_accuracy": float(right_characters.mean()),
+    }
+
+
 class Captcha(Recipe[Settings]):
     name = "captcha"
     settings_type = Settings
@@ -49,9 +56,9 @@ class Captcha(Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy()
     formats = CaptchaFormats()
     net_flags = ("image_height", "image_width", "alphabet", "string_length")
+    inference_flags = ("train_dir", "valid_file", "batch_size")
     original = CaptchaOriginal()
     bridge = BRIDGE
-    exif_orientation = data.EXIF_ORIENTATION
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -61,10 +68,6 @@ class Captcha(Recipe[Settings]):
     @property
     def prefix(self) -> Path:
         return Path(self._prefix_as_typed())
-
-    @property
-    def inference_batch(self) -> int:
-        return self.settings.batch_size
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
@@ -88,6 +91,7 @@ class Captcha(Recipe[Settings]):
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor], one_device: bool = False) -> tf.Tensor:
         images, one_hot = batch
+        show_images("inputs", images)
         if self.own_net:
             logits = own_net.logits(self.own_net, images, self.settings, self.settings.dropout_keep_prob)
             return own_net.loss(self.own_net, logits, one_hot, self.settings, one_device=one_device)
@@ -101,36 +105,39 @@ class Captcha(Recipe[Settings]):
         )
         return net.loss(logits, one_hot)
 
-    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        return data.preprocess(rgb, self.settings)
+    def inference(self) -> Inference:
+        settings = self.settings
+        return Inference(
+            self._logits,
+            preprocess=lambda rgb: data.preprocess(rgb, settings),
+            classes=list(settings.alphabet),
+            decode=self._decode,
+            validation=self.validation,
+            truth=lambda one_hot: "".join(settings.alphabet[number] for number in one_hot.argmax(-1)),
+            metrics=_metrics,
+            per_character=True,
+            batch_size=settings.batch_size,
+            fixed_batch=self.own_net is not None,
+            exif_orientation=data.EXIF_ORIENTATION,
+        )
 
-    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def validation(self) -> Examples:
+        return self._records(self.settings.valid_file, "valid_file")
+
+    def _logits(self, images: tf.Tensor) -> tf.Tensor:
         if self.own_net:
-            logits = own_net.logits(self.own_net, images, self.settings, keep_prob=1)
-        else:
-            logits = net.logits(images, self.settings)
+            return own_net.logits(self.own_net, images, self.settings, keep_prob=1)
+        return net.logits(images, self.settings)
 
-        classes = tf.argmax(logits, -1)
+    def _decode(self, outputs: Outputs) -> Outputs:
+        classes = tf.argmax(outputs["logits"], -1)
         characters = tf.gather(list(self.settings.alphabet), classes)
-        probabilities = tf.reduce_max(tf.nn.softmax(logits), -1)
+        probabilities = tf.reduce_max(outputs["scores"], -1)
         return {
             "classes": classes,
             "label": tf.strings.reduce_join(characters, -1),
             "confidence": tf.reduce_prod(probabilities, -1),
         }
-
-    def evaluate(self, model: Model[Any], evaluation: Evaluation) -> Metrics:
-        batches = self.right_characters(model, self.validation(), evaluation.num_examples)
-        right = np.concatenate(list(batches))
-        return accuracy([word.all() for word in right]) | {"character_accuracy": float(right.mean())}
-
-    def validation(self) -> Examples:
-        return self._records(self.settings.valid_file, "valid_file")
-
-    @staticmethod
-    def right_characters(model: Model[Any], examples: Examples, most: int | None) -> Iterator[np.ndarray]:
-        for _, (_, one_hot), answers in model.run(examples, most, ["classes"]):
-            yield answers["classes"] == one_hot.argmax(-1)
 
     def _records(self, path: str, flag_name: str) -> Records:
         remedy = "make it with `legacy-towers prepare captcha --generate`."

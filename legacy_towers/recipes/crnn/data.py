@@ -71,8 +71,11 @@ class Words(Examples):
     def __len__(self) -> int:
         return len(self._rows)
 
+    def path_of(self, index: int) -> Path:
+        return listed_path(self._folder, self._images[self._rows[index]])
+
     def __getitem__(self, index: int) -> Example:
-        path = listed_path(self._folder, self._images[self._rows[index]])
+        path = self.path_of(index)
         label = self._labels[index]
         word = ctc.in_case_of(self._alphabet, self._lexicon[label])
         if fault := ctc.fault_in(word, self._alphabet, self._frames):

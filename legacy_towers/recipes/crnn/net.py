@@ -15,9 +15,15 @@ _EPSILON = 1e-3
 
 
 def logits(
-    images: tf.Tensor, settings: Settings, *, training: bool, dtype: tf.DType = tf.float32, fast: bool = False
+    images: tf.Tensor,
+    settings: Settings,
+    *,
+    training: bool,
+    dtype: tf.DType = tf.float32,
+    fast: bool = False,
+    unrolled: bool = False,
 ) -> tf.Tensor:
-    """From uint8 [batch, 32, width, 1] to [frames, batch, classes]."""
+    """From uint8 [batch, 32, width, 1] to [frames, batch, classes]. Converters need `unrolled` LSTMs."""
     paper = settings.variant == "paper"
 
     def block(
@@ -64,7 +70,7 @@ def logits(
             layers.weights_and_biases(f"{layer}/{direction}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
             for direction in ("fw", "bw")
         ]
-        frames = lstm.bidirectional(frames, cells, dtype) if fast else bidirectional(frames, cells)
+        frames = lstm.bidirectional(frames, cells, dtype) if fast or unrolled else bidirectional(frames, cells)
 
     classes = len(settings.alphabet) + 1
     scores = layers.dense(tf.reshape(frames, [-1, 2 * hidden]), classes, "proj")

@@ -1,6 +1,7 @@
 """Training and scoring the CRNN."""
 
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +9,31 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
+from ...checkpoints.read import Checkpoint
 from ...console import note
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
+from ...inference.description import Arrays, Inference, Metrics, Outputs
+from ...inference.evaluation import Evaluation
+from ...inference.graph import on_full_batch
 from ...inputs.batches import example_inputs
 from ...towers.tower import Tower
 from ..base import Recipe
 from ..flag_values import FlagValues
-from ..inference import Model, on_full_batch
 from ..loading import recipe_to_train
-from ..metrics import Metrics
+from ..summaries import show_images
 from . import ctc, data, net, own_net, prepare
 from .formats import CrnnFormats
 from .original import CrnnOriginal
 from .report import LegacyReport
 from .settings import CrnnEvaluation, Settings
 from .verify import BRIDGE
+
+
+def _metrics(outputs: Arrays, labels: np.ndarray) -> Metrics:
+    error, accuracy = data.score(outputs["classes"], labels)
+    # This model reports how many words were left out even if none were.
+    return {"left_out": 0, "word_accuracy": accuracy, "edit_distance": error}
 
 
 class Crnn(Recipe[Settings]):
@@ -35,6 +45,10 @@ class Crnn(Recipe[Settings]):
     formats = CrnnFormats()
     net_flags = ("val_ratio", "test_ratio", "alphabet", "image_width")
     built_in_flags = ("precision", "variant", "hidden_size")
+    inference_flags = (
+        *("checkpoint_dir", "batch_size", "variant", "with_spatial_transform"),
+        *("img_list_file", "label_list_file", "lexicon_file", "img_path_prefix"),
+    )
     original = CrnnOriginal()
     bridge = BRIDGE
     prepare = staticmethod(prepare.prepare)
@@ -42,10 +56,6 @@ class Crnn(Recipe[Settings]):
     @property
     def run_folder(self) -> Path:
         return Path(self.settings.checkpoint_dir)
-
-    @property
-    def inference_batch(self) -> int:
-        return self.settings.batch_size
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
@@ -64,7 +74,7 @@ class Crnn(Recipe[Settings]):
         if settings.batch_size % towers:
             note(f"--batch_size={settings.batch_size} is rounded down to {towers} towers of {per_tower}")
 
-        words = data.Words(settings)
+        words = self._words
         training = words.split("train")
         read = partial(self._read_for_validation, per_tower)
         report = LegacyReport(settings, words, per_tower, towers, read, spell=spell_samples)
@@ -79,10 +89,12 @@ class Crnn(Recipe[Settings]):
             num_towers=settings.n_gpus,
             learning_rate=lambda _step: settings.learning_rate,
             hooks=[report],
+            options=self._trainers_settings(),
         ).train(settings.max_steps or steps_per_epoch * settings.n_epochs)
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
+        show_images("inputs", images)
         settings = self.settings
         if self.own_net:
             logits, loss = own_net.logits_and_loss(self.own_net, tower, images, labels, settings)
@@ -94,47 +106,61 @@ class Crnn(Recipe[Settings]):
 
     def _read_for_validation(self, per_tower: int, tower: Tower, images: tf.Tensor) -> tf.Tensor:
         if self.own_net:
-            return on_full_batch(self.infer, images, per_tower)["classes"]
+            return self._decode(on_full_batch(self._outputs, images, per_tower))["classes"]
         logits = net.logits(images, self.settings, training=False, fast=self.settings.fast_on(tower))
         return ctc.read(logits).classes
 
-    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        return data.preprocess(rgb, self.settings.image_width)
+    def inference(self) -> Inference:
+        settings = self.settings
+        return Inference(
+            self._outputs,
+            preprocess=lambda rgb: data.preprocess(rgb, settings.image_width),
+            classes=list(settings.alphabet),
+            decode=self._decode,
+            validation=lambda: self._words.split("val"),
+            truth=lambda padded: ctc.spell(padded, settings.alphabet),
+            metrics=_metrics,
+            monitor="word_accuracy",
+            per_character=True,
+            batch_size=settings.batch_size,
+            fixed_batch=self.own_net is not None,
+        )
 
-    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _outputs(self, images: tf.Tensor) -> Outputs:
         if self.own_net:
             logits = own_net.logits(self.own_net, images, self.settings)
         else:
-            logits = net.logits(images, self.settings, training=False)
-        classes, probability = ctc.read(logits)
+            logits = net.logits(images, self.settings, training=False, unrolled=True)
+        return {"logits": tf.transpose(logits, [1, 0, 2])}
+
+    def _decode(self, outputs: Outputs) -> Outputs:
+        classes, probability = ctc.read(tf.transpose(outputs["logits"], [1, 0, 2]))
         return {"classes": classes, "label": ctc.text(classes, self.settings.alphabet), "confidence": probability}
 
     def may_lack(self, name: str) -> bool:
         # The scripts saved only trainable variables, and never updated batch norm's statistics.
         return bool(self.own_net) and name.endswith(("/moving_mean", "/moving_variance"))
 
-    def evaluate(self, model: Model[Any], evaluation: CrnnEvaluation) -> Metrics:
-        words = data.Words(self.settings).split(evaluation.split)
+    def evaluate(self, checkpoint: Checkpoint, scoring: CrnnEvaluation) -> Evaluation:
+        words = self._words.split(scoring.split)
         if not len(words):
-            raise Failure(f"the {evaluation.split} split is empty. Choose another with --split, such as --split=all.")
+            raise Failure(f"the {scoring.split} split is empty. Choose another with --split, such as --split=all.")
+        return self.score(checkpoint, words, scoring)
 
-        found_batches = []
-        label_batches = []
-        for _, (_, labels), outputs in model.run(words, evaluation.num_examples, ["classes"]):
-            found_batches.append(outputs["classes"])
-            label_batches.append(labels)
-        found = np.concatenate(found_batches)
-        labels = np.concatenate(label_batches)
-        error, accuracy = data.score(found, labels)
+    @cached_property
+    def _words(self) -> data.Words:
+        return data.Words(self.settings)
 
-        asked_for = min(len(words), evaluation.num_examples or len(words))
-        left_out = asked_for - len(labels)
-        return {
-            "examples": len(labels),
-            "left_out": left_out,
-            "word_accuracy": accuracy,
-            "edit_distance": error,
-        }
+    def _trainers_settings(self) -> Settings:
+        """--validate_every is always on, and a run without a usable validation split still trains."""
+        try:
+            self._words.split("val").sample()
+        except Failure as failure:
+            if self.settings.keep_best or self.settings.patience:
+                raise UsageError(f"--keep_best and --patience need a val split (--val_ratio): {failure}") from None
+            off: dict[str, Any] = {"validate_every": None, "validation_examples": None}
+            return replace(self.settings, **off)
+        return self.settings
 
 
 def train_on_one_device(values: FlagValues) -> None:

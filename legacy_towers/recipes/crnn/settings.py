@@ -6,7 +6,7 @@ from pathlib import Path
 from ... import limits
 from ...errors import UsageError
 from ...flags import flag
-from ..settings import Evaluation, ModelCode, RecipeSettings
+from ..settings import ModelCode, RecipeSettings, Scoring
 from .alphabet import check_alphabet, read_alphabet
 from .ctc import ALPHABET
 
@@ -54,6 +54,9 @@ class Settings(Lists, RecipeSettings):
     val_ratio: float = flag(0.2, "The share of the list that is for validation.", at_least=0, at_most=1)
     test_ratio: float = flag(0.1, "The share, at its end, that is for the final test.", at_least=0, at_most=1)
     validate_every: int = flag(100, "Steps between log lines and validations.", at_least=1, bookkeeping=True)
+    validation_examples: int = flag(
+        1000, "Validate on only so many examples, spread over the val split.", at_least=1, bookkeeping=True
+    )
     checkpoint_every: int = flag(2000, "Steps between saves.", at_least=1, bookkeeping=True)
     checkpoint_dir: str = flag("./checkpoint", "The run folder.", path=True, bookkeeping=True)
     max_checkpoints: int = flag(
@@ -70,5 +73,5 @@ class Settings(Lists, RecipeSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrnnEvaluation(Evaluation):
+class CrnnEvaluation(Scoring):
     split: str = flag("test", "The part of the list to score.", choices=("test", "val", "train", "all"))

@@ -1,9 +1,9 @@
 """The scripts that stood beside the face trainer, with their own defaults and printed lines."""
 
 from ...console import say
+from ...inference.description import Metrics
 from ..flag_values import FlagValues
 from ..loading import load_model
-from ..metrics import Metrics
 from . import prepare
 from .recipe import Face
 from .settings import FaceEvaluation
@@ -19,7 +19,8 @@ def verify_lfw(values: FlagValues) -> None:
     if not {"checkpoint", "train_dir"} & values.given.keys():
         values = values.with_defaults(net="vgg_16")
     evaluation = values.settings(FaceEvaluation)
-    metrics = verify(load_model(Face, values), evaluation)
+    model = load_model(Face, values)
+    metrics = verify(model.recipe, model.checkpoint, evaluation)
     for line in legacy_lines(metrics):
         say(line)
 

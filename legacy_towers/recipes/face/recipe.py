@@ -3,7 +3,6 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -13,7 +12,10 @@ from ...checkpoints.read import Checkpoint
 from ...console import note, warn
 from ...cpu.convolutions import cheaper_forms
 from ...distributed.cluster import find_cluster
-from ...errors import Failure
+from ...errors import Failure, UsageError
+from ...inference.description import Inference, Metrics, Outputs
+from ...inference.evaluation import Evaluation
+from ...inference.graph import highest_score
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...inputs.records import Records
@@ -22,9 +24,8 @@ from ...training.hooks import PrintProgress
 from ..base import Recipe
 from ..flag_values import FlagValues
 from ..formats import existing
-from ..inference import Model
 from ..loading import recipe_to_train
-from ..metrics import Metrics, accuracy
+from ..summaries import show_images
 from . import align, class_names, data, net, people, prepare, report, statistics, verification
 from .formats import FaceFormats
 from .original import FaceOriginal
@@ -42,6 +43,10 @@ class Face(Recipe[Settings]):
     original = FaceOriginal()
     bridge = BRIDGE
     net_flags = ("dataset", "tfrecord_filename", "class_names")
+    inference_flags = (
+        *("train_dir", "valid_file", "batch_size", "net", "num_classes"),
+        *("estimate_statistics", "statistics_examples"),
+    )
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -51,10 +56,6 @@ class Face(Recipe[Settings]):
     @property
     def prefix(self) -> Path:
         return self.run_folder / f"{self.settings.net}.ckpt"
-
-    @property
-    def inference_batch(self) -> int:
-        return self.settings.batch_size
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
@@ -103,6 +104,7 @@ class Face(Recipe[Settings]):
 
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
+        show_images("inputs", images[:, ::2, ::2, ::-1])
         with cheaper_forms() if self.settings.fast_on(tower) else nullcontext():
             logits = net.build(
                 images,
@@ -117,19 +119,22 @@ class Face(Recipe[Settings]):
             return cross_entropy
         return cross_entropy + tf.losses.get_regularization_loss()
 
-    def preprocess(self, rgb: tf.Tensor) -> tf.Tensor:
-        return data.preprocess(rgb)
-
-    def infer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        layers = net.build(images, self.settings, batch_statistics=False)
-        best = tf.argmax(layers["logits"], -1)
+    def inference(self) -> Inference:
         names = class_names.for_prediction(self.settings)
-        return {
-            "class": best,
-            "label": tf.gather(names, best) if names else tf.strings.as_string(best),
-            "confidence": tf.reduce_max(tf.nn.softmax(layers["logits"]), -1),
-            "features": verification.features(layers, None),
-        }
+        return Inference(
+            self._outputs,
+            preprocess=data.preprocess,
+            classes=names,
+            decode=lambda outputs: highest_score(outputs["scores"], names) | {"features": outputs["features"]},
+            validation=self._validation,
+            batch_size=self.settings.batch_size,
+            bgr=True,
+        )
+
+    def _outputs(self, images: tf.Tensor) -> Outputs:
+        layers = net.build(images, self.settings, batch_statistics=False)
+        features = verification.features(layers, None)
+        return {"logits": layers["logits"], "features": features, "embedding": tf.math.l2_normalize(features, -1)}
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
         if not isinstance(images, Records | align.Faces):
@@ -154,13 +159,27 @@ class Face(Recipe[Settings]):
         note(f"{cause}; estimating batch-norm statistics from {images.name}")
         return statistics.estimate(checkpoint, images, self.settings)
 
-    def evaluate(self, model: Model[Any], evaluation: FaceEvaluation) -> Metrics:
-        if evaluation.pairs_file:
-            return verification.verify(model, evaluation)
-        path = model.checkpoint.path
-        classes = class_names.for_evaluation(self.settings, path, self.provenance(path).run)
-        records = self._records(classes)
-        return accuracy(model.hits(records, evaluation.num_examples))
+    def evaluate(self, checkpoint: Checkpoint, scoring: FaceEvaluation) -> Evaluation | Metrics:
+        if scoring.pairs_file:
+            return verification.verify(self, checkpoint, scoring)
+
+        on_records = self._on_valid_file() if self.settings.valid_file else self
+        run = self.provenance(checkpoint.path).run
+        classes = class_names.for_evaluation(on_records.settings, checkpoint.path, run)
+        named = Face(replace(self.settings, class_names=classes or self.settings.class_names))
+        return named.score(checkpoint, on_records._records(classes), scoring)
+
+    def _validation(self) -> Records:
+        on_records = self._on_valid_file()
+        if self.settings.class_names and not people.names_beside(on_records.settings.records):
+            warn(f"{self.settings.valid_file} comes without the people's names, so its labels are taken as they are.")
+        return on_records._records(self.settings.class_names)
+
+    def _on_valid_file(self) -> "Face":
+        if not self.settings.valid_file:
+            raise UsageError("validation needs --valid_file: records of other images of the same people.")
+        existing(self.settings.valid_file, "valid_file", "make it with `legacy-towers prepare face`.")
+        return Face(replace(self.settings, tfrecord_filename=self.settings.valid_file))
 
     def _records(self, classes: people.Names = ()) -> Records:
         """The records, with each person's label turned into their place among `classes`."""

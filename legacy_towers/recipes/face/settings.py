@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ... import limits
 from ...flags import flag
-from ..settings import Evaluation, ModelCode, RecipeSettings
+from ..settings import ModelCode, RecipeSettings, Scoring
 
 NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
@@ -16,6 +16,9 @@ class Settings(RecipeSettings):
         None, "The run folder; train_data/DATASET_NET by default.", path=True, bookkeeping=True
     )
     tfrecord_filename: str | None = flag(None, "The records; tfrecord/DATASET.tfrecord by default.", path=True)
+    valid_file: str | None = flag(
+        None, "Held-out records of the same people, to validate and evaluate on.", path=True, bookkeeping=True
+    )
     max_steps: int = flag(1_000_000, "Stop when this many steps are done in all.", at_least=1, bookkeeping=True)
     num_gpus: int = flag(3, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
     batch_size: int = flag(32, "Examples per tower.", at_least=1, at_most=limits.BATCH)
@@ -61,7 +64,7 @@ class Alignment(ModelCode):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FaceEvaluation(Alignment, Evaluation):
+class FaceEvaluation(Alignment, Scoring):
     pairs_file: str | None = flag(None, "Verify these pairs the LFW way, in place of classifying records.", path=True)
     lfw_data_dir: str = flag("dataset/lfw_funneled/", "The pairs' images, as NAME/NAME_0001.jpg.", path=True)
     landmark_file: str | None = flag(None, "Landmarks to align by; txt/lfw_landmark.txt, if it exists.", path=True)

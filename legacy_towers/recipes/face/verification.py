@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ... import files
+from ...checkpoints.read import Checkpoint
 from ...console import listing, note, progress, warn
 from ...errors import Failure, UsageError
-from ...inputs.examples import stack
+from ...inference.description import Inference, Metrics
+from ..base import Recipe
 from ..formats import existing
-from ..inference import Model, Net
 from ..layers import flatten
-from ..metrics import Metrics
-from . import align, net
+from . import align, data, net
 from .lists import Landmarks, Pair, pair_image, read_pairs
 from .settings import FaceEvaluation
 
@@ -63,32 +63,31 @@ def score(cosines: np.ndarray, same: np.ndarray) -> Metrics:
     return metrics
 
 
-def verify(model: Model[Any], flags: FaceEvaluation) -> Metrics:
+def verify(recipe: Recipe[Any], checkpoint: Checkpoint, flags: FaceEvaluation) -> Metrics:
     pairs_file = existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")
     pairs = read_pairs(pairs_file)[: flags.num_examples]
     faces = _faces(pairs, flags)
     faces.sample()
 
     def infer(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        layers = net.build(images, model.recipe.settings, batch_statistics=flags.batch_norm_on_pairs)
+        layers = net.build(images, recipe.settings, batch_statistics=flags.batch_norm_on_pairs)
         return {"features": features(layers, flags.layer)}
 
-    graph = Net(model.recipe, infer)
-    if flags.batch_norm_on_pairs:
-        session = graph.session(model.checkpoint)  # the stored statistics go unused, so none are estimated
-    else:
-        _, session = model.open(faces, graph)
+    # With each pair's own statistics the stored ones go unused, so none are estimated.
+    if not flags.batch_norm_on_pairs:
+        checkpoint = recipe.ready_to_infer(checkpoint, faces)
+    model = recipe.open(checkpoint, Inference(infer, preprocess=data.preprocess))
 
     # Each pair is a batch of its own, as it was in the legacy script.
     cosines = []
     scored = []
     kept_features = []
-    with session:
+    with model:
         for index, pair in enumerate(progress(pairs, "verifying", unit=" pairs")):
-            both = [example for _, example in faces.usable([2 * index, 2 * index + 1])]
+            both = [image for _, (image,) in faces.usable([2 * index, 2 * index + 1])]
             if len(both) < 2:
                 continue
-            vectors = session.run(graph.outputs["features"], {graph.images: stack(both)[0]})
+            vectors = model.predict(both, preprocessed=True)["features"]
             cosines.append(_cosine(*vectors.astype(np.float64)))
             scored.append(pair)
             if flags.features_file:

@@ -1,0 +1,111 @@
+"""Opening a trained model from Python, whatever form it is in."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from .checkpoints import find
+from .checkpoints.read import read_newest
+from .console import listing
+from .errors import UsageError
+from .files import local_path
+from .inference.description import Inference
+from .inference.export import find_export, open_export
+from .inference.model import Model
+from .inference.trained import recorded_flags
+from .inference.weights import open_checkpoint
+from .recipes import MODELS, recipe_of
+from .recipes.flag_values import FlagValues, flags_of
+from .recipes.loading import load_model, unpacked
+from .recipes.model_code import with_model_code
+from .recipes.settings import Weights
+from .runs import description as descriptions
+
+
+def load(
+    path: str | os.PathLike[str],
+    inference: Inference | Callable[[Any], Inference] | None = None,
+    *,
+    ema: bool = False,
+    model: str | None = None,
+    model_code: str | os.PathLike[str] | None = None,
+    **flags: Any,
+) -> Model:
+    """Opens an export, a run folder or a checkpoint, for `predict`.
+
+    Args:
+        path: A SavedModel, an ONNX or TFLite file, or a run folder, prefix or checkpoint's file.
+        inference: The description of your own model, which its checkpoints need. Or a function that makes it
+            from the flags that the run recorded.
+        ema: Use the moving averages of the weights.
+        model: Which of our models a checkpoint is of, if neither its run nor its tensors show that.
+        model_code: For our models, the folder of your copy of the original's files.
+        **flags: Those that `predict` would take, such as `alphabet` or `restore_step`.
+
+    Raises:
+        Failure: If there is no such model, or the weights do not fit it.
+    """
+    place = local_path(path, "the model's path")
+    if model_code is not None:
+        flags["model_code"] = os.fspath(model_code)
+
+    # A run folder may hold an export too, and then means its checkpoints.
+    exported = None if place.is_dir() and find.in_folder(place) else find_export(place)
+    if exported:
+        _refuse([*flags, "ema"] if ema else list(flags), "an export, whose weights and settings are fixed")
+        return open_export(exported)
+
+    if inference is not None:
+        return _open_described(inference, place, ema, flags)
+    return _open_ours(model or _model_at(place), place, flags | {"ema": ema})
+
+
+def _open_described(inference: Any, place: Path, ema: bool, flags: dict[str, Any]) -> Model:
+    stored = read_newest(place, flags.pop("restore_step", None))
+    if callable(inference):
+        recorded = recorded_flags(stored.path)
+        _refuse([name for name in flags if recorded and name not in recorded], "a run that has no such flag")
+        inference = inference(SimpleNamespace(**recorded | flags))
+    else:
+        _refuse(list(flags), "a model that `inference` describes")
+
+    if not isinstance(inference, Inference):
+        raise UsageError(f"inference must be an lt.Inference, or a function that returns one, not {inference!r}.")
+    return open_checkpoint(inference, stored, use_ema=ema)
+
+
+def _open_ours(model: str, place: Path, flags: dict[str, Any]) -> Model:
+    if model not in MODELS:
+        raise UsageError(f"there is no model {model!r}. Choose from {', '.join(MODELS)}.")
+    kind = recipe_of(model)
+    classes = (Weights, kind.settings_type)
+    known = {setting.name for settings in classes for setting in flags_of(settings)}
+    _refuse([name for name in flags if name not in known], model)
+
+    values = with_model_code(kind.original, FlagValues(flags), classes)
+    return load_model(kind, values, str(place)).open()
+
+
+def _model_at(place: Path) -> str:
+    """As the run says, or else as the tensors of an old checkpoint show."""
+    newest = find.candidates(place)[0]
+    run = descriptions.read(newest.parent)
+    if run.get("model") in MODELS:
+        return run["model"]
+
+    if not run:
+        stored = read_newest(place)
+        for kind in map(recipe_of, MODELS):
+            if kind.formats.recognise(unpacked(kind, stored).tensors) is not None:
+                return kind.name
+    raise UsageError(
+        f"nothing shows {newest} to be of {', '.join(MODELS)}. For your own model, pass its description, as in "
+        "lt.load(path, inference), or load its export. For one of ours with an edited net, pass model= too."
+    )
+
+
+def _refuse(arguments: list[str], model: str) -> None:
+    if arguments:
+        raise UsageError(f"{listing(arguments)} cannot be given for {model}.")

@@ -1,0 +1,44 @@
+"""Refusing a validation flag that would do nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from ..errors import UsageError
+from ..inference.description import Inference
+from ..options import VALIDATION_FLAGS, Options, is_programs_own
+
+_typed: ContextVar[Options | None] = ContextVar("typed", default=None)
+
+
+@contextmanager
+def typed_on_command_line(settings: Options) -> Iterator[None]:
+    """Lets trainers see the flags of a script that does not pass them on."""
+    token = _typed.set(settings)
+    try:
+        yield
+    finally:
+        _typed.reset(token)
+
+
+def check_validation_flags(settings: Options, inference: Inference | None) -> None:
+    """`settings` are those that the trainer was given."""
+    given = _given(settings)
+    typed = _typed.get()
+    dropped = _given(typed) if typed and type(settings) is not type(typed) else []
+    dropped = [name for name in dropped if name not in given]
+
+    asked = given + dropped
+    if asked and (inference is None or inference.validation is None):
+        raise UsageError(
+            f"--{asked[0]} needs held-out data, and this script describes none. "
+            "Give TowerTrainer inference=lt.Inference(net, ..., validation=...)."
+        )
+    if dropped:
+        raise UsageError(f"--{dropped[0]} does not reach the trainer. Give TowerTrainer options=flags.")
+    if given and "validate_every" not in given:
+        raise UsageError(f"--{given[0]} needs --validate_every, the steps between validations.")
+
+
+def _given(settings: Options) -> list[str]:
+    return [name for name in VALIDATION_FLAGS if getattr(settings, name) and not is_programs_own(settings, name)]
