@@ -28,6 +28,8 @@ class CheckpointPolicy:
             which the row's number follows.
         checkpoint_every, max_checkpoints: The defaults of those options.
         counts_from: 0 to save after steps 0, 1000 and so on; 1 to save after steps 999, 1999.
+        numbered_from: 0 if a checkpoint's number is its last step, counted from 0; 1 if it is the steps done.
+            By default 0, or as in a resumed run that has a prefix or a step variable of its own.
         hourly: Also keep one checkpoint for each hour of training.
         strict: Refuse to resume a checkpoint with weights that the net does not use, rather than warn.
         migrate: Changes a `Checkpoint` after it is read, and before its tensors are matched with variables.
@@ -43,6 +45,7 @@ class CheckpointPolicy:
     checkpoint_every: int = 1000
     max_checkpoints: int = 5
     counts_from: int = 0
+    numbered_from: int | None = None
     hourly: bool = False
     strict: bool = False
     migrate: Callable[[Checkpoint], Checkpoint] | None = None

@@ -71,6 +71,3 @@ def _replacement(operation: tf.Operation) -> tf.Tensor | None:
     if result is not None:
         result.set_shape(operation.outputs[0].shape)
     return result
-
-
-cheaper_forms = fast_convolutions  # the face recipe's name for it

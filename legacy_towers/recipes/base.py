@@ -154,6 +154,7 @@ class Recipe(ABC, Generic[S]):
             checkpoint_policy or self.policy,
             model=self.name,
             prefix=os.path.join(".", self.prefix),
+            numbered_from=0,
             strict=True,
         )
         more.setdefault("options", self.settings)

@@ -53,8 +53,9 @@ class RunFolder:
     def __exit__(self, *raised: Any) -> None:
         self._stack.close()
 
-    def keep_checkpoints(self, prefix: Path, *, keep: int, hourly: bool) -> None:
+    def keep_checkpoints(self, prefix: Path, *, keep: int, hourly: bool, numbered_from: int) -> None:
         """Says how checkpoints are named and pruned. It comes before `begin`."""
+        self._numbered_from = numbered_from
         self.best = BestCheckpoint(self.path, prefix, self._set_aside)
         self._prefix = prefix
         self._store = CheckpointStore(prefix, keep=keep, hourly=hourly, set_aside=self._set_aside)
@@ -62,7 +63,7 @@ class RunFolder:
     def begin(self, resumed_from: Path | None, step: int, description: dict[str, Any], graph: tf.Graph) -> None:
         """Sets aside whatever a run from this step would overwrite, and opens the files."""
         went_back = self._store.rewind_to(resumed_from)
-        self.best.rewind_to(step)
+        self.best.rewind_to(step + self._numbered_from)
         self._rewind_validations(step, went_back=bool(went_back))
         if resumed_from:
             self._keep_history(went_back=bool(went_back))
@@ -94,14 +95,14 @@ class RunFolder:
             # A resumed run must find the history of every step before its checkpoint.
             self.metrics.sync()
             self._events.sync()
-            self._store.save(tensors, number)
+            self._store.save(tensors, number + self._numbered_from)
             if is_best:
-                self.best.keep(number, self._description)
+                self.best.keep(number + self._numbered_from, self._description)
 
         self._last_checkpoint = self._submit(write)
 
     def recover_best(self, number: int) -> bool:
-        return self.best.recover(number, self._description)
+        return self.best.recover(number + self._numbered_from, self._description)
 
     def write_validation(self, step: int, values: Mapping[str, float], improved: bool) -> None:
         path = names.validation(self.path)

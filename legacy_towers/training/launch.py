@@ -160,7 +160,8 @@ class Launch:
         folder = self._stack.enter_context(RunFolder(path, policy.prefix_in(path).parent))
         start = origin.choose(path, options, policy)
         keep = policy.max_checkpoints if options.max_checkpoints is None else options.max_checkpoints
-        folder.keep_checkpoints(start.policy.prefix_in(path), keep=keep, hourly=policy.hourly)
+        prefix = start.policy.prefix_in(path)
+        folder.keep_checkpoints(prefix, keep=keep, hourly=policy.hourly, numbered_from=start.policy.numbered_from or 0)
         return folder, start
 
     def _share(self, first_step: int) -> Share:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..checkpoints import find
-from ..checkpoints.policy import CheckpointPolicy
+from ..checkpoints.policy import DEFAULT_PREFIX, CheckpointPolicy
 from ..checkpoints.read import Checkpoint, read_first_whole, read_newest, with_step_from
 from ..console import listing, note, warn
 from ..errors import Failure, UsageError
 from ..options import Options
+from ..towers.variables import GLOBAL_STEP
 
 # What old scripts called their step. An unnamed tf.Variable(0) is "Variable".
 _STEP_NAME = re.compile(r"step|iter|(^|/)(batch|Variable)$", re.IGNORECASE)
@@ -97,7 +98,19 @@ def _resume(candidates: list[Path], policy: CheckpointPolicy) -> Origin:
         step_variable=policy.step_variable or checkpoint.step_variable,
         step_dtype=policy.step_dtype or checkpoint.step_dtype,
     )
-    return Origin(policy, checkpoint, checkpoint.path)
+    return Origin(_numbered_like(checkpoint, policy), checkpoint, checkpoint.path)
+
+
+def _numbered_like(checkpoint: Checkpoint, policy: CheckpointPolicy) -> CheckpointPolicy:
+    """`saver.save(..., global_step=step_variable)` named a checkpoint by the steps done, and we follow it.
+
+    Under the default names we do not, since programs rely on what the number in `model.ckpt-N` means.
+    """
+    has_own_names = policy.prefix not in (None, DEFAULT_PREFIX) or policy.step_variable != GLOBAL_STEP
+    counts_steps_done = checkpoint.step_variable and find.number_of(checkpoint.path) == checkpoint.step
+    if policy.numbered_from is None and has_own_names and counts_steps_done:
+        return replace(policy, numbered_from=1, counts_from=1)
+    return policy
 
 
 def _with_its_step(checkpoint: Checkpoint, policy: CheckpointPolicy) -> Checkpoint:

@@ -100,7 +100,7 @@ def old_script(step_name, steps):
     ("prefix", "number", "step_name", "later"),
     [
         ("net", 40, "train/global_step", "net-42"),
-        ("my-model.ckpt", 41, "count", "my-model.ckpt-42"),
+        ("my-model.ckpt", 41, "count", "my-model.ckpt-43"),
         ("epoch", 3, "iteration", "epoch-42"),
         ("best.ckpt", None, "Variable", "model.ckpt-42"),
     ],

@@ -103,7 +103,7 @@ COLOUR = ["--variant=paper", "--num_gpu=1", "--image_height=32", "--image_width=
 def test_capsnet_learns_three_classes_of_colour_images_from_folders():
     draw_squares("shapes", 40)
     assert (
-        "one image in 10 is held out"
+        "10% of each class is held out"
         in run(
             "train",
             "capsnet",
@@ -115,13 +115,13 @@ def test_capsnet_learns_three_classes_of_colour_images_from_folders():
         ).err
     )
     found = json.loads(run("evaluate", "capsnet", "--json").out)
-    assert found["accuracy"] == 1 and 5 < found["examples"] < 25
+    assert found["accuracy"] == 1 and found["examples"] == 12
     assert run("predict", "capsnet", "shapes/green/0.png").out.split("\t")[1] == "green"
 
     # Renaming a folder would give its images another class.
     Path("shapes/red").rename("shapes/amber")
     message = refusal("train", "capsnet", *COLOUR, "--dataset=shapes", "--max_steps=21")
-    assert "the net has no class 'amber'" in message
+    assert "has amber, which the classes blue, green, red do not" in message
 
 
 def test_capsnet_takes_idx_files_of_another_size_and_class_count():

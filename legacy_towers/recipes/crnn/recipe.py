@@ -36,6 +36,9 @@ def _metrics(outputs: Arrays, labels: np.ndarray) -> Metrics:
     return {"left_out": 0, "word_accuracy": accuracy, "edit_distance": error}
 
 
+_EXAMPLES_TO_CHOOSE_BY = 1000
+
+
 class Crnn(Recipe[Settings]):
     name = "crnn"
     settings_type = Settings
@@ -153,14 +156,18 @@ class Crnn(Recipe[Settings]):
 
     def _trainers_settings(self) -> Settings:
         """--validate_every is always on, and a run without a usable validation split still trains."""
+        is_choosing = self.settings.keep_best or self.settings.patience
         try:
             self._words.split("val").sample()
         except Failure as failure:
-            if self.settings.keep_best or self.settings.patience:
+            if is_choosing:
                 raise UsageError(f"--keep_best and --patience need a val split (--val_ratio): {failure}") from None
             off: dict[str, Any] = {"validate_every": None, "validation_examples": None}
             return replace(self.settings, **off)
-        return self.settings
+
+        # Choosing a best checkpoint takes more examples than following the curve does.
+        usual = _EXAMPLES_TO_CHOOSE_BY if is_choosing else self.settings.batch_size
+        return replace(self.settings, validation_examples=self.settings.validation_examples or usual)
 
 
 def train_on_one_device(values: FlagValues) -> None:

@@ -54,8 +54,11 @@ class Settings(Lists, RecipeSettings):
     val_ratio: float = flag(0.2, "The share of the list that is for validation.", at_least=0, at_most=1)
     test_ratio: float = flag(0.1, "The share, at its end, that is for the final test.", at_least=0, at_most=1)
     validate_every: int = flag(100, "Steps between log lines and validations.", at_least=1, bookkeeping=True)
-    validation_examples: int = flag(
-        1000, "Validate on only so many examples, spread over the val split.", at_least=1, bookkeeping=True
+    validation_examples: int | None = flag(
+        None,
+        "Examples of the val split to validate on: a batch, or 1000 to choose a best.",
+        at_least=1,
+        bookkeeping=True,
     )
     checkpoint_every: int = flag(2000, "Steps between saves.", at_least=1, bookkeeping=True)
     checkpoint_dir: str = flag("./checkpoint", "The run folder.", path=True, bookkeeping=True)

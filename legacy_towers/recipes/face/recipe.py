@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint
 from ...console import note, warn
-from ...cpu.convolutions import cheaper_forms
+from ...cpu.convolutions import fast_convolutions
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
 from ...inference.description import Inference, Metrics, Outputs
@@ -105,7 +105,7 @@ class Face(Recipe[Settings]):
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
         show_images("inputs", images[:, ::2, ::2, ::-1])
-        with cheaper_forms() if self.settings.fast_on(tower) else nullcontext():
+        with fast_convolutions() if self.settings.fast_on(tower) else nullcontext():
             logits = net.build(
                 images,
                 self.settings,

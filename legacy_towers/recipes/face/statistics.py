@@ -7,6 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from ...checkpoints.read import Checkpoint
 from ...console import progress
+from ...cpu.batch_of_one import fast_batch_of_one
 from ...inputs.examples import Examples, stack
 from ...tf1 import compat
 from ..formats import Tensors
@@ -26,7 +27,7 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
     """Averages the statistics of batches drawn, by the seed, from all over the examples."""
     chosen = np.random.RandomState(settings.seed).permutation(len(examples))[: settings.statistics_examples]
     batches = np.array_split(chosen, max(len(chosen) // settings.batch_size, 1))
-    with tf.Graph().as_default(), compat.old_layers():
+    with tf.Graph().as_default(), compat.old_layers(), fast_batch_of_one():
         images = tf.placeholder(tf.uint8, [None, net.SIZE, net.SIZE, 3])
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
