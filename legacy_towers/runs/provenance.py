@@ -98,7 +98,8 @@ def _saves_outside_as(checkpoint: Path, location: Location, run_folder: Path) ->
 def _judge(checkpoint: Path, folder: Path, run: Description) -> Provenance:
     """For a checkpoint that has the name and place of this run's."""
     ledger = Ledger(checkpoint.parent)
-    if ledger.wrote(checkpoint):
+    # A live run may have pruned it since it was read, and a run prunes only its own.
+    if ledger.wrote(checkpoint) or _is_pruned(checkpoint):
         return Provenance(run)
     if checkpoint.name in ledger:
         return _foreign(checkpoint, folder, run)
@@ -121,6 +122,10 @@ def _judge(checkpoint: Path, folder: Path, run: Description) -> Provenance:
         run,
         remark=f"nothing shows which run wrote {checkpoint}; the settings in {described_in} are assumed for it.",
     )
+
+
+def _is_pruned(checkpoint: Path) -> bool:
+    return bool(find.missing_files(checkpoint)) or not find.files_of(checkpoint)
 
 
 def _foreign(checkpoint: Path, folder: Path, run: Description) -> Provenance:

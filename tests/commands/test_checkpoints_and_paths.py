@@ -127,6 +127,22 @@ def test_inspect_knows_a_checkpoint_that_is_pruned_as_it_is_read(monkeypatch, ca
     assert "captcha-1: was pruned" in out and "legacy-towers evaluate captcha --checkpoint=run/captcha-0" in out
 
 
+def test_a_checkpoint_that_is_pruned_once_read_keeps_its_runs_settings(monkeypatch, capsys):
+    train("run", steps=2)
+
+    def read_and_prune(path, read=inspection.read):
+        checkpoint = read(path)
+        for file in path.parent.glob(f"{path.name}.*"):
+            file.unlink()
+        return checkpoint
+
+    monkeypatch.setattr(inspection, "read", read_and_prune)
+    with pytest.raises(SystemExit, match="0"):
+        inspect.run(["run"])
+    out = capsys.readouterr().out
+    assert "it fits captcha" in out and "not written by the run" not in out
+
+
 @pytest.mark.slow
 def test_inspect_on_a_live_run():
     live = Process(SCRIPTS["captcha"], *TINY_CAPTCHA, "--checkpoint_every=1", "--max_checkpoints=2")
