@@ -26,7 +26,7 @@ class Output(Weights):
     json: bool = flag(False, "Print the metrics as JSON.")
     per_class: bool = flag(False, "Also give the recall and precision of each class, or of each character.")
     mistakes: str | None = flag(None, "List the wrong answers in this CSV file.", path=True)
-    mistakes_sheet: str | None = flag(None, f"Draw the first {sheet.MOST} of them in this PNG file.", path=True)
+    mistakes_sheet: str | None = flag(None, f"Draw the first {sheet.MOST} mistakes in this PNG file.", path=True)
 
 
 def run(arguments: Sequence[str]) -> None:
