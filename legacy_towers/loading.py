@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from . import runtime
 from .checkpoints import find
 from .checkpoints.read import read_newest
 from .console import listing
@@ -47,6 +48,7 @@ def load(
     Raises:
         Failure: If there is no such model, or the weights do not fit it.
     """
+    runtime.grow_gpu_memory()
     place = local_path(path, "the model's path")
     if model_code is not None:
         flags["model_code"] = os.fspath(model_code)

@@ -13,6 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 def start_tensorflow() -> None:
     """Imports TensorFlow without its start-up noise. Setting TF_CPP_MIN_LOG_LEVEL brings it back."""
+    grow_gpu_memory()
     _keep_freed_memory()
     # Importing and building a graph make millions of objects that stay, and each collection walks them.
     gc.set_threshold(200_000)
@@ -32,6 +33,14 @@ def start_tensorflow() -> None:
         os.close(standard_error)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", message=".*deprecated", module=r"tensorflow|tf_slim|tf_keras")
+
+
+def grow_gpu_memory() -> None:
+    """Stops TensorFlow from taking all of each GPU's memory, unless the user has said otherwise.
+
+    Whatever opens the GPUs first decides this for the process, so a Session's `allow_growth` may come too late.
+    """
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 def _keep_freed_memory() -> None:

@@ -29,6 +29,17 @@ class Cluster:
     def is_chief(self) -> bool:
         return self.index == 0
 
+    @property
+    def neighbours(self) -> list[int]:
+        """The workers on this machine, this one included."""
+        machines = [_machine_of(address) for address in self.addresses] or [""]
+        return [worker for worker, machine in enumerate(machines) if machine == machines[self.index]]
+
+
+def _machine_of(address: str) -> str:
+    host = address.rpartition(":")[0].lower()
+    return "localhost" if host == "[::1]" or host.startswith("127.") else host
+
 
 def find_cluster(options: Options) -> Cluster:
     """The job that a TowerTrainer with these options would join. It opens no port."""

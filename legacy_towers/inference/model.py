@@ -16,6 +16,7 @@ from ..console import listing
 from ..errors import Failure, UsageError
 from ..inputs.decoding import read_rgb
 from ..inputs.image_folders import find_images
+from ..tf1.gpus import gpu_config
 from .description import Arrays, Outputs
 
 _CHANNELS = (1, 3, 4)
@@ -170,8 +171,7 @@ class SessionModel(Model):
 
 
 def new_session(graph: tf.Graph) -> tf.Session:
-    config = tf.ConfigProto(allow_soft_placement=True)
-    config.gpu_options.allow_growth = True
+    config = gpu_config()
     # This rewriting reorders sums by chance, and a resumed run must find the same checkpoint the best.
     rewrites = config.graph_options.rewrite_options
     rewrites.arithmetic_optimization = rewrites.OFF

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import config, ops
-from tensorflow.python.ops import control_flow_ops
+from tensorflow.python.framework import config, ops, random_seed
+from tensorflow.python.ops import control_flow_ops, image_ops_impl
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState as CheckpointState
 
+from .. import runtime
 from ..errors import Failure, install_hint
 from . import graphs
 
@@ -44,6 +45,17 @@ class _ControlFlowForSlim:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(control_flow_ops, name)
+
+
+class _ConfigForRandomOps:
+    """Under determinism TensorFlow refuses to build a random op with no seed. Ours get theirs afterwards, by name."""
+
+    @staticmethod
+    def is_op_determinism_enabled() -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(config, name)
 
 
 def repair_slim() -> None:
@@ -79,15 +91,16 @@ def old_layers() -> Iterator[None]:
 
 @contextmanager
 def repeatable_kernels(wanted: bool) -> Iterator[None]:
-    """Enter it once the graph is built: while it is on, TensorFlow refuses to build an unseeded random op."""
-    switched = wanted and not config.is_op_determinism_enabled()
-    if switched:
-        config.enable_op_determinism()
-    try:
+    """Enter it before the graph is built, which is when TensorFlow chooses a cross-entropy that repeats on a GPU."""
+    with ExitStack() as undo:
+        if wanted and not config.is_op_determinism_enabled():
+            config.enable_op_determinism()
+            undo.callback(config.disable_op_determinism)
+        if config.is_op_determinism_enabled():
+            for names in (vars(random_seed), vars(image_ops_impl)):
+                undo.callback(names.update, config=names["config"])
+                names["config"] = _ConfigForRandomOps()
         yield
-    finally:
-        if switched:
-            config.disable_op_determinism()
 
 
 def reroute(old: tf.Tensor, new: tf.Tensor) -> None:
@@ -99,5 +112,6 @@ def reroute(old: tf.Tensor, new: tf.Tensor) -> None:
 @contextmanager
 def eager_on_cpu() -> Iterator[None]:
     """Runs ops at once, even in a program that has switched eager execution off."""
+    runtime.grow_gpu_memory()  # the first such op opens the GPUs too
     with context.eager_mode(), tf.device("/cpu:0"):
         yield

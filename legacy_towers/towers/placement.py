@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 from ..console import counted, warn
 from ..errors import Failure, install_hint
 from ..options import Options
+from ..tf1.gpus import gpu_config
 
 _NVIDIA_DEVICE = Path("/dev/nvidiactl")
 
@@ -34,9 +35,13 @@ def count_gpus() -> int:
     return len(tf.config.get_visible_devices("GPU"))
 
 
-def place(num_towers: int, options: Options, task: str) -> Placement:
-    """One tower per GPU; round robin where there are fewer, and all on the CPU where there are none."""
-    gpus = 0 if options.logical_devices else count_gpus()
+def place(num_towers: int, options: Options, task: str, own_gpus: range | None = None) -> Placement:
+    """One tower per GPU; round robin where there are fewer, and all on the CPU where there are none.
+
+    `own_gpus` are the numbers of those that it may use, if not all.
+    """
+    numbers = range(0) if options.logical_devices else own_gpus or range(count_gpus())
+    gpus = len(numbers)
     if options.require_gpus and gpus < num_towers:
         raise Failure(
             f"--require_gpus: {counted(num_towers, 'tower')}, but TensorFlow sees {counted(gpus, 'GPU')}. "
@@ -46,7 +51,7 @@ def place(num_towers: int, options: Options, task: str) -> Placement:
         warn(f"this machine has NVIDIA hardware, but TensorFlow sees no GPU. {install_hint('gpu')}")
 
     host = f"{task}/device:CPU:0"
-    gpu_devices = [f"{task}/device:GPU:{i}" for i in range(gpus)]
+    gpu_devices = [f"{task}/device:GPU:{i}" for i in numbers]
     logical_devices = [f"{task}/device:CPU:{i + 1}" for i in range(options.logical_devices)]
     devices = gpu_devices or logical_devices or [host]
     towers = [devices[tower % len(devices)] for tower in range(num_towers)]
@@ -57,9 +62,9 @@ def place(num_towers: int, options: Options, task: str) -> Placement:
 def session_config(options: Options) -> tf.ConfigProto:
     """The Session's settings. It also sets TensorFloat-32, which TensorFlow keeps per process."""
     tf.config.experimental.enable_tensor_float_32_execution(options.tensor_float_32)
-    config = tf.ConfigProto(allow_soft_placement=True, log_device_placement=options.log_device_placement)
+    config = gpu_config()
+    config.log_device_placement = options.log_device_placement
     config.device_count["CPU"] = 1 + options.logical_devices
-    config.gpu_options.allow_growth = True
     rewrites = config.graph_options.rewrite_options
     # Reordered sums differ from run to run.
     rewrites.arithmetic_optimization = rewrites.OFF

@@ -12,6 +12,7 @@ from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
 from ..distributed.cluster import find_cluster
+from ..distributed.gpus import take_gpus
 from ..distributed.workers import job_of
 from ..inference.description import Inference
 from ..inference.weights import class_names_tensor
@@ -65,11 +66,12 @@ class Launch:
         check_validation_flags(plan.settings, plan.inference)
         self._max_steps = max_steps
         self._stack = stack
-        self._job = job_of(find_cluster(self._options), self._options.peer_timeout)
+        cluster = find_cluster(self._options)
+        self._job = job_of(cluster, self._options.peer_timeout)
         self._hooks = list(plan.hooks) if self._job.is_chief else []
         self._validation: Validation | None = None
         self._requests = Requests()
-        self._placement = place(plan.num_towers, self._options, self._job.task)
+        self._placement = place(plan.num_towers, self._options, self._job.task, take_gpus(cluster, plan.num_towers))
         self._total_towers = self._job.size * plan.num_towers
 
     def start(self) -> Loop:
@@ -77,6 +79,7 @@ class Launch:
         job = self._job
         worker = f"worker {job.index} of {job.size}, with {counted(self._total_towers, 'tower')} in all: "
         note(f"{worker if job.size > 1 else ''}{self._placement}")
+        self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
         config = session_config(self._options)
         description = self._describe()
 
@@ -89,7 +92,6 @@ class Launch:
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
                 inputs = TowerInputs(self._plan.inputs, share)
                 step = self._build(inputs)
-                self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
                 session = TrainingSession(job.target, config, tracking=job.size > 1 and job.is_chief)
                 self._stack.callback(job.close, session, inputs.destroy)
                 saver = Saver(session, step, start.policy, job, folder, self._hooks, self._class_names())

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .. import limits
+from .. import limits, runtime
 from ..checkpoints.policy import CheckpointPolicy
 from ..compare.graphs.bridge import Bridge
 from ..compare.graphs.verdict import Verdict
@@ -81,6 +81,7 @@ class TowerTrainer:
         if inference is not None and not isinstance(inference, Inference):
             raise UsageError(f"inference must be an lt.Inference, not {inference!r}.")
 
+        runtime.grow_gpu_memory()
         settings = options or Options()
         policy = checkpoint_policy or CheckpointPolicy()
         ema = ema_decay if ema_decay is None or isinstance(ema_decay, Ema) else Ema(ema_decay)

@@ -22,6 +22,7 @@ from ..inputs.batches import StepInputs
 from ..inputs.order import Share
 from ..inputs.towers import TowerInputs
 from ..options import Options
+from ..tf1 import compat
 from ..towers.collectives import Collectives
 from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config
@@ -109,7 +110,8 @@ def _start_port(plan: Plan, bridge: Bridge, stack: ExitStack) -> Port:
     """All towers run in this process, with no run folder and no hooks."""
     options = plan.step.options
     placement = place(plan.num_towers, options, task="")
-    with tf.Graph().as_default() as graph, tf.device(placement.host):
+    # The step is built as it would train. It runs beside the old ops, some of which determinism would refuse.
+    with compat.repeatable_kernels(options.deterministic), tf.Graph().as_default() as graph, tf.device(placement.host):
         inputs = TowerInputs(plan.inputs, _share(plan))
         step = build_step(plan.step, inputs.batches, placement, Collectives())
         review_step(ancestors([*tf.nest.flatten(step.fetches), inputs.initializer]))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...tf1.gpus import gpu_config
 from .nodes import Nodes, node_of
 from .safety import objection
 from .verdict import Undecided
@@ -92,8 +93,7 @@ class Editor:
                 tf.import_graph_def(definition, name="")
             except (ValueError, TypeError, tf.errors.OpError) as error:
                 raise Undecided(f"This TensorFlow cannot load the old graph: {cause_of(error)}") from None
-        config = tf.ConfigProto(allow_soft_placement=True)
-        config.gpu_options.allow_growth = True
+        config = gpu_config()
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
         return tf.Session(graph=graph, config=config)

@@ -10,6 +10,7 @@ from ...console import progress
 from ...cpu.batch_of_one import fast_batch_of_one
 from ...inputs.examples import Examples, stack
 from ...tf1 import compat
+from ...tf1.gpus import gpu_config
 from ..formats import Tensors
 from . import net
 from .settings import Settings
@@ -59,8 +60,7 @@ def _fits(tensors: Tensors, variables: dict[str, tf.Variable]) -> bool:
 
 def _session(settings: Settings) -> tf.Session:
     tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
-    config = tf.ConfigProto(allow_soft_placement=True)
-    config.gpu_options.allow_growth = True
+    config = gpu_config()
     # Grappler reorders sums, and a warm start must repeat exactly.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return tf.Session(config=config)
