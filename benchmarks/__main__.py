@@ -1,96 +1,147 @@
-"""python -m benchmarks [FLAGS]: measures speed, memory and scaling."""
+"""python -m benchmarks [FLAGS]: measures speed, start-up, memory and scaling."""
 
 import os
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
-from legacy_towers import runtime
 from legacy_towers.commands.command_line import CommandLine
-from legacy_towers.console import say
-from legacy_towers.errors import UsageError, exit_on_failure, require
+from legacy_towers.console import note, say
+from legacy_towers.errors import Failure, UsageError, exit_on_failure, install_hint
 from legacy_towers.flags import Flags, flag
 
-from . import growth, speed
-from .workloads import WORKLOADS, Workload, lay_out
+from . import growth, scaling, speed, start_up, sweep
+from .processes import environment, result_of
+from .workloads import MODES, WORKLOADS, Workload
 
-_PARTS = ("speed", "memory", "workers", "growth")
-# Without instructions for it, bfloat16 is emulated, slowly.
-_PRECISIONS = ("float32", "bfloat16") if "bf16" in Path("/proc/cpuinfo").read_text() else ("float32",)
+_USUAL_PARTS = ("speed", "start_up", "inputs", "memory", "sweep")
+_LONG_PARTS = ("overhead", "workers", "growth")
+_CPU = Path("/proc/cpuinfo").read_text()
+# Without AVX-512 the second mode is the first again. Without instructions for it, bfloat16 is emulated, slowly.
+_NEEDS = {"float32": "", "avx2": "avx512f", "bfloat16": "bf16"}
+_MODES = tuple(mode for mode, instructions in _NEEDS.items() if instructions in _CPU)
+_SIZES = ("1", "2", "3", "4", "6", "8", "16", "32", "64", "128")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Flags):
-    parts: tuple[str, ...] = flag(_PARTS, "What to measure.")
+    parts: tuple[str, ...] = flag(_USUAL_PARTS, f"What to measure, in this order. Also {', '.join(_LONG_PARTS)}.")
     workloads: tuple[str, ...] = flag(tuple(WORKLOADS), "Which workloads.")
-    precisions: tuple[str, ...] = flag(_PRECISIONS, "By default, bfloat16 only on a CPU that has it.")
-    rounds: int = flag(3, "How many times each contestant is launched.", at_least=1)
-    steps: int = flag(6, "The fewest timed steps per launch.", at_least=2)
+    batch: int | None = flag(None, "Examples per tower, if not each workload's own.", at_least=2)
+    modes: tuple[str, ...] = flag(_MODES, f"Speed: any of {', '.join(MODES)}.")
+    rounds: int = flag(1, "How many times each contestant is launched.", at_least=1)
+    steps: int = flag(7, "The fewest timed steps per launch.", at_least=2)
+    launches: int = flag(3, "Start-up: how many times each is timed.", at_least=1)
+    sweep_sizes: tuple[str, ...] = flag(_SIZES, "Sweep: the batch sizes. Face takes 17 GB at 128.")
+    sweep_modes: tuple[str, ...] = flag(("float32",), "Sweep: the modes.")
     face_nets: tuple[str, ...] = flag(("resnet_v1_50", "vgg_16"), "Growth: the face nets to run on one image.")
     checkpoints: int = flag(250, "Growth: the smaller number of checkpoints to set aside.", at_least=1)
     huge_batch: int = flag(2**18, "Growth: the smaller batch to draw from 64 examples.", at_least=1)
     state_megabytes: int = flag(256, "Growth: the size of the variables to save and resume.", at_least=1)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_among("parts", _USUAL_PARTS + _LONG_PARTS)
+        self._check_among("workloads", WORKLOADS)
+        self._check_among("modes", MODES)
+        self._check_among("sweep_modes", MODES)
+        if not all(size.isdecimal() and int(size) for size in self.sweep_sizes):
+            raise UsageError("--sweep_sizes takes whole numbers from 1.")
 
-def each_workload(settings: Settings, scratch: Path, *only: str) -> Iterator[Workload]:
-    """Changes to each workload's folder, laying it out on the first visit."""
-    for name in settings.workloads:
-        if only and name not in only:
-            continue
-        folder = scratch / name
-        is_new = not folder.exists()
-        folder.mkdir(exist_ok=True)
-        os.chdir(folder)
-        if is_new:
-            lay_out(WORKLOADS[name])
-        yield WORKLOADS[name]
+    def _check_among(self, name: str, choices: Collection[str]) -> None:
+        if not set(getattr(self, name)) <= set(choices):
+            raise UsageError(f"--{name} takes {', '.join(choices)}.")
 
 
-def measure_growth(settings: Settings, scratch: Path) -> None:
-    for workload in each_workload(settings, scratch):
-        if workload.model == "face":
+class Benchmark:
+    """Each public method is a part."""
+
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self._settings = settings
+        self._scratch = scratch
+        chosen = [workload for name, workload in WORKLOADS.items() if name in settings.workloads]
+        self._workloads = [replace(workload, batch=settings.batch or workload.batch) for workload in chosen]
+
+        os.chdir(scratch)
+        if settings.parts != ("inputs",):
+            has_peers = bool({"speed", "overhead"} & set(settings.parts))
+            result_of("data.lay_out", scratch, self._workloads, has_peers)
+
+    def speed(self) -> None:
+        for name in self._settings.modes:
+            speed.ceiling(MODES[name])
+            for workload in self._each_workload():
+                speed.against_pytorch(workload, MODES[name], self._settings.rounds, self._settings.steps)
+
+    def start_up(self) -> None:
+        start_up.report(self._scratch, self._workloads, self._settings.launches)
+
+    def inputs(self) -> None:
+        say()
+        with tempfile.TemporaryDirectory() as folder:
+            ended = subprocess.run([sys.executable, "-m", "benchmarks.inputs"], cwd=folder, env=environment({}))
+        if ended.returncode:
+            raise Failure("the input rates could not be measured.")
+
+    def memory(self) -> None:
+        say()
+        for workload in self._each_workload("captcha", "face"):
+            scaling.memory(workload)
+
+    def sweep(self) -> None:
+        sizes = [int(size) for size in self._settings.sweep_sizes]
+        for name in self._settings.sweep_modes:
+            for workload in self._each_workload():
+                sweep.report(workload, MODES[name], sizes)
+
+    def overhead(self) -> None:
+        for workload in self._each_workload():
+            speed.against_tensorflow(workload, self._settings.rounds, self._settings.steps)
+
+    def workers(self) -> None:
+        say()
+        for workload in self._each_workload("captcha"):
+            scaling.workers(workload, self._settings.rounds, self._settings.steps)
+
+    def growth(self) -> None:
+        settings = self._settings
+        for workload in self._each_workload("captcha", "capsnet", "crnn"):
+            growth.batch_of_one(workload, settings.steps)
+        for workload in self._each_workload("face"):
             for net in settings.face_nets:
                 growth.batch_of_one(workload, settings.steps, net=net)
-        else:
-            growth.batch_of_one(workload, settings.steps)
 
-    os.chdir(scratch)
-    say("")
-    growth.fresh_start(settings.checkpoints)
-    growth.huge_batch(settings.huge_batch)
-    growth.large_state(settings.state_megabytes)
+        say()
+        growth.fresh_start(settings.checkpoints)
+        growth.huge_batch(settings.huge_batch)
+        growth.large_state(settings.state_megabytes)
 
-
-def measure(settings: Settings, scratch: Path) -> None:
-    say("Each figure is a median, with its quartiles.")
-    if "speed" in settings.parts:
-        require("torch", "bench")
-        for workload in each_workload(settings, scratch):
-            for precision in settings.precisions:
-                speed.against_peers(workload, precision, settings.rounds, settings.steps)
-                speed.ceiling(workload, precision)
-    if "memory" in settings.parts:
-        for workload in each_workload(settings, scratch, "captcha", "face"):
-            speed.memory(workload)
-    if "workers" in settings.parts:
-        for workload in each_workload(settings, scratch, "captcha"):
-            speed.workers(workload, settings.rounds, settings.steps)
-    if "growth" in settings.parts:
-        measure_growth(settings, scratch)
+    def _each_workload(self, *only: str) -> Iterator[Workload]:
+        """Changes to each one's folder."""
+        for workload in self._workloads:
+            if not only or workload.model in only:
+                os.chdir(self._scratch / workload.model)
+                yield workload
+        os.chdir(self._scratch)
 
 
 def main() -> None:
     settings = CommandLine(sys.argv[1:], Settings, usage=__doc__).settings(Settings)
-    if not set(settings.parts) <= set(_PARTS):
-        raise UsageError(f"--parts takes {', '.join(_PARTS)}.")
-    if not set(settings.workloads) <= set(WORKLOADS):
-        raise UsageError(f"--workloads takes {', '.join(WORKLOADS)}.")
+    if "speed" in settings.parts and not find_spec("torch"):
+        raise Failure(f"--parts=speed needs torch. {install_hint('bench')}")
 
-    runtime.start_tensorflow()
+    say("Each figure is a median, with its quartiles.")
     with tempfile.TemporaryDirectory() as scratch:
-        measure(settings, Path(scratch))
+        benchmark = Benchmark(settings, Path(scratch))
+        for part in dict.fromkeys(settings.parts):
+            began = time.perf_counter()
+            getattr(benchmark, part)()
+            note(f"({part} took {time.perf_counter() - began:.0f} s)")
 
 
 with exit_on_failure():

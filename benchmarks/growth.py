@@ -1,21 +1,18 @@
 """Cases whose time or memory could grow out of proportion to the job."""
 
-import json
 import shutil
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 from legacy_towers.console import say
 
-from .timing import WARM_UP, contestant, ours, spread, time_in_turns, whole_run
-from .workloads import Workload
+from .processes import result_of, whole_run
+from .timing import contestants, spread, time_in_turns
+from .workloads import AVX2, Workload
 
-# The limit imitates a CPU without AVX-512.
-_CPUS = {"this CPU": {}, "AVX2": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}
+_CPUS = {"this CPU": {}, "AVX2": AVX2}
 
 
 def batch_of_one(workload: Workload, steps: int, **net_flags: Any) -> None:
@@ -31,7 +28,7 @@ def batch_of_one(workload: Workload, steps: int, **net_flags: Any) -> None:
 def _train_and_export(workload: Workload, net_flags: dict[str, Any]) -> None:
     for folder in ("trained", "export"):
         shutil.rmtree(folder, ignore_errors=True)
-    whole_run(ours(replace(workload, towers=1, batch=2, folder="trained"), 1, **net_flags))
+    whole_run(replace(workload, towers=1, batch=2, folder="trained").command(max_steps=1, **net_flags))
     whole_run(["-m", "legacy_towers", "export", workload.model, "export", "--checkpoint=trained"])
     shutil.copy("image.png", "second.png")
 
@@ -39,13 +36,9 @@ def _train_and_export(workload: Workload, net_flags: dict[str, Any]) -> None:
 def _training_steps(
     workload: Workload, steps: int, net_flags: dict[str, Any], env: Mapping[str, str]
 ) -> list[list[float]]:
-    with ExitStack() as stack:
-        runs = {}
-        for batch in (1, 2):
-            small = replace(workload, towers=1, batch=batch, folder=f"batch_{batch}")
-            runs[small.folder] = stack.enter_context(contestant(small.folder, ours(small, **net_flags), env))
-        seconds = time_in_turns(runs, steps)
-    return [times[WARM_UP:] for times in seconds.values()]
+    small = [replace(workload, towers=1, batch=batch, folder=f"batch_{batch}") for batch in (1, 2)]
+    with contestants({each.folder: each.command(**net_flags) for each in small}, env) as runs:
+        return list(time_in_turns(runs, steps).values())
 
 
 def _predictions(workload: Workload, env: Mapping[str, str]) -> tuple[list[float], list[float]]:
@@ -89,6 +82,4 @@ def large_state(megabytes: int) -> None:
 
 
 def _measure(program: str, *arguments: object, env: Mapping[str, str] | None = None) -> Any:
-    """The result of one of growth_programs' functions, in a process of its own."""
-    whole_run(["-m", "benchmarks.growth_programs", program, json.dumps(arguments)], env)
-    return json.loads(Path("result.json").read_text())
+    return result_of(f"growth_programs.{program}", *arguments, env=env)

@@ -1,18 +1,9 @@
-"""What growth.py measures: python -m benchmarks.growth_programs FUNCTION JSON_ARGUMENTS
+"""What growth.py measures, each in a process of its own. They are written as a user would write them."""
 
-Each is written as a user would write it. Its result goes to result.json.
-"""
-
-import json
-import os
 import re
-import sys
 import time
 from pathlib import Path
 from typing import Any
-
-# TensorFlow turns oneDNN on by itself only for some CPUs, and reads this as it is imported.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import numpy as np
 import tensorflow as tf
@@ -84,9 +75,3 @@ def _train(folder: str, steps: int, *, batch_size: int = 4, megabytes: int = 0, 
         options=lt.Options(**options),
     ).train(steps)
     return time.perf_counter() - began
-
-
-if __name__ == "__main__":
-    function = globals()[sys.argv[1]]
-    result = function(*json.loads(sys.argv[2]))
-    Path("result.json").write_text(json.dumps(result))

@@ -1,4 +1,4 @@
-"""The four nets in PyTorch: channels last, with the fused routing, folded batch norm and early pooling of ours."""
+"""The five nets in PyTorch: channels last, with the fused routing, folded batch norm and early pooling of ours."""
 
 import math
 from collections.abc import Callable
@@ -65,7 +65,7 @@ def capsnet(w: Weights) -> Loss:
                 logits = logits + (correlation * weights).sum((1, 3), keepdim=True)
 
         # The margin loss and the reconstruction loss.
-        present = functional.one_hot(labels.long(), 10)
+        present = functional.one_hot(labels, 10)
         score = capsules.norm(dim=-1)
         margin = present * (0.9 - score).relu().square() + 0.5 * (1 - present) * (score - 0.1).relu().square()
         decoder = "DigitCaps_layer/Decoder/fully_connected"
@@ -136,5 +136,29 @@ def face(w: Weights) -> Loss:
         kernel = w["resnet_v1_50/logits/weights"]
         bias = w["resnet_v1_50/logits/biases"]
         return functional.cross_entropy(functional.linear(x.mean((2, 3)), kernel.flatten(1), bias).float(), labels)
+
+    return loss
+
+
+def slim(w: Weights) -> Loss:
+    statistics = {name: (torch.zeros_like(v), torch.ones_like(v)) for name, v in w.items() if name.endswith("gamma")}
+    decayed = [tensor for name, tensor in w.items() if name.endswith("weights")]
+
+    def normalise(x: Tensor, scope: str) -> Tensor:
+        gamma = f"{scope}/BatchNorm/gamma"
+        return functional.batch_norm(x, *statistics[gamma], w[gamma], w[f"{scope}/BatchNorm/beta"], True, 0.1, 1e-3)
+
+    def loss(images: Tensor, labels: Tensor) -> Tensor:
+        x = _channels_last(images) / 255 - 0.5
+        for block, layers in enumerate((2, 2, 3), 1):
+            for layer in range(1, layers + 1):
+                scope = f"vgg/conv{block}/conv{block}_{layer}"
+                x = normalise(functional.conv2d(x, w[f"{scope}/weights"], padding=1), scope)
+                if layer == layers:
+                    x = functional.max_pool2d(x, 2)
+                x = x.relu_()
+        x = normalise(x.permute(0, 2, 3, 1).flatten(1) @ w["vgg/fc4/weights"], "vgg/fc4").relu_()
+        weight_decay = 0.0005 / 2 * sum(tensor.square().sum() for tensor in decayed)
+        return functional.cross_entropy(_dense(x, w, "vgg/logits").float(), labels) + weight_decay
 
     return loss

@@ -1,0 +1,1 @@
+"""A user's unedited slim net, and its port."""
