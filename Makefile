@@ -1,16 +1,17 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 DEMO := $(BIN)/python models/capsnet/distributed_train.py --flagfile=models/capsnet/demo.flags
 
-.PHONY: install demo test test-all test-gpu lint bench
+.PHONY: install demo test test-oldest test-all test-gpu lint bench
 
-install: .venv/with-plot,tf1
+install: $(VENV)/with-plot,tf1
 
 # Each target installs the extras that it needs, once.
-.venv/with-%: setup.py
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/with-%: setup.py
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
 	touch $@
 
 runs/digits:
@@ -24,20 +25,28 @@ demo: install
 	$(BIN)/legacy-towers compare runs/demo runs/demo-one-tower --plot=runs/demo.png
 	@echo "The run is in runs/demo. runs/demo.png shows it beside one tower on the joined batch."
 
-test: .venv/with-test,plot,captcha,tf1,onnx,tflite
+test: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite
 	$(PYTEST) -m "not slow and not gpu"
 
-test-all: .venv/with-test,plot,captcha,tf1,onnx,tflite
+# TensorFlow 2.15.1 has wheels for Python 3.10 and 3.11 only.
+HAS_OLDEST := import sys; sys.exit(sys.version_info[:2] not in [(3, 10), (3, 11)])
+OLD_PYTHON = $(shell for p in $(PYTHON) python3.10 python3.11; do $$p -c '$(HAS_OLDEST)' 2> /dev/null && echo $$p && break; done)
+
+test-oldest:
+	$(if $(OLD_PYTHON),,$(error TensorFlow 2.15.1 needs Python 3.10 or 3.11: name one with PYTHON=PATH))
+	$(MAKE) --no-print-directory test VENV=.venv-oldest PYTHON=$(OLD_PYTHON) PINS=tensorflow==2.15.1
+
+test-all: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite
 	$(PYTEST) -m "not gpu"
 
-test-gpu: .venv/with-test,gpu
+test-gpu: $(VENV)/with-test,gpu
 	$(BIN)/pytest -m gpu
 
-lint: .venv/with-lint
+lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-bench
+bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(FLAGS)

@@ -1,8 +1,39 @@
+import site
+import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
-TENSORFLOW = ">=2.22,<2.23"
+TENSORFLOW = ">=2.15.1,<2.23"
+OLDER_SERIES = [f"2.{minor}" for minor in range(15, 22)]
+
+EXTRAS = {
+    "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
+    "plot": ["matplotlib>=3.10,<4"],
+    "captcha": ["captcha>=0.7.1,<0.8"],
+    "layers": [f"tf-keras{TENSORFLOW}"],
+    "tf1": [f"tf-keras{TENSORFLOW}", "fissix>=24.4,<25", "scipy>=1.15,<2"],
+    # onnx 1.19.0 accepts the ml_dtypes of TensorFlow 2.15 to 2.17, but cannot be imported with it.
+    "onnx": ["tf2onnx>=1.17,<2", "onnx>=1.18,<2,!=1.19.0", "onnxruntime>=1.23,<2"],
+    "tflite": ["ai-edge-litert>=2.4,<3"],
+    "bench": ["torch==2.13.0"],
+    "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless"],
+    "lint": ["ruff", "mypy", "import-linter"],
+}
+
+
+def keep_older_tensorflow() -> list[str]:
+    """The requirement that keeps an installed older TensorFlow: pip would replace it to suit the newest tf-keras."""
+    # pip's isolated build takes these folders off `sys.path`.
+    folders = site.getsitepackages()
+    if sys.prefix == sys.base_prefix:
+        folders.insert(0, site.getusersitepackages())
+
+    installed = next(iter(distributions(name="tensorflow", path=folders)), None)
+    series = ".".join(installed.version.split(".")[:2]) if installed else None
+    return [f"tensorflow=={series}.*"] if series in OLDER_SERIES else []
+
 
 setup(
     name="legacy-towers",
@@ -15,7 +46,7 @@ setup(
     python_requires=">=3.10,<3.14",
     install_requires=[
         f"tensorflow{TENSORFLOW}",
-        "numpy>=2.2,<3",
+        "numpy>=1.26,<3",
         "absl-py>=2.5,<3",
         "tf-slim==1.1.0",
         "google-crc32c>=1.9,<2",
@@ -23,17 +54,6 @@ setup(
         "pillow>=11",
         "charset-normalizer>=3.4,<4",
     ],
-    extras_require={
-        "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
-        "plot": ["matplotlib>=3.10,<4"],
-        "captcha": ["captcha>=0.7.1,<0.8"],
-        "layers": [f"tf-keras{TENSORFLOW}"],
-        "tf1": [f"tf-keras{TENSORFLOW}", "fissix>=24.4,<25", "scipy>=1.15,<2"],
-        "onnx": ["tf2onnx>=1.17,<2", "onnx>=1.24,<2", "onnxruntime>=1.32,<2"],
-        "tflite": ["ai-edge-litert>=2.4,<3"],
-        "bench": ["torch==2.13.0"],
-        "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless"],
-        "lint": ["ruff", "mypy", "import-linter"],
-    },
+    extras_require={name: requirements + keep_older_tensorflow() for name, requirements in EXTRAS.items()},
     entry_points={"console_scripts": ["legacy-towers = legacy_towers.commands:main"]},
 )

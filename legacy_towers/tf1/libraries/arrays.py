@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["NINF", "NZERO", "PZERO", "asfarray", "asscalar", "cast", "fromstring", "in1d", "load", "msort"]
+__all__ = ["NINF", "NZERO", "PZERO", "asfarray", "asscalar", "cast", "fromstring", "in1d", "load", "msort", "trapz"]
 
 NINF = -np.inf
 NZERO = -0.0
 PZERO = 0.0
+
+trapz = vars(np).get("trapezoid") or vars(np)["trapz"]  # NumPy 2 renamed it
 
 
 def load(

@@ -28,7 +28,6 @@ _NUMPY_RENAMED = {
     "any": "sometrue",
     "round": "round_",
     "vstack": "row_stack",
-    "trapezoid": "trapz",
     "asmatrix": "mat",
     "ndim": "rank",
     "exceptions.VisibleDeprecationWarning": "VisibleDeprecationWarning",
