@@ -11,6 +11,7 @@ VALIDATION_FLAGS = ("keep_best", "patience", "validation_examples", "validate_ev
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
 LATER_FLAGS = (
     *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
+    "variable_update",
     *VALIDATION_FLAGS,
 )
 
@@ -63,7 +64,10 @@ class Options(Flags):
     require_gpus: bool = flag(
         False, "Fail, rather than fall back, where there are fewer GPUs than towers.", bookkeeping=True
     )
-    variable_device: str = flag("cpu", "Where variables live; gpu is the first tower's.", choices=("cpu", "gpu"))
+    variable_update: str = flag(
+        "shared", "One copy of the variables, or one per device with an all-reduce.", choices=("shared", "replicated")
+    )
+    variable_device: str = flag("cpu", "Where shared variables live; gpu is the first tower's.", choices=("cpu", "gpu"))
     logical_devices: int = flag(
         0, "Run on this many logical CPU devices in place of GPUs.", at_least=0, at_most=limits.TOWERS
     )

@@ -1,6 +1,5 @@
 """What workers send each other inside a step: gradients, losses, and the variables that towers change."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,11 +7,11 @@ import tensorflow.compat.v1 as tf
 
 from ..console import listing
 from ..errors import Failure
+from ..towers.all_reduce import packed_sums
 from ..towers.collectives import Collectives
 from ..towers.dependencies import wait_for
 from ..towers.gradients import GradientList
 from ..towers.variables import all_variables
-from .all_reduce import BUCKET_BYTES, instance_keys, sum_over_workers
 
 
 class WorkerCollectives(Collectives):
@@ -25,7 +24,7 @@ class WorkerCollectives(Collectives):
         self._exchange = exchange
 
     def all_reduce(self, gradients: GradientList, *, mean: bool, after: Sequence[tf.Tensor]) -> GradientList:
-        self._check_same([[v.op.name, v.shape.as_list(), type(gradient).__name__] for gradient, v in gradients])
+        self.check_same(gradients)
         parts = []
         for gradient, variable in gradients:
             if gradient is not None:
@@ -82,37 +81,16 @@ class WorkerCollectives(Collectives):
         return tf.group([v.assign(tf.cast(value, v.dtype), read_value=False) for v, value in zip(variables, values)])
 
     def _sums(self, parts: list[tf.Tensor], start: tf.Operation, factor: float = 1) -> list[tf.Tensor]:
-        """Reduces in a few large buckets, one after another: NCCL deadlocks unless all workers keep one order."""
-        sums = []
-        previous = start
-        for bucket in _buckets(parts):
-            packed = tf.concat([tf.reshape(part, [-1]) for part in bucket], 0)
-            with tf.control_dependencies([previous]):
-                total = sum_over_workers(packed, self.size, next(instance_keys))
-            previous = total.op
-            scaled = total if factor == 1 else total * factor
-            pieces = tf.split(scaled, [part.shape.num_elements() for part in bucket])
-            sums += [tf.reshape(piece, part.shape) for piece, part in zip(pieces, bucket)]
-        return sums
+        current_device = ""
+        return packed_sums({current_device: parts}, self.size, start, factor)[current_device]
 
-    def _check_same(self, entries: list[list[Any]]) -> None:
+    def check_same(self, gradients: GradientList) -> None:
+        entries = [[v.op.name, v.shape.as_list(), type(gradient).__name__] for gradient, v in gradients]
         everyones = [{repr(entry): entry[0] for entry in theirs} for theirs in self._exchange(entries)]
         common = set(everyones[0]).intersection(*everyones)
         odd = {name: None for theirs in everyones for entry, name in theirs.items() if entry not in common}
         if odd:
             raise Failure(f"the workers built different nets; they disagree on {listing(odd)}.")
-
-
-def _buckets(parts: list[tf.Tensor]) -> list[list[tf.Tensor]]:
-    buckets: list[list[tf.Tensor]] = []
-    filled = math.inf
-    for part in parts:
-        if filled >= BUCKET_BYTES or part.dtype != buckets[-1][0].dtype:
-            buckets.append([])
-            filled = 0
-        buckets[-1].append(part)
-        filled += part.shape.num_elements() * part.dtype.size
-    return buckets
 
 
 def _travels_as(variable: tf.Variable) -> tf.DType:

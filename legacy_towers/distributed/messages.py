@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.read import Tensors
-from .all_reduce import BUCKET_BYTES, instance_keys, sum_over_workers
+from ..towers.all_reduce import BUCKET_BYTES, collective_sum, instance_keys
 
 
 class Messages:
@@ -28,7 +28,7 @@ class Messages:
         with tf.Graph().as_default(), tf.device(host):
             self._words = tf.placeholder(tf.int32, [None])
             self._key = tf.placeholder(tf.int32, [])
-            self._total = sum_over_workers(self._words, size, self._key)
+            self._total = collective_sum(self._words, size, self._key)
             self._session = tf.Session(target, config=config)
 
     def gather_words(self, words: np.ndarray) -> np.ndarray:

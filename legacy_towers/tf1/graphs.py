@@ -1,6 +1,6 @@
 """Reading and editing a graph that is already built, which only TensorFlow's private names can do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,32 @@ def replace_input(op: tf.Operation, old: tf.Tensor, new: tf.Tensor) -> None:
     for position, tensor in enumerate(list(op.inputs)):
         if tensor is old:
             op._update_input(position, new)
+
+
+def move_to(op: tf.Operation, device: str) -> None:
+    """Also frees the op from any `tf.colocate_with`."""
+    op._clear_attr("_class")
+    op._set_device(device)
+
+
+def copy_ops(
+    ops: Sequence[tf.Operation], inputs: Mapping[str, tf.Tensor], scope: str, device: str
+) -> list[tf.Operation]:
+    """Builds the ops again on another device, without their control inputs from other ops than these.
+
+    Args:
+        inputs: By name, what the copies read in place of each tensor that another op than these makes.
+    """
+    controls = {f"^{op.name}" for op in ops}
+    definition = tf.GraphDef(versions=tf.get_default_graph().graph_def_versions)
+    for op in ops:
+        node = definition.node.add()
+        node.CopyFrom(op.node_def)
+        node.input[:] = [name for name in node.input if not name.startswith("^") or name in controls]
+        node.device = device
+        node.attr.pop("_class", None)
+    with tf.name_scope(None):
+        return tf.import_graph_def(definition, dict(inputs), [op.name for op in ops], name=scope) or []
 
 
 def set_seeds(op: tf.Operation, seed: int, seed2: int) -> None:

@@ -14,6 +14,7 @@ from ..errors import Failure
 from ..tf1 import graphs
 from .dependencies import ancestors, op_of
 from .losses import Losses, named_losses
+from .placement import Placement
 from .randomness import seeded_python
 from .tower import Tower
 from .variable_writes import TowerWrites, separate_writes
@@ -63,17 +64,18 @@ class TowerBuilder:
 
     Attributes:
         passes: The towers so far.
+        penalties: The weights' penalties, which the first tower made for all.
         summaries: What the first tower added to that collection.
         model_variables: The shared variables that the first tower made, by name.
         tower_variables: The names of the variables that belong to one tower alone.
     """
 
-    def __init__(self, tower_loss: TowerLoss, tower_scope: str, variable_device: str, seed: int) -> None:
+    def __init__(self, tower_loss: TowerLoss, tower_scope: str, placement: Placement, seed: int) -> None:
         self._tower_scope = tower_scope
         self._tower_loss = tower_loss
-        self._variable_device = variable_device
+        self._placement = placement
         self._seed = seed
-        self._penalties: list[tf.Tensor] = []
+        self.penalties: list[tf.Tensor] = []
         self.passes: list[ForwardPass] = []
         self.summaries: list[tf.Tensor] = []
         self.model_variables: dict[str, tf.Variable] = {}
@@ -88,7 +90,7 @@ class TowerBuilder:
         with (
             tf.device(tower.device),
             tf.name_scope(tower.scope),
-            shared_variables(self._variable_device),
+            shared_variables(tower.device if self._placement.replicated else self._placement.variables),
             seeded_python(self._seed),
             tower._random_ops.made_stateless(),
             fast_batch_of_one(),
@@ -117,7 +119,7 @@ class TowerBuilder:
         update_ops = [op_of(entry) for entry in _take(_KEYS.UPDATE_OPS)]
         if not self.passes:
             # A weight's penalty is made once, with the weight. Any other is made again by each tower.
-            self._penalties = [penalty for penalty in penalties if "/Regularizer/" in penalty.name]
+            self.penalties = [penalty for penalty in penalties if "/Regularizer/" in penalty.name]
 
         self._check_new_variables(tower, known)
         if self.passes and list(losses) != list(self.passes[0].losses):
@@ -147,7 +149,7 @@ class TowerBuilder:
             return getter(f"{shared}/" if shared else name, *args, **kwargs)
 
         with (
-            shared_variables(self._variable_device),
+            shared_variables(self._placement.variables),
             custom_getter(get),
             seeded_python(self._seed),
             fast_batch_of_one(),
@@ -155,7 +157,7 @@ class TowerBuilder:
             yield
 
     def _restore_penalties(self) -> None:
-        for penalty in self._penalties:
+        for penalty in self.penalties:
             # Code that filters the collection by its tower's scope must find them in every tower.
             is_scoped = penalty.name.startswith(self.passes[0].tower.scope)
             tf.add_to_collection(_KEYS.REGULARIZATION_LOSSES, tf.identity(penalty) if is_scoped else penalty)

@@ -37,6 +37,7 @@ class BuiltStep:
         fetches: Running these, with `feeds`, is one step.
         variables: All that the step has, by name: the model's, the optimizers' and ours.
         shared_variables: Those that are not one tower's own, and so are the same on every worker.
+        copy_ops: By name, what copies a variable to the other devices, after something else than the step changed it.
     """
 
     def __init__(
@@ -48,10 +49,12 @@ class BuiltStep:
         train: tf.Operation,
         learning_rate: Any,
         loss_scale: LossScale | None,
+        copy_ops: dict[str, tf.Operation],
     ) -> None:
         self.builder = builder
         self.updates = updates
         self.averages = averages
+        self.copy_ops = copy_ops
         self.variables = all_variables(train.graph)
         self.shared_variables = {name: v for name, v in self.variables.items() if name not in builder.tower_variables}
         self._local = by_name(train.graph.get_collection(tf.GraphKeys.LOCAL_VARIABLES))

@@ -16,6 +16,9 @@ class Collectives:
     index = 0
     size = 1
 
+    def check_same(self, gradients: GradientList) -> None:
+        """Refuses to go on unless all workers have gradients of these kinds, for these variables."""
+
     def all_reduce(self, gradients: GradientList, *, mean: bool, after: Sequence[tf.Tensor]) -> GradientList:
         """The mean or the sum, over workers, of each gradient."""
         return gradients

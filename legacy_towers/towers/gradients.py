@@ -63,12 +63,12 @@ def scale_gradients(gradients: GradientList, factor: float | tf.Tensor) -> Gradi
 
 
 def clip_gradients(gradients: GradientList, norm: float) -> GradientList:
-    clipped, _ = tf.clip_by_global_norm([_each_row_once(gradient) for gradient, _ in gradients], norm)
+    clipped, _ = tf.clip_by_global_norm([each_row_once(gradient) for gradient, _ in gradients], norm)
     return [(gradient, variable) for gradient, (_, variable) in zip(clipped, gradients)]
 
 
-def _each_row_once(gradient: Gradient) -> Gradient:
-    """A sparse gradient's norm is only right once its repeated rows are added up."""
+def each_row_once(gradient: Gradient) -> Gradient:
+    """Adds up a sparse gradient's repeated rows. Only then is its norm right."""
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
     rows, places = tf.unique(gradient.indices)

@@ -1,5 +1,6 @@
 """Which device runs each tower, and which holds the variables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,13 +19,18 @@ class Placement:
     host: str  # this process's CPU, where inputs are read
     variables: str
     towers: list[str]
+    replicated: bool  # each of the towers' devices has a copy of the variables
+
+    @property
+    def devices(self) -> list[str]:
+        return list(dict.fromkeys(self.towers))
 
     def __str__(self) -> str:
-        used = list(dict.fromkeys(self.towers))
-        where = ", ".join(map(_short_name, used))
-        if len(used) < len(self.towers):
+        where = ", ".join(map(_short_name, self.devices))
+        if len(self.devices) < len(self.towers):
             where += ", with gradient accumulation"
-        return f"{counted(len(self.towers), 'tower')} on {where}; variables on {_short_name(self.variables)}"
+        variables = "replicated on each" if self.replicated else f"on {_short_name(self.variables)}"
+        return f"{counted(len(self.towers), 'tower')} on {where}; variables {variables}"
 
 
 def _short_name(device: str) -> str:
@@ -53,10 +59,14 @@ def place(num_towers: int, options: Options, task: str, own_gpus: range | None =
     host = f"{task}/device:CPU:0"
     gpu_devices = [f"{task}/device:GPU:{i}" for i in numbers]
     logical_devices = [f"{task}/device:CPU:{i + 1}" for i in range(options.logical_devices)]
-    devices = gpu_devices or logical_devices or [host]
+    return place_on(gpu_devices or logical_devices or [host], host, num_towers, options)
+
+
+def place_on(devices: Sequence[str], host: str, num_towers: int, options: Options) -> Placement:
     towers = [devices[tower % len(devices)] for tower in range(num_towers)]
-    variables = host if options.variable_device == "cpu" else towers[0]
-    return Placement(host, variables, towers)
+    replicated = options.variable_update == "replicated"
+    variables = towers[0] if replicated or options.variable_device == "gpu" else host
+    return Placement(host, variables, towers, replicated)
 
 
 def session_config(options: Options) -> tf.ConfigProto:

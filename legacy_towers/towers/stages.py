@@ -60,6 +60,12 @@ def _updates_waiting_for(op: tf.Operation, writes: TowerWrites, updates: Sequenc
     return [update for update in updates if op in writes.needed_by_loss[update.loss]]
 
 
+def backward_passes(updates: Sequence[BuiltUpdate]) -> list[list[tf.Tensor]]:
+    """For each tower, the results of its backward pass in every update."""
+    positions = range(len(updates[0].tower_gradients))
+    return [[tensor for update in updates for tensor in update.backward_pass(position)] for position in positions]
+
+
 @dataclass(frozen=True)
 class Results:
     """What the towers of all machines found.

@@ -12,13 +12,14 @@ from .builder import TowerBuilder, TowerLoss
 from .built_step import BuiltStep
 from .collectives import Collectives
 from .ema import Ema, MovingAverages
-from .gradients import average_gradients, sum_gradients
 from .placement import Placement
 from .precision import LossScale
 from .random_ops import RandomOps
 from .randomness import seeded_python
+from .replicated import ReplicatedVariables
 from .tower import Tower
 from .updates import BuiltUpdate, Update
+from .variable_update import SharedVariables
 from .variables import create_global_step, resource_variables, shared_variables
 
 
@@ -39,35 +40,37 @@ def build_step(
 ) -> BuiltStep:
     """Builds one step in the default graph, from a batch for each of this process's towers."""
     options = definition.options
+    variables = _variable_update(placement, collectives)
     global_step = create_global_step()
     step = global_step.read_value()  # everything sees this one reading, and so never the incremented step
     with shared_variables(), seeded_python(options.seed):
         loss_scale = LossScale() if options.precision == "float16" else None
-        updates = [BuiltUpdate(update, step, options, loss_scale) for update in definition.updates]
+        updates = [BuiltUpdate(update, step, options, loss_scale, variables) for update in definition.updates]
 
     # Each tower computes its loss, and the gradients of it.
-    builder = TowerBuilder(definition.tower_loss, definition.tower_scope, placement.variables, options.seed)
+    builder = TowerBuilder(definition.tower_loss, definition.tower_scope, placement, options.seed)
     for tower, batch in zip(_towers(builder, step, placement, collectives, options), batches):
         with builder.scope(tower):
             losses = builder.tower_loss(tower, batch)
             for update in updates:
                 update.compute_gradients(losses)
     stages.schedule_towers(builder, updates, collectives)
+    variables.connect_towers(builder, stages.backward_passes(updates))
 
     random_ops = RandomOps((options.seed, "update"), step)
     with tf.device(placement.variables), resource_variables(), random_ops.made_stateless():
-        # The towers' gradients are averaged, here and then over all machines.
+        # The towers' gradients are averaged, over all devices and machines.
         averaged: list[tf.Tensor] = []
         for update in updates:
             mean = update.definition.reduction == "mean"
-            gradients = (average_gradients if mean else sum_gradients)(update.tower_gradients)
-            gradients = collectives.all_reduce(gradients, mean=mean, after=averaged)
+            gradients = variables.average_gradients(update.tower_gradients, mean=mean, after=averaged)
             averaged.append(update.set_gradients(gradients))
         with tf.device(placement.host):
             results = stages.gather_results(builder, updates, averaged, collectives)
 
         # Every tower has now read the old state, so it may change: UPDATE_OPS and carried state come first.
-        done = [stages.write_variables(builder, results.ready, collectives, options.update_ops)]
+        written = stages.write_variables(builder, results.ready, collectives, options.update_ops)
+        done = [variables.copy_changes(written)]
 
         # The gradients are applied, unless a loss or a gradient was not finite.
         for update in updates:
@@ -77,11 +80,16 @@ def build_step(
             done.append(averages.update(results.finite_after(done), steps_done=step + 1))
         if loss_scale:
             done.append(loss_scale.update(results.finite_after(done)))
-    train = stages.increment(global_step, step, after=done)
+    train = variables.finish(stages.increment(global_step, step, after=done))
 
     with shared_variables():
         learning_rate = definition.learning_rate(step) if definition.learning_rate else None
-    return BuiltStep(builder, updates, averages, results, train, learning_rate, loss_scale)
+    return BuiltStep(builder, updates, averages, results, train, learning_rate, loss_scale, variables.copy_ops)
+
+
+def _variable_update(placement: Placement, collectives: Collectives) -> SharedVariables:
+    has_copies = placement.replicated and len(placement.devices) > 1
+    return ReplicatedVariables(placement.towers, collectives) if has_copies else SharedVariables(collectives)
 
 
 def _towers(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -13,6 +14,7 @@ from .dependencies import after, only_if
 from .gradients import GradientList, all_finite, clip_gradients, scale_gradients, values_of, without_missing
 from .losses import LOSS, Losses
 from .precision import LossScale
+from .variable_update import SharedVariables
 from .variables import by_name, in_scopes
 
 Transform = Callable[[GradientList], GradientList]
@@ -69,8 +71,16 @@ class BuiltUpdate:
             is not due feeds them, and the Session then leaves its ops out.
     """
 
-    def __init__(self, update: Update, step: tf.Tensor, options: Options, loss_scale: LossScale | None) -> None:
+    def __init__(
+        self,
+        update: Update,
+        step: tf.Tensor,
+        options: Options,
+        loss_scale: LossScale | None,
+        variables: SharedVariables,
+    ) -> None:
         self.definition = update
+        self._variables = variables
         self._options = options
         self._loss_scale = loss_scale
         self._optimizer = update.optimizer(step)
@@ -105,6 +115,12 @@ class BuiltUpdate:
         self.tower_gradients.append(gradients)
         self.tower_checks.append(self._milestone(all_finite(gradients)))
 
+    def backward_pass(self, position: int) -> list[tf.Tensor]:
+        """All that `compute_gradients` gave for one tower."""
+        gradients = [gradient for gradient, _ in self.tower_gradients[position]]
+        parts = tf.nest.flatten(gradients, expand_composites=True)
+        return [self.tower_checks[position], *(part for part in parts if part is not None)]
+
     def set_gradients(self, reduced: GradientList) -> tf.Tensor:
         """Takes the gradients of all towers together, and returns a tensor that waits until they can be applied."""
         unused = [variable.op.name for gradient, variable in reduced if gradient is None]
@@ -115,23 +131,27 @@ class BuiltUpdate:
             warn(f"{subject} does not depend on {listing(unused)}, which it will not train.")
 
         self.gradients = without_missing(reduced)
-        if self.definition.transform:
-            self.gradients = without_missing(_transformed(self.definition.transform, self.gradients, "transform"))
-        if self._options.clip_norm:
-            self.gradients = clip_gradients(self.gradients, self._options.clip_norm)
-        return self._milestone(after(values_of(self.gradients)))
+        return self._milestone(self._variables.on_every_copy(self._transform_and_clip))
 
     def apply_gradients(self, condition: tf.Tensor) -> tf.Tensor:
         """Applies them if the condition holds, and returns a tensor that waits for that."""
-        return self._milestone(only_if(condition, self._apply))
+        apply = partial(self._apply, self._variables.ready_to_apply(self.gradients))
+        return self._milestone(self._variables.on_every_copy(lambda: only_if(condition, apply)))
 
     def run_when_due(self, op: tf.Operation) -> tf.Tensor:
         """A tensor that waits for the op, in the steps in which this update is due."""
         return self._milestone(after([op]))
 
-    def _apply(self) -> Any:
+    def _transform_and_clip(self) -> tf.Tensor:
+        if self.definition.transform:
+            self.gradients = without_missing(_transformed(self.definition.transform, self.gradients, "transform"))
+        if self._options.clip_norm:
+            self.gradients = clip_gradients(self.gradients, self._options.clip_norm)
+        return after(values_of(self.gradients))
+
+    def _apply(self, gradients: GradientList) -> Any:
         apply = getattr(self._optimizer, "apply_gradients", self._optimizer)
-        applied = apply(self.gradients)
+        applied = apply(gradients)
         if applied is None:
             raise Failure("a hand-written update must return the ops that change the variables.")
         return applied

@@ -28,6 +28,7 @@ from ..towers.built_step import BuiltStep
 from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config
 from ..towers.randomness import seed_by_name
+from ..towers.replicated import suggest_replication
 from ..towers.review import review_step
 from ..towers.step import StepDefinition, build_step
 from . import hook_state, origin
@@ -92,7 +93,8 @@ class Launch:
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
                 inputs = TowerInputs(self._plan.inputs, share)
                 step = self._build(inputs)
-                session = TrainingSession(job.target, config, tracking=job.size > 1 and job.is_chief)
+                has_followers = job.size > 1 and job.is_chief
+                session = TrainingSession(job.target, config, tracking=has_followers, copy_ops=step.copy_ops)
                 self._stack.callback(job.close, session, inputs.destroy)
                 saver = Saver(session, step, start.policy, job, folder, self._hooks, self._class_names())
                 restore(session, step, start, self._options, job)
@@ -173,6 +175,7 @@ class Launch:
 
     def _build(self, inputs: TowerInputs) -> BuiltStep:
         step = build_step(self._plan.step, inputs.batches, self._placement, self._job.collectives)
+        suggest_replication(self._placement, step.for_hooks().gradients)
         check_loss_names(step.builder.passes[0].losses, step.updates[0].loss)
         summaries = step.builder.summaries if self._options.summary_every else []
         review_step(ancestors([*tf.nest.flatten(step.fetches), *summaries, inputs.initializer]))

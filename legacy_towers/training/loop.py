@@ -132,7 +132,10 @@ class Loop:
     def _decide(self, signals: list[int]) -> _Decision:
         """Brings all workers to one decision, and to one state: worker 0's hooks may have changed variables."""
         changed = {name: v for name, v in self.step.shared_variables.items() if name in self.session.changed}
-        own = _Decision(next(iter(signals), 0), self.requests.stop, self.requests.save, bool(changed))
+        others_need_them = self.job.is_chief and self.job.size > 1
+        own = _Decision(
+            next(iter(signals), 0), self.requests.stop, self.requests.save, bool(changed) and others_need_them
+        )
         decision = _Decision(*self.job.maximum(own))
         while decision.busy:
             decision = _Decision(*self.job.maximum(own))

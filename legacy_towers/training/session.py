@@ -1,6 +1,7 @@
 """The Session that hooks share with the trainer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -16,38 +17,55 @@ class Effects(NamedTuple):
 
 
 class TrainingSession(tf.Session):
-    """A Session that can note which variables hooks change, so that other workers can be sent them.
+    """A Session that can note which variables hooks change, so that other devices and workers get the change.
+
+    Args:
+        tracking: Whether other workers will be sent them.
+        copy_ops: By name, what copies a variable to this worker's other devices.
 
     Attributes:
         changed: Their names. Whoever sends them empties it.
     """
 
-    def __init__(self, target: str, config: tf.ConfigProto, *, tracking: bool) -> None:
+    def __init__(
+        self, target: str, config: tf.ConfigProto, *, tracking: bool, copy_ops: Mapping[str, tf.Operation]
+    ) -> None:
         super().__init__(target, config=config)
-        self._tracking = tracking
+        self._tracking = tracking or bool(copy_ops)
+        self._copy_ops = copy_ops
         self._effects: dict[frozenset[tf.Operation], Effects] = {}
+        self._uncopied: set[str] = set()
         self.changed: set[str] = set()
 
     def run(self, fetches: Any, *args: Any, **kwargs: Any) -> Any:
-        self.track(fetches)
-        return super().run(fetches, *args, **kwargs)
+        with self.tracked(fetches):
+            return super().run(fetches, *args, **kwargs)
 
     def make_callable(self, fetches: Any, *args: Any, **kwargs: Any) -> Callable[..., Any]:
         function = super().make_callable(fetches, *args, **kwargs)
 
-        def tracked(*values: Any, **options: Any) -> Any:
-            self.track(fetches)
-            return function(*values, **options)
+        def call(*values: Any, **options: Any) -> Any:
+            with self.tracked(fetches):
+                return function(*values, **options)
 
-        return tracked
+        return call
 
     def run_untracked(self, *args: Any, **kwargs: Any) -> Any:
-        """For the step itself, which changes every worker alike."""
+        """For the step itself, which changes every device and worker alike."""
         return super().run(*args, **kwargs)
 
-    def track(self, fetches: Any) -> None:
-        if self._tracking:
-            self.changed |= self.effects_of(fetches).written
+    @contextmanager
+    def tracked(self, fetches: Any) -> Iterator[None]:
+        """Brings the copies up to date before the fetches run, and notes afterwards what they changed."""
+        if self._uncopied:
+            super().run([self._copy_ops[name] for name in sorted(self._uncopied)])
+            self._uncopied.clear()
+        written = self.effects_of(fetches).written if self._tracking else frozenset()
+        try:
+            yield
+        finally:
+            self.changed |= written
+            self._uncopied |= written & self._copy_ops.keys()
 
     def effects_of(self, fetches: Any) -> Effects:
         ops = frozenset(self._op_of(fetch) for fetch in _leaves(fetches))

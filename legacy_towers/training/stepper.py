@@ -38,7 +38,8 @@ class Stepper:
         postponed = [self._must_follow_the_step(fetches) for fetches in hook_fetches]
         along = [() if later else fetches for fetches, later in zip(hook_fetches, postponed)]
         summary_ops = self._step.builder.summaries if summaries else []
-        values, serialized, fetched = self._run(number, (self._step.fetches, summary_ops, along))
+        with self._session.tracked(along):
+            values, serialized, fetched = self._run(number, (self._step.fetches, summary_ops, along))
         self._diagnosis.check_finite(number, values, [update.loss for update in self._step.updates])
 
         for position, later in enumerate(postponed):
@@ -69,7 +70,6 @@ class Stepper:
                 f"a hook's fetches change {listing(sorted(changed), 3)} while the step runs, so runs may not repeat. "
                 "Put that op in UPDATE_OPS, or run it in after_step."
             )
-        self._session.track(fetches)
         return bool(changed) and not effects.takes_a_batch
 
     def _as_step(self, number: int, values: dict[str, Any], seconds: float) -> Step:

@@ -97,12 +97,16 @@ class Verification:
 
     def _check(self, old: OldStep, plan: Plan, bridge: Bridge) -> Verdict:
         precision = plan.step.options.precision
-        options = replace(plan.step.options, precision="float32", tensor_float_32=False, require_gpus=False)
+        options = replace(
+            plan.step.options, precision="float32", tensor_float_32=False, require_gpus=False, variable_update="shared"
+        )
         with ExitStack() as stack:
             port = _start_port(replace(plan, step=replace(plan.step, options=options)), bridge, stack)
             verdict = check(old, port, plan.policy, bridge, given_feeds(self.options.verify_feed, old.nodes))
         if precision != "float32":
             verdict.not_seen.append(f"--precision={precision}: the port ran in float32.")
+        if plan.step.options.variable_update != "shared":
+            verdict.not_seen.append("--variable_update=replicated: the port ran with shared variables.")
         return verdict
 
 

@@ -55,6 +55,17 @@ def test_curve(name):
     check_case(name)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "captcha-2x8",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("capsnet-2x4", "crnn-2x4", "face-resnet_v1_50-3x2")),
+    ],
+)
+def test_curve_with_replicated_variables(name):
+    check_case(name, "--variable_update=replicated", f"--logical_devices={pinned.load(name)['towers']}")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["captcha-2x8", "capsnet-2x4", "crnn-stn-2x4"])
 def test_curve_with_the_plain_convolutions_that_gpus_use(name):
@@ -70,3 +81,9 @@ def test_curve_on_gpus(name):
     devices = json.loads((folder / "run.json").read_text())["devices"]
     assert devices["towers"] == [f"/device:GPU:{tower % gpus}" for tower in range(case["towers"])]
     assert devices["variables"] == ("/device:CPU:0" if case["model"] in ("captcha", "capsnet") else "/device:GPU:0")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ALL)
+def test_curve_on_gpus_with_replicated_variables(name):
+    check_case(name, "--variable_update=replicated", "--require_gpus")

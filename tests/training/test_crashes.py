@@ -16,6 +16,7 @@ CAPTCHA = [SCRIPTS["captcha"], *TINY_CAPTCHA, "--num_gpus=2"]
 MODELS = {
     "captcha": (CAPTCHA, 40, 0.03),
     "cifar": ([ROOT / "examples/cifar_style.py", "--num_gpus=2", "--batch_size=8"], 60, 0.02),
+    "replicated": ([*CAPTCHA, "--num_gpus=4", "--logical_devices=3", "--variable_update=replicated"], 20, 0.05),
     "resnet": ([SCRIPTS["face"], "--num_gpus=1", "--batch_size=1", "--num_classes=10", "--summary_every=0"], 10, 0.5),
 }
 
@@ -58,7 +59,7 @@ def kill_once(command, folder, chance, step_seconds):
 
 @pytest.mark.parametrize(
     ("model", "kills"),
-    [("cifar", 4), ("captcha", 2)]
+    [("cifar", 4), ("captcha", 2), ("replicated", 2)]
     + [pytest.param(*case, marks=pytest.mark.slow) for case in (("cifar", 28), ("captcha", 19), ("resnet", 3))],
 )
 def test_fault_campaign(model, kills):

@@ -1,0 +1,153 @@
+"""--variable_update=replicated: each device has a copy of the variables, and applies the same update to it.
+
+Model code and optimizers see only the first device's variables, which are the ones with the legacy names.
+What they build is then pointed at each other device's copies, or repeated there.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import tensorflow.compat.v1 as tf
+
+from ..console import note
+from ..tf1 import graphs
+from . import dependencies
+from .all_reduce import packed_sums
+from .builder import TowerBuilder
+from .collectives import Collectives
+from .dependencies import Ops, ancestors, variables_written, wait_for
+from .gradients import GradientList, each_row_once, sum_gradients
+from .placement import Placement
+from .replica import Replica
+from .variable_update import SharedVariables
+from .variables import GLOBAL_STEP
+
+_MANY_DEVICES = 4
+_HEAVY_TRAFFIC = 250e6  # bytes: some 20 ms each way over PCIe 3
+
+
+class ReplicatedVariables(SharedVariables):
+    """`devices` has each tower's."""
+
+    def __init__(self, devices: Sequence[str], collectives: Collectives) -> None:
+        super().__init__(collectives)
+        self._tower_devices = devices
+        self._first, *others = dict.fromkeys(devices)
+        self._replicas = {device: Replica(number, device, self._first) for number, device in enumerate(others, 1)}
+        self._copied: set[str] = set()
+        self._changes: list[tuple[set[str], tf.Tensor, tf.Operation]] = []
+
+    def connect_towers(self, builder: TowerBuilder, backward_passes: Sequence[Sequence[tf.Tensor]]) -> None:
+        # A variable that changes on the way to each loss must be one that all towers see.
+        readable = builder.model_variables.keys() - builder.written_in_place()
+        penalties = ancestors(builder.penalties)
+        for forward, backward in zip(builder.passes, backward_passes):
+            if forward.tower.device == self._first:
+                continue
+            ops = _built_since(forward.first_op, [*forward.results, *backward])
+            self._copy_variables(readable & _variables_taken(ops | penalties))
+            replica = self._replicas[forward.tower.device]
+            replica.repeat(penalties)
+            replica.adopt(ops)
+
+    def average_gradients(
+        self, tower_gradients: Sequence[GradientList], *, mean: bool, after: Sequence[tf.Tensor]
+    ) -> GradientList:
+        is_dense = [any(isinstance(g, tf.Tensor) for g, _ in pairs) for pairs in zip(*tower_gradients)]
+        dense = [[pair for pair, wanted in zip(pairs, is_dense) if wanted] for pairs in tower_gradients]
+        sparse = [[pair for pair, wanted in zip(pairs, is_dense) if not wanted] for pairs in tower_gradients]
+        dense_sums = self._all_reduce(dense, mean, wait_for(after))
+
+        # A sparse gradient's rows are gathered on the first device, which sends them on.
+        last_bucket = [gradient for gradient, _ in dense_sums[:1]]
+        sparse_sums = super().average_gradients(sparse, mean=mean, after=[*after, *last_bucket])
+        reduced = {id(variable): gradient for gradient, variable in dense_sums + sparse_sums}
+        return [(reduced[id(variable)], variable) for _, variable in tower_gradients[0]]
+
+    def ready_to_apply(self, gradients: GradientList) -> GradientList:
+        """A GPU adds up repeated rows in any order, so only one device may, or the copies would drift apart."""
+        return [(each_row_once(gradient), variable) for gradient, variable in gradients]
+
+    def on_every_copy(self, build: Callable[[], tf.Tensor]) -> tf.Tensor:
+        first_op = tf.get_default_graph().version
+        result = build()
+        ops = _built_since(first_op, [result])
+        self._copy_variables(variables_written(*ops))
+        for replica in self._replicas.values():
+            replica.repeat(ops)
+        return dependencies.after([result, *(replica.twin_of(result) for replica in self._replicas.values())])
+
+    def copy_changes(self, written: tf.Tensor) -> tf.Tensor:
+        # Which of these variables have copies is known only once the updates are built.
+        copied = dependencies.after([written])
+        self._changes.append((variables_written(*ancestors([written])), written, copied.op))
+        return copied
+
+    def finish(self, train: tf.Operation) -> tf.Operation:
+        for names, written, copied in self._changes:
+            with tf.control_dependencies([written]):
+                assignments = [self._copy_op(name) for name in sorted(names & self._copied)]
+            graphs.add_control_inputs(copied, assignments)
+        self.copy_ops = {name: self._copy_op(name) for name in sorted(self._copied)}
+
+        # The step has copies only if a hand-written update counts it up.
+        with tf.control_dependencies([train]):
+            return self._copy_op(GLOBAL_STEP) if GLOBAL_STEP in self._copied else train
+
+    def _all_reduce(self, tower_gradients: Sequence[GradientList], mean: bool, start: tf.Operation) -> GradientList:
+        """Returns the first device's sums, and tells each replica its own."""
+        self._collectives.check_same(tower_gradients[0])
+        devices = [self._first, *self._replicas]
+        # The last layers' gradients are ready first.
+        parts = {device: self._sum_on(device, tower_gradients)[::-1] for device in devices}
+        workers = self._collectives.size
+        factor = 1 / (workers * len(tower_gradients)) if mean else 1
+        sums = packed_sums(parts, workers, start, factor)
+
+        for device, replica in self._replicas.items():
+            replica.pair(sums[self._first], sums[device])
+        return list(zip(sums[self._first][::-1], (variable for _, variable in tower_gradients[0])))
+
+    def _sum_on(self, device: str, tower_gradients: Sequence[GradientList]) -> list[tf.Tensor]:
+        """The sum of the dense gradients of that device's towers."""
+        own = [pairs for pairs, used in zip(tower_gradients, self._tower_devices) if used == device]
+        sums = []
+        with tf.device(device):
+            for gradient, variable in sum_gradients(own):
+                dense = tf.zeros(variable.shape, variable.dtype) if gradient is None else tf.convert_to_tensor(gradient)
+                dense.set_shape(variable.shape)
+                sums.append(dense)
+        return sums
+
+    def _copy_variables(self, names: Iterable[str]) -> None:
+        graph = tf.get_default_graph()
+        for name in sorted(set(names) - self._copied):
+            self._copied.add(name)
+            for replica in self._replicas.values():
+                replica.add_variable(graph.get_operation_by_name(name))
+
+    def _copy_op(self, name: str) -> tf.Operation:
+        handle = tf.get_default_graph().get_tensor_by_name(f"{name}:0")
+        with tf.device(self._first):
+            value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=handle.op.get_attr("dtype"))
+            return tf.group([replica.assign(handle, value) for replica in self._replicas.values()])
+
+
+def suggest_replication(placement: Placement, gradients: GradientList) -> None:
+    """Says so where one device would be the bottleneck. A sparse gradient costs the same in both modes."""
+    devices = len(placement.devices)
+    size = sum(v.shape.num_elements() * v.dtype.size for gradient, v in gradients if isinstance(gradient, tf.Tensor))
+    senders = len(set(placement.devices) - {placement.variables})
+    is_busy = devices >= _MANY_DEVICES or size * senders >= _HEAVY_TRAFFIC
+    if size and devices > 1 and is_busy and not placement.replicated:
+        note(
+            f"every step, the device that holds the variables sends and receives them {senders} times over "
+            f"({size * senders / 1e6:,.0f} MB each way); --variable_update=replicated spreads that over all devices"
+        )
+
+
+def _built_since(version: int, results: Iterable[tf.Tensor | tf.Operation]) -> Ops:
+    return ancestors(results, stop=lambda op: graphs.creation_number(op) <= version)
+
+
+def _variables_taken(ops: Ops) -> set[str]:
+    return {tensor.op.name for op in ops for tensor in op.inputs if tensor.op.type == "VarHandleOp"}
