@@ -1,12 +1,18 @@
-"""The command line. Each subcommand is a module with `run(arguments)`."""
+"""The command line. Each subcommand is a module with `run(arguments)`.
+
+None imports TensorFlow until its arguments have been checked, and then it calls `runtime.start_tensorflow` first.
+"""
 
 import sys
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
-from .. import runtime
+from .. import recipes, runtime
 from ..errors import UsageError, exit_on_failure
-from ..recipes import recipe_of, scripts_of
+from ..recipes import interface_of, scripts_of
+from ..recipes.model_code import announce
+from .model_flags import parse
 from .usage import SUBCOMMANDS, USAGE, one_of
 
 
@@ -19,25 +25,19 @@ def main() -> None:
             raise UsageError(f"a subcommand is needed.\n{USAGE}")
         else:
             subcommand = one_of(SUBCOMMANDS, word, "subcommand")
-            if subcommand != "compare":  # it needs TensorFlow only for some kinds of file
-                runtime.start_tensorflow()
             import_module(f"{__name__}.{subcommand}").run(arguments)
 
 
 def drop_in(model: str, script: str) -> None:
     """Runs the replacement for a legacy script, on this process's arguments."""
     with exit_on_failure():
-        runtime.start_tensorflow()
-        # These import TensorFlow.
-        from ..recipes.model_code import announce
-        from .model_flags import parse
-
         entry = scripts_of(model)[script]
         usage = f"{script} [FLAGS]\n{entry.summary}"
         replaced = Path(sys.argv[0]).with_name(script)
         line = parse(
-            recipe_of(model), sys.argv[1:], *entry.flags, drop_in=replaced, usage=usage, defaults=entry.defaults
+            interface_of(model), sys.argv[1:], *entry.flags, drop_in=replaced, usage=usage, defaults=entry.defaults
         )
         if entry.prepares_data:
             announce(line.values)
-        entry.run(line.values)
+        runtime.start_tensorflow()
+        resolve_name(f"{recipes.__name__}.{model}.{entry.function}")(line.values)

@@ -4,18 +4,21 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .. import files
+from .. import files, runtime
 from ..console import counted, note, say
 from ..errors import Failure, UsageError
 from ..flags import flag
 from ..inference import sheet
-from ..inference.evaluation import Evaluation
 from ..inference.mistakes import ClassMetrics, Mistake, find_mistakes, per_class
 from ..inference.tables import as_csv, say_metrics
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
 from .usage import take_model
+
+if TYPE_CHECKING:
+    from ..inference.evaluation import Evaluation
 
 _USAGE = """{command} [FLAGS]
 It takes the training flags too, to find the run and the data; --helpfull lists them."""
@@ -40,6 +43,9 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
     output = source.own_flags(line.values, Output)
     scoring = source.own_flags(line.values, source.evaluation_type)
     _check_files(output)
+
+    runtime.start_tensorflow()
+    from ..inference.evaluation import Evaluation
 
     trained = source.load(line.values)
     result = source.evaluate(trained, scoring)
@@ -76,7 +82,7 @@ def _check_files(output: Output) -> None:
         raise UsageError(f"--mistakes_sheet must name a .png file, not {output.mistakes_sheet}.")
 
 
-def _write_mistakes(evaluation: Evaluation, output: Output) -> None:
+def _write_mistakes(evaluation: "Evaluation", output: Output) -> None:
     mistakes = find_mistakes(evaluation)
     if output.mistakes:
         files.write_text(Path(output.mistakes), as_csv(Mistake._fields, mistakes))

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .. import runtime
 from ..flags import Flags
-from ..recipes.base import Recipe
 from ..recipes.flag_values import FlagValues
+from ..recipes.interface import Interface
 from ..recipes.model_code import with_model_code
+from ..recipes.settings import RecipeSettings
+from ..training.flag_rules import check_training_flags
 from .command_line import CommandLine
 
 
@@ -17,7 +20,7 @@ class Parsed(NamedTuple):
 
 
 def parse(
-    kind: type[Recipe[Any]],
+    kind: type[Interface],
     arguments: Sequence[str],
     *classes: type[Flags],
     drop_in: Path | None = None,
@@ -25,4 +28,10 @@ def parse(
 ) -> Parsed:
     """`options` are CommandLine's. `drop_in` is where the script that is being replaced would lie."""
     line = CommandLine(arguments, *classes, **options)
-    return Parsed(with_model_code(kind.original, line.values, classes, drop_in), line.words)
+    values = with_model_code(kind.original, line.values, classes, drop_in, runtime.start_tensorflow)
+
+    # Freezing them refuses a value that makes no sense.
+    frozen = [values.settings(each) for each in classes]
+    if isinstance(frozen[0], RecipeSettings) and frozen[0].trains:
+        check_training_flags(frozen[0])
+    return Parsed(values, line.words)

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import files
+from .. import files, runtime
 from ..console import note, say
 from ..errors import Failure, UsageError
 from ..flags import flag
-from ..inference.evaluation import answer_all
 from ..inference.tables import as_csv, printable
-from ..inputs.images import find_images
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
 from .usage import take_model
@@ -45,6 +43,11 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
         raise UsageError("--outputs needs --format=json.")
     if output.embeddings and not output.embeddings.endswith(".npz"):
         raise UsageError(f"--embeddings must name an .npz file, not {output.embeddings}.")
+
+    runtime.start_tensorflow()
+    from ..inference.evaluation import answer_all
+    from ..inputs.images import find_images
+
     paths = find_images(line.words)
     trained = source.load(line.values)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from .. import runtime
 from ..errors import Failure, UsageError
 from ..files import local_path
-from ..tf1.script import run_as_main
 
 _USAGE = """usage: legacy-towers run [--python2] SCRIPT [ARGS]
 
@@ -34,4 +34,8 @@ def run(arguments: Sequence[str]) -> None:
     if not script.is_file():
         problem = "is a folder. Name the script in it" if script.is_dir() else "does not exist"
         raise Failure(f"{script} {problem}.")
+
+    runtime.start_tensorflow()
+    from ..tf1.script import run_as_main
+
     run_as_main(script, words[1:], python2)

@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 from .. import runtime
 from ..errors import UsageError, exit_on_failure
 from ..options import ScriptFlags
+from ..training.flag_rules import verify_flags
+from ..training.validation_flags import typed_on_command_line
 from .program_flags import ProgramFlags
+from .sources import ScriptSource
 
 _SUBCOMMANDS = ("evaluate", "predict", "export")
 
@@ -35,7 +38,6 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
     program, *arguments = sys.argv
 
     with exit_on_failure():
-        runtime.start_tensorflow()
         if arguments and arguments[0] in _SUBCOMMANDS:
             _run_subcommand(program, arguments, program_flags, describe)
             return
@@ -52,11 +54,9 @@ def _describes_inference(kind: type, defaults: dict[str, object]) -> bool:
     return "inference" in defaults and not is_a_flag
 
 
-# These two import TensorFlow, which had to be quietened first.
-
-
 def _train(main: Callable[[S], object], settings: S) -> None:
-    from ..training.validation_flags import typed_on_command_line
+    verify_flags(settings)
+    runtime.start_tensorflow()
     from ..training.verify_flag import run_main
 
     with typed_on_command_line(settings):
@@ -64,14 +64,11 @@ def _train(main: Callable[[S], object], settings: S) -> None:
 
 
 def _run_subcommand(program: str, arguments: list[str], flags: ProgramFlags, describe: Any) -> None:
-    from ..inference.description import Inference
-    from .sources import ScriptSource
-
     subcommand, *rest = arguments
-    function = (lambda _settings: describe) if isinstance(describe, Inference) else describe
-    if not callable(function):
+    if describe is None:
         raise UsageError(
             f"{subcommand} needs the model's description. Give run_script inference=, "
             "a function that takes the flags and returns an lt.Inference."
         )
+    function = describe if callable(describe) else lambda _settings: describe
     import_module(f"{__package__}.{subcommand}").run_for(ScriptSource(program, flags, function), rest)

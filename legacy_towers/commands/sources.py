@@ -2,28 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
-import tensorflow.compat.v1 as tf
-
-from ..checkpoints.read import read_newest
-from ..console import note
-from ..errors import UsageError
-from ..flags import Flags, with_role
-from ..inference.description import Inference, Metrics
-from ..inference.evaluation import Evaluation, evaluate_first, held_out
-from ..inference.trained import Trained, recorded_flags
-from ..inference.weights import DescribedModel, open_checkpoint
-from ..inputs.examples import Examples
-from ..options import Options, ScriptFlags
-from ..recipes.base import Recipe
+from ..flags import Flags
+from ..options import ScriptFlags
+from ..recipes import recipe_of
 from ..recipes.flag_values import F, FlagValues
-from ..recipes.loading import load_model
+from ..recipes.interface import Interface
 from ..recipes.settings import Scoring, Weights
 from .model_flags import Parsed, parse
 from .program_flags import ProgramFlags
+
+if TYPE_CHECKING:
+    from ..inference.description import Inference, Metrics
+    from ..inference.evaluation import Evaluation
+    from ..inference.trained import Trained
 
 # The training flags that still matter once a model is trained.
 _ALWAYS_SHOWN = {"restore_step", "allow_unused_tensors", "tensor_float_32"}
@@ -45,15 +39,16 @@ class Source(ABC):
         return values.settings(kind)
 
     @abstractmethod
-    def load(self, values: FlagValues) -> Trained: ...
+    def load(self, values: FlagValues) -> "Trained":
+        """This imports TensorFlow."""
 
     @abstractmethod
-    def evaluate(self, trained: Any, flags: Any) -> Evaluation | Metrics:
+    def evaluate(self, trained: Any, flags: Any) -> "Evaluation | Metrics":
         """Only metrics, if the flags ask for a measure that has no right label for each example."""
 
 
 class RecipeSource(Source):
-    def __init__(self, kind: type[Recipe[Any]]) -> None:
+    def __init__(self, kind: type[Interface]) -> None:
         self._kind = kind
         self.evaluation_type = kind.evaluation_type
 
@@ -66,15 +61,17 @@ class RecipeSource(Source):
         hidden = _names(kind.settings_type) - shown
         return parse(kind, arguments, *classes, kind.settings_type, hidden=hidden, **layout)
 
-    def load(self, values: FlagValues) -> Trained:
-        return load_model(self._kind, values)
+    def load(self, values: FlagValues) -> "Trained":
+        from ..recipes.loading import load_model
 
-    def evaluate(self, trained: Any, flags: Any) -> Evaluation | Metrics:
+        return load_model(recipe_of(self._kind.name), values)
+
+    def evaluate(self, trained: Any, flags: Any) -> "Evaluation | Metrics":
         return trained.recipe.evaluate(trained.checkpoint, flags)
 
 
 class ScriptSource(Source):
-    def __init__(self, program: str, flags: ProgramFlags, describe: Callable[[Any], Inference]) -> None:
+    def __init__(self, program: str, flags: ProgramFlags, describe: Callable[[Any], "Inference"]) -> None:
         self._program = program
         self._flags = flags
         self._describe = describe
@@ -87,50 +84,26 @@ class ScriptSource(Source):
         self._commands_flags = _names(*classes)
         hidden = _names(ScriptFlags) - self._commands_flags - _ALWAYS_SHOWN - {"train_dir"}
         line = self._flags.parse(arguments, *classes, hidden=hidden, **layout)
+        self._scripts_values(line.values).settings(self._flags.kind)  # refuses a value that makes no sense
         return Parsed(line.values, line.words)
 
     def own_flags(self, values: FlagValues, kind: type[F]) -> F:
         """The script's defaults are for its own flags, even if they have the same names."""
         return FlagValues(values.given).settings(kind)
 
-    def load(self, values: FlagValues) -> Trained:
-        # Where the script has a flag of the same name as the command's, the value is meant for the command.
-        given = {name: value for name, value in values.given.items() if name not in self._commands_flags}
-        own_values = replace(values, given=given)
+    def load(self, values: FlagValues) -> "Trained":
+        from .script_model import load_script_model
+
         weights = self.own_flags(values, Weights)
+        return load_script_model(self._flags, self._describe, self._scripts_values(values), weights)
 
-        asked = own_values.settings(self._flags.kind)
-        stored = read_newest(Path(weights.checkpoint or asked.train_dir), asked.restore_step)
-        settings = self._flags.settings(replace(own_values, implied=_shaping_flags(stored.path, asked)))
-        inference = self._describe(settings)
-        if not isinstance(inference, Inference):
-            raise UsageError(f"run_script's inference function must return an lt.Inference, not {inference!r}.")
+    def evaluate(self, trained: Any, flags: Any) -> "Evaluation | Metrics":
+        return trained.evaluate(flags.num_examples)
 
-        use_ema = weights.ema or inference.ema
-        allow_unused = settings.allow_unused_tensors
-        tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
-        note(f"using {stored.path} at step {stored.step}{', EMA weights' if use_ema else ''}")
-        return _ScriptModel(inference, stored, use_ema, allow_unused)
-
-    def evaluate(self, trained: Any, flags: Any) -> Evaluation | Metrics:
-        examples = held_out(trained.inference)
-        with trained.open(examples) as model:
-            return evaluate_first(model, examples, flags.num_examples)
-
-
-@dataclass(frozen=True)
-class _ScriptModel(Trained):
-    use_ema: bool
-    allow_unused: bool
-
-    def open(self, images: Examples | None = None) -> DescribedModel:
-        return open_checkpoint(self.inference, self.checkpoint, use_ema=self.use_ema, allow_unused=self.allow_unused)
-
-
-def _shaping_flags(checkpoint: Path, settings: Options) -> dict[str, Any]:
-    """Those of the run that wrote a checkpoint, less its bookkeeping."""
-    bookkeeping = with_role(settings, "bookkeeping")
-    return {name: value for name, value in recorded_flags(checkpoint).items() if name not in bookkeeping}
+    def _scripts_values(self, values: FlagValues) -> FlagValues:
+        """Where the script has a flag of the same name as the command's, the value is meant for the command."""
+        given = {name: value for name, value in values.given.items() if name not in self._commands_flags}
+        return replace(values, given=given)
 
 
 def _names(*classes: type[Flags]) -> set[str]:

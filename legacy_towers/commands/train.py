@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from .. import runtime
+from ..recipes import recipe_of
 from .model_flags import parse
 from .usage import take_model
 
@@ -9,4 +11,5 @@ from .usage import take_model
 def run(arguments: Sequence[str]) -> None:
     kind, arguments = take_model("train", arguments)
     line = parse(kind, arguments, kind.settings_type, usage=f"legacy-towers train {kind.name} [FLAGS]")
-    kind.launch(line.values)
+    runtime.start_tensorflow()
+    recipe_of(kind.name).launch(line.values)

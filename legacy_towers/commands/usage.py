@@ -3,13 +3,10 @@
 import sys
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
-from ..recipes import MODELS, recipe_of
-
-if TYPE_CHECKING:
-    from ..recipes.base import Recipe
+from ..recipes import MODELS, interface_of
+from ..recipes.interface import Interface
 
 SUBCOMMANDS = {
     "run": "SCRIPT [ARGS]     run a TensorFlow 1 script unedited",
@@ -32,11 +29,11 @@ USAGE = "\n".join(
 )
 
 
-def take_model(subcommand: str, arguments: Sequence[str]) -> "tuple[type[Recipe[Any]], Sequence[str]]":
-    """The recipe that the first argument names, and the other arguments."""
+def take_model(subcommand: str, arguments: Sequence[str]) -> tuple[type[Interface], Sequence[str]]:
+    """The model that the first argument names, and the other arguments."""
     if arguments and not arguments[0].startswith("-"):
         model = one_of(MODELS, arguments[0], "model")
-        return recipe_of(model), arguments[1:]
+        return interface_of(model), arguments[1:]
 
     usage = f"usage: legacy-towers {subcommand} {SUBCOMMANDS[subcommand]}\n{_MODELS}"
     if not {"-h", "--help"} & set(arguments):

@@ -5,7 +5,7 @@ from pathlib import Path
 import tensorflow.compat.v1 as tf
 
 from .. import files
-from ..errors import Failure, UsageError
+from ..errors import Failure
 from . import converted, saved_model
 from .formats import FORMATS, format_of
 from .model import Model
@@ -14,10 +14,6 @@ from .weights import DescribedModel
 
 def destination(path: Path, format_name: str, version: int | None) -> Path:
     """Where the export will be. It refuses what it can before any model is opened."""
-    ending = path.suffix.removeprefix(".").lower()
-    if ending in FORMATS and ending != format_name:
-        raise UsageError(f"{path} would not be what its name says. Pass --format={ending}, or name it otherwise.")
-
     if format_name in FORMATS:
         FORMATS[format_name].require()
     if version is not None:
@@ -26,7 +22,7 @@ def destination(path: Path, format_name: str, version: int | None) -> Path:
         path = path / str(version)
 
     # A file is named by its ending; any other path is a folder for it.
-    if format_name in FORMATS and (ending != format_name or version is not None):
+    if format_name in FORMATS and (path.suffix.lower() != f".{format_name}" or version is not None):
         path = path / f"model.{format_name}"
     files.refuse_existing(path)
     return path

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .evaluation import Evaluation
 from .tables import printable
+
+if TYPE_CHECKING:
+    from .evaluation import Evaluation
 
 
 class Mistake(NamedTuple):
@@ -30,7 +32,7 @@ class ClassMetrics(NamedTuple):
     precision: float | None
 
 
-def find_mistakes(evaluation: Evaluation) -> list[Mistake]:
+def find_mistakes(evaluation: "Evaluation") -> list[Mistake]:
     """The most confident come first: they are the likeliest to be wrongly labelled."""
     examples = evaluation.examples
     path_of = getattr(examples, "path_of", lambda _index: examples.name)

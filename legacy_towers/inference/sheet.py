@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from .. import files
 from ..errors import Failure
-from ..inputs.examples import Examples
 from .mistakes import Mistake
+
+if TYPE_CHECKING:
+    from ..inputs.examples import Examples
 
 MOST = 100
 
@@ -20,7 +23,7 @@ _MARGIN = 8
 _LINE = 15
 
 
-def draw_sheet(path: Path, mistakes: Sequence[Mistake], examples: Examples, *, bgr: bool) -> None:
+def draw_sheet(path: Path, mistakes: Sequence[Mistake], examples: "Examples", *, bgr: bool) -> None:
     """Writes a PNG of the first `MOST`."""
     cells = [_cell(mistake, _picture(examples[mistake.example][0], bgr)) for mistake in mistakes[:MOST]]
     cells = cells or [_caption(["no mistakes"])]

@@ -3,14 +3,17 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ..console import say
-from .description import Metrics
+
+if TYPE_CHECKING:
+    from .description import Metrics
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def say_metrics(metrics: Metrics) -> None:
+def say_metrics(metrics: "Metrics") -> None:
     for name, value in metrics.items():
         shown = f"{value:.4f}" if isinstance(value, float) else value
         say(f"{name.replace('_', ' ')}: {shown}")

@@ -13,7 +13,6 @@ from ..compare.graphs.bridge import Bridge
 from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
-from ..flags import Flags
 from ..inference.description import Inference, Metrics
 from ..inference.evaluation import Evaluation, evaluate_first, held_out
 from ..inference.graph import Net
@@ -25,8 +24,8 @@ from ..training.trainer import TowerTrainer
 from ..training.verify_flag import run_main
 from .flag_values import FlagValues
 from .formats import Formats
+from .interface import Interface
 from .model_code import announce
-from .original import Original
 from .own_code import OwnCode
 from .settings import RecipeSettings, Scoring
 
@@ -34,21 +33,12 @@ S = TypeVar("S", bound=RecipeSettings)
 R = TypeVar("R", bound="Recipe[Any]")
 
 
-class Recipe(ABC, Generic[S]):
+class Recipe(Interface, ABC, Generic[S]):
     """One model, with its settings."""
 
-    name: ClassVar[str]
-    settings_type: ClassVar[type[RecipeSettings]]
-    evaluation_type: ClassVar[type[Scoring]] = Scoring
-    preparation_type: ClassVar[type[Flags]]
     checkpoint_policy: ClassVar[CheckpointPolicy]
     formats: ClassVar[Formats]
-    original: ClassVar[Original]
     bridge: ClassVar[Bridge]
-    # Flags that shape the net, which inference takes from the run rather than from the user.
-    net_flags: ClassVar[tuple[str, ...]]
-    # The other training flags that matter to evaluate, predict and export, whose --help shows them.
-    inference_flags: ClassVar[tuple[str, ...]]
     # Flags that an owner's net cannot follow.
     built_in_flags: ClassVar[tuple[str, ...]] = ("precision",)
 

@@ -1,7 +1,7 @@
 """--model_code: which of the owner's files a command uses, and what it says about them."""
 
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,11 @@ Classes = Sequence[type[Flags]]
 
 
 def with_model_code(
-    original: Original, values: FlagValues, classes: Classes, drop_in: Path | None = None
+    original: Original,
+    values: FlagValues,
+    classes: Classes,
+    drop_in: Path | None = None,
+    start_tensorflow: Callable[[], None] = lambda: None,
 ) -> FlagValues:
     """Adds the constants of the owner's files, for a command with those flags. A drop-in finds them by itself."""
     named = values.given.get("model_code")
@@ -42,6 +46,8 @@ def with_model_code(
         return values
 
     code = OwnCode(clone)
+    if code.must_run_config():
+        start_tensorflow()
     constants = _checked(code.configured_flags(), clone.config, types)
     if clone.script:
         constants |= _checked(clone.script.edited_flags(), clone.script, types)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import Failure
-from ..tf1.isolation import OldModules
 from .clone import Clone, OwnFile
+
+if TYPE_CHECKING:
+    from ..tf1.isolation import OldModules
 
 
 class OwnCode:
@@ -16,6 +18,9 @@ class OwnCode:
     def __init__(self, clone: Clone) -> None:
         self.clone = clone
 
+    def must_run_config(self) -> bool:
+        return bool(self.clone.config and self.clone.config.edited_parts())
+
     def configured_flags(self, *, may_run: bool = True) -> dict[str, Any]:
         """The configuration's constants, as flags."""
         config = self.clone.config
@@ -23,7 +28,7 @@ class OwnCode:
             return {}
 
         constants = config.literals()
-        if may_run and config.edited_parts():
+        if may_run and self.must_run_config():
             with self._modules.running():
                 holder = self._config_holder(config)
                 constants = {name: getattr(holder, name) for name in config.source.constants if hasattr(holder, name)}
@@ -49,7 +54,9 @@ class OwnCode:
             yield self._modules.load(self.clone.model.path)
 
     @cached_property
-    def _modules(self) -> OldModules:
+    def _modules(self) -> "OldModules":
+        from ..tf1.isolation import OldModules  # it imports TensorFlow
+
         return OldModules(self.clone.folders, python2=bool(self.clone.python2_sign()))
 
     def _config_holder(self, config: OwnFile) -> Any:

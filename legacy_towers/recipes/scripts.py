@@ -1,11 +1,10 @@
 """How a model describes a drop-in script. The commands parse its flags."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..flags import Flags
-from .flag_values import FlagValues
 
 
 @dataclass(frozen=True)
@@ -14,14 +13,14 @@ class Script:
 
     Attributes:
         summary: One sentence, for `--help`.
-        run: Does its work.
+        function: What does its work, given the flags' values: "MODULE:NAME", in the model's package.
         flags: The settings classes whose fields are its flags. Where two have a name, the first counts.
         defaults: Other defaults for some of them.
         prepares_data: It makes data files, and needs no net.
     """
 
     summary: str
-    run: Callable[[FlagValues], None]
+    function: str
     flags: tuple[type[Flags], ...]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     prepares_data: bool = False

@@ -1,10 +1,13 @@
 """The flags that all the models share."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ..flags import Flags, flag
 from ..options import Options
-from ..towers.tower import Tower
+
+if TYPE_CHECKING:
+    from ..towers.tower import Tower
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,12 @@ class RecipeSettings(ModelCode, Options):
     # Of the owner's model code, where that builds the net.
     net_digest: str = field(default="", metadata={"derived": True, "bookkeeping": True})
 
-    def fast_on(self, tower: Tower) -> bool:
+    @property
+    def trains(self) -> bool:
+        """Whether the training script trains, given these."""
+        return True
+
+    def fast_on(self, tower: "Tower") -> bool:
         """Whether that tower uses our CPU kernels."""
         return self.cpu_forms and "GPU" not in tower.device
 

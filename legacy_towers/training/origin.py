@@ -9,9 +9,10 @@ from ..checkpoints import find
 from ..checkpoints.policy import DEFAULT_PREFIX, CheckpointPolicy
 from ..checkpoints.read import Checkpoint, read_first_whole, read_newest, with_step_from
 from ..console import listing, note, warn
-from ..errors import Failure, UsageError
+from ..errors import Failure
 from ..options import Options
 from ..towers.variables import GLOBAL_STEP
+from .flag_rules import check_restore_flags
 
 # What old scripts called their step. An unnamed tf.Variable(0) is "Variable".
 _STEP_NAME = re.compile(r"step|iter|(^|/)(batch|Variable)$", re.IGNORECASE)
@@ -31,8 +32,7 @@ class Origin:
 
 
 def choose(folder: Path, options: Options, policy: CheckpointPolicy) -> Origin:
-    if options.restore_step is not None and not options.restore:
-        raise UsageError("--restore_step and --norestore contradict each other.")
+    check_restore_flags(options)
     unnumbered: list[Path] = []
     if policy.prefix is None:
         policy, unnumbered = _adopt_old_names(folder, options, policy)

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from ..errors import UsageError
-from ..inference.description import Inference
 from ..options import VALIDATION_FLAGS, Options, is_programs_own
+
+if TYPE_CHECKING:
+    from ..inference.description import Inference
 
 _typed: ContextVar[Options | None] = ContextVar("typed", default=None)
 
@@ -21,7 +24,7 @@ def typed_on_command_line(settings: Options) -> Iterator[None]:
         _typed.reset(token)
 
 
-def check_validation_flags(settings: Options, inference: Inference | None) -> None:
+def check_validation_flags(settings: Options, inference: "Inference | None") -> None:
     """`settings` are those that the trainer was given."""
     given = _given(settings)
     typed = _typed.get()
@@ -36,6 +39,11 @@ def check_validation_flags(settings: Options, inference: Inference | None) -> No
         )
     if dropped:
         raise UsageError(f"--{dropped[0]} does not reach the trainer. Give TowerTrainer options=flags.")
+    check_validation_is_on(settings)
+
+
+def check_validation_is_on(settings: Options) -> None:
+    given = _given(settings)
     if given and "validate_every" not in given:
         raise UsageError(f"--{given[0]} needs --validate_every, the steps between validations.")
 

@@ -10,16 +10,15 @@ from typing import Any, NoReturn, TypeVar
 from ..compare.graphs.bridge import Bridge
 from ..compare.graphs.verdict import UNDECIDED, Verdict
 from ..console import note, say
-from ..errors import UsageError
 from ..files import local_path
 from ..inputs.record_index import cache_left_alone
 from ..options import Options
+from .flag_rules import verify_flags
 from .launch import Plan
 from .verification import Sizes, Verification
 
 S = TypeVar("S", bound=Options)
 
-_FLAGS = ("verify", "verify_train_op", "verify_feed", "json")
 _MOST_RESTARTS = 2
 
 
@@ -53,7 +52,7 @@ class _Command:
 
 def run_main(main: Callable[[S], object], settings: S) -> None:
     """Calls a training program's `main`. Under --verify, no trainer of its trains, and it ends with a verdict."""
-    options = _verify_flags(settings)
+    options = verify_flags(settings)
     if options.verify is None:
         main(settings)
         return
@@ -75,7 +74,7 @@ def verify_if_asked(plan: Plan, bridge: Bridge) -> None:
         command.verdict = command.verification.verdict(plan, bridge)
         raise SystemExit(0 if command.verdict else 1)
 
-    options = _verify_flags(plan.settings)
+    options = verify_flags(plan.settings)
     if options.verify is not None:
         with _output_kept_clear(options.json):
             verdict = Verification(local_path(options.verify, "--verify"), options).verdict(plan, bridge)
@@ -95,19 +94,6 @@ def _verdict_of(main: Callable[[Any], object], command: _Command) -> Verdict:
             return command.verdict
         reason = "The script ended without calling TowerTrainer.train, so there was no step to check."
         return Verdict(UNDECIDED, str(command.verification.path), reasons=[reason])
-
-
-def _verify_flags(settings: Options) -> Options:
-    """The flags of the check, less any whose name the program has taken for one of its own."""
-    fields = type(settings).__dataclass_fields__
-    ours = [name for name in _FLAGS if fields[name] is Options.__dataclass_fields__[name]]
-    options = Options(**{name: getattr(settings, name) for name in ours})
-    if options.verify == "":
-        raise UsageError("--verify needs the old run's folder, as in --verify=old_run.")
-    for name in ours:
-        if options.verify is None and getattr(options, name):
-            raise UsageError(f"--{name} has an effect only with --verify=OLD_RUN.")
-    return options
 
 
 def _usual_size_flags(settings: Options, ours: Sizes, theirs: Sizes) -> Mapping[str, int]:

@@ -9,7 +9,8 @@ from small_files import LISTS, read_words, shades
 
 from legacy_towers import Failure
 from legacy_towers.recipes.crnn import ctc
-from legacy_towers.recipes.crnn.prepare import Preparation, prepare
+from legacy_towers.recipes.crnn.prepare import prepare
+from legacy_towers.recipes.crnn.settings import Preparation
 
 
 def prepared(text, **flags):

@@ -1,8 +1,8 @@
 """A capsule network for MNIST and Fashion-MNIST."""
 
 from ..scripts import Script
-from .recipe import CapsNet
+from .interface import CapsNetInterface
 from .settings import Settings
 
-RECIPE = CapsNet
-SCRIPTS = {"distributed_train.py": Script("Trains CapsNet on several towers.", CapsNet.launch, (Settings,))}
+INTERFACE = CapsNetInterface
+SCRIPTS = {"distributed_train.py": Script("Trains CapsNet on several towers.", "recipe:CapsNet.launch", (Settings,))}

@@ -4,18 +4,16 @@ import hashlib
 import urllib.request
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
 from ... import files
 from ...console import progress, say
 from ...errors import Failure, UsageError
-from ...flags import flag
 from ...inputs.idx import find_idx, open_unzipped
 from ...text import numbered_lines
-from ..settings import ModelCode
 from . import data
+from .settings import Preparation
 
 _CHUNK_BYTES = 1 << 20
 _NAMES = (*data.file_names("train"), *data.file_names("t10k"))
@@ -38,13 +36,6 @@ _MD5 = {
         "15d484375f8d13e6eb1aabb0c3f46965",
     ),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Preparation(ModelCode):
-    dataset: str = flag("mnist", "mnist or fashion-mnist, as a name under data/ or the end of a path.", path=True)
-    url: str | None = flag(None, "Where the four .gz files are, if not at the data set's own site.")
-    checksums: str | None = flag(None, "For another data set: what md5sum prints for its unzipped files.", path=True)
 
 
 def prepare(flags: Preparation) -> None:

@@ -24,7 +24,7 @@ from ..settings import Scoring
 from ..summaries import show_images
 from . import data, net, own_net, prepare
 from .formats import CapsNetFormats
-from .original import CapsNetOriginal
+from .interface import CapsNetInterface
 from .settings import IDLE_FLAGS, Settings
 from .verify import BRIDGE
 
@@ -44,18 +44,12 @@ def _reconstruction(capsules: tf.Tensor, settings: Settings) -> tf.Tensor:
     return tf.reshape(net.reconstruct(longest, settings), [-1, *settings.image_shape])
 
 
-class CapsNet(Recipe[Settings]):
-    name = "capsnet"
-    settings_type = Settings
-    preparation_type = prepare.Preparation
+class CapsNet(CapsNetInterface, Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy(
         step_dtype=np.float32, stacks={net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}, tower_scope="tower__{}"
     )
     formats = CapsNetFormats()
-    net_flags = ("iter_routing", "batch_size_per_gpu", "dataset", "image_height", "image_width", "class_names")
-    inference_flags = ("logdir", "variant")
     built_in_flags = ("precision", "variant")
-    original = CapsNetOriginal()
     bridge = BRIDGE
     prepare = staticmethod(prepare.prepare)
 
@@ -65,8 +59,7 @@ class CapsNet(Recipe[Settings]):
 
     @classmethod
     def launch(cls, values: FlagValues) -> None:
-        settings = values.settings(Settings)
-        if settings.is_training or settings.verify is not None:
+        if values.settings(Settings).trains:
             recipe = recipe_to_train(cls, values)
             recipe._note_ignored_flags(values.given)
             recipe.train_or_verify()
@@ -153,3 +146,6 @@ class CapsNet(Recipe[Settings]):
             ignored.add("regularization_scale")
         for name in sorted(ignored.intersection(given)):
             note(f"--{name} has no effect in this script")
+
+
+RECIPE = CapsNet

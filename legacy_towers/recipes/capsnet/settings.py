@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from ... import limits
 from ...errors import UsageError
 from ...flags import Flags, flag
-from ..settings import RecipeSettings
+from ..settings import ModelCode, RecipeSettings
 
 _IDLE = "Accepted; it had no effect in this script."
 
@@ -62,6 +62,10 @@ class Settings(Idle, RecipeSettings):
             raise UsageError("--image_channels must be 1 for grey or 3 for colour, not 2.")
 
     @property
+    def trains(self) -> bool:
+        return self.is_training or self.verify is not None
+
+    @property
     def classes(self) -> int:
         return len(self.class_names) or self.num_classes
 
@@ -70,3 +74,10 @@ class Settings(Idle, RecipeSettings):
         """Grey images have no axis of channels, as in MNIST's files."""
         size = (self.image_height, self.image_width)
         return size if self.image_channels == 1 else (*size, self.image_channels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation(ModelCode):
+    dataset: str = flag("mnist", "mnist or fashion-mnist, as a name under data/ or the end of a path.", path=True)
+    url: str | None = flag(None, "Where the four .gz files are, if not at the data set's own site.")
+    checksums: str | None = flag(None, "For another data set: what md5sum prints for its unzipped files.", path=True)

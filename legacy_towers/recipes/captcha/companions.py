@@ -1,11 +1,9 @@
 """The scripts that stood beside the captcha trainer, with their own flags and printed lines."""
 
 import math
-from dataclasses import dataclass
 from datetime import datetime
 
 from ...console import say
-from ...flags import Flags, flag
 from ...inference.evaluation import answer_all
 from ...inputs.examples import stack
 from ...inputs.images import find_images
@@ -14,28 +12,15 @@ from ..loading import load_model, recipe_to_train
 from . import prepare
 from .data import label_of
 from .recipe import Captcha
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluationFlags(Flags):
-    num_examples: int = flag(20_000, "Score only the first so many examples.", at_least=1)
-    batch_size: int = flag(100, "Examples per batch.", at_least=1)
-    checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
-    eval_dir: str = flag("./captcha_eval", "Accepted and unused: nothing is written there, or deleted.", path=True)
-
-
-@dataclass(frozen=True, kw_only=True)
-class RecognitionFlags(Flags):
-    checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
-    captcha_dir: str = flag("./data/test_data", "The images to read.", path=True)
+from .settings import EvaluationFlags, Folders, Generation, RecognitionFlags
 
 
 def generate(values: FlagValues) -> None:
-    prepare.generate(values.settings(prepare.Generation))
+    prepare.generate(values.settings(Generation))
 
 
 def convert(values: FlagValues) -> None:
-    prepare.convert(values.settings(prepare.Folders))
+    prepare.convert(values.settings(Folders))
 
 
 def train(values: FlagValues) -> None:

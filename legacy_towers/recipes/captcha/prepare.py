@@ -6,7 +6,6 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,33 +13,10 @@ import numpy as np
 from ... import files
 from ...console import counted, listing, note, progress, say
 from ...errors import Failure, UsageError, require
-from ...flags import flag
 from ...inputs.images import ImageFiles, find_images
 from ...inputs.records import write_records
 from . import data
-from .settings import Format
-
-
-@dataclass(frozen=True, kw_only=True)
-class Folders(Format):
-    train_dir: str = flag("./data/train_data", "The training images, named LABEL_anything.", path=True)
-    valid_dir: str = flag("./data/valid_data", "The validation images; empty for none.", path=True)
-    seed: int = flag(0, "Fixes the texts that are drawn.", at_least=0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Generation(Folders):
-    test_dir: str = flag("./data/test_data", "The test images.", path=True)
-    train_count: int = flag(50_000, "Training captchas to draw.", at_least=1)
-    valid_count: int = flag(20_000, "Validation captchas to draw.", at_least=1)
-    test_count: int = flag(1_000, "Test captchas to draw.", at_least=1)
-    characters: str | None = flag(None, "The characters to draw; by default the alphabet's capitals, if it has enough.")
-    gap_probability: float = flag(0.0, "The chance of a space before each character.", at_least=0, at_most=1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Preparation(Generation):
-    generate: bool = flag(False, "Draw the images first.")
+from .settings import Folders, Format, Generation, Preparation
 
 
 def prepare(flags: Preparation) -> None:

@@ -23,7 +23,7 @@ from ..loading import recipe_to_train
 from ..summaries import show_images
 from . import data, net, own_net, prepare
 from .formats import CaptchaFormats
-from .original import CaptchaOriginal
+from .interface import CaptchaInterface
 from .settings import Settings
 from .verify import BRIDGE
 
@@ -49,15 +49,9 @@ def _metrics(outputs: Arrays, one_hot: np.ndarray) -> Metrics:
     }
 
 
-class Captcha(Recipe[Settings]):
-    name = "captcha"
-    settings_type = Settings
-    preparation_type = prepare.Preparation
+class Captcha(CaptchaInterface, Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy()
     formats = CaptchaFormats()
-    net_flags = ("image_height", "image_width", "alphabet", "string_length")
-    inference_flags = ("train_dir", "valid_file", "batch_size")
-    original = CaptchaOriginal()
     bridge = BRIDGE
     prepare = staticmethod(prepare.prepare)
 
@@ -146,3 +140,6 @@ class Captcha(Recipe[Settings]):
     def _prefix_as_typed(self) -> str:
         typed = self.settings.checkpoint or f"{self.settings.train_dir.rstrip('/')}/"
         return f"{typed}captcha" if typed.endswith("/") else typed
+
+
+RECIPE = Captcha

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ... import limits
 from ...errors import UsageError
-from ...flags import flag
+from ...flags import Flags, flag
 from ..settings import ModelCode, RecipeSettings
 
 ALPHABET = (string.ascii_lowercase + "123456789" + string.ascii_uppercase).replace("o", "").replace("O", "")
@@ -39,3 +39,39 @@ class Settings(Format, RecipeSettings):
     )
     learning_rate: float = flag(1e-4, "Adam's learning rate.", above=0)
     dropout_keep_prob: float = flag(0.5, "The share of units that dropout keeps.", above=0, at_most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folders(Format):
+    train_dir: str = flag("./data/train_data", "The training images, named LABEL_anything.", path=True)
+    valid_dir: str = flag("./data/valid_data", "The validation images; empty for none.", path=True)
+    seed: int = flag(0, "Fixes the texts that are drawn.", at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation(Folders):
+    test_dir: str = flag("./data/test_data", "The test images.", path=True)
+    train_count: int = flag(50_000, "Training captchas to draw.", at_least=1)
+    valid_count: int = flag(20_000, "Validation captchas to draw.", at_least=1)
+    test_count: int = flag(1_000, "Test captchas to draw.", at_least=1)
+    characters: str | None = flag(None, "The characters to draw; by default the alphabet's capitals, if it has enough.")
+    gap_probability: float = flag(0.0, "The chance of a space before each character.", at_least=0, at_most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation(Generation):
+    generate: bool = flag(False, "Draw the images first.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationFlags(Flags):
+    num_examples: int = flag(20_000, "Score only the first so many examples.", at_least=1)
+    batch_size: int = flag(100, "Examples per batch.", at_least=1)
+    checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
+    eval_dir: str = flag("./captcha_eval", "Accepted and unused: nothing is written there, or deleted.", path=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecognitionFlags(Flags):
+    checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
+    captcha_dir: str = flag("./data/test_data", "The images to read.", path=True)

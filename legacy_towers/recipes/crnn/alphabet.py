@@ -1,11 +1,14 @@
 """The characters that a CRNN reads."""
 
+import string
 from collections import Counter
 from itertools import chain
 from pathlib import Path
 
 from ...errors import UsageError
 from ...text import line_chunks
+
+ALPHABET = string.digits + string.ascii_lowercase
 
 
 def read_alphabet(path: Path) -> str:

@@ -1,6 +1,5 @@
 """Words as class numbers, the CTC loss, and reading words from frames."""
 
-import string
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
@@ -9,8 +8,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...tf1 import compat
+from .alphabet import ALPHABET
 
-ALPHABET = string.digits + string.ascii_lowercase
 CLASSES = len(ALPHABET) + 1  # the blank is last
 FRAMES = 24
 _PADDING = -1

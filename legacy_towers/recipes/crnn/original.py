@@ -5,7 +5,7 @@ from typing import Any
 
 from ...tf1.outline import TOP_LEVEL
 from ..original import Original, SourceFile, same_names
-from .ctc import ALPHABET
+from .alphabet import ALPHABET
 
 _FLAGS = {
     **same_names("img_path_prefix img_list_file label_list_file lexicon_file with_spatial_transform batch_size"),

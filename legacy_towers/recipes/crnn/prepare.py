@@ -3,34 +3,21 @@
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from ... import files
 from ...console import progress, say, warn
-from ...errors import Failure, UsageError
-from ...flags import flag
+from ...errors import Failure
 from ...inputs.images import find_images
 from ...inputs.lists import Column, unquoted
 from . import ctc
 from .annotations import Annotation, read_annotations
-from .settings import Lists
+from .settings import Lists, Preparation
 
 _MOST_LINES_NAMED = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Preparation(Lists):
-    annotations: tuple[str, ...] = flag((), "Files whose lines are `path word`, joined in this order.", path=True)
-    image_folder: str | None = flag(None, "In place of annotations: images named WORD_anything.", path=True)
-    annotation_lexicon: str | None = flag(None, "Synth90k's lexicon.txt; the lines are then `path index`.", path=True)
-
-
 def prepare(flags: Preparation) -> None:
-    if not flags.annotations and not flags.image_folder:
-        raise UsageError(
-            "--annotations must name one or more files of `path word` or Synth90k lines; or give --image_folder."
-        )
     outputs = [Path(path) for path in (flags.img_list_file, flags.label_list_file, flags.lexicon_file)]
     files.refuse_existing(*outputs)
     source_lexicon = None

@@ -24,7 +24,7 @@ from ..loading import recipe_to_train
 from ..summaries import show_images
 from . import ctc, data, net, own_net, prepare
 from .formats import CrnnFormats
-from .original import CrnnOriginal
+from .interface import CrnnInterface
 from .report import LegacyReport
 from .settings import CrnnEvaluation, Settings
 from .verify import BRIDGE
@@ -39,20 +39,10 @@ def _metrics(outputs: Arrays, labels: np.ndarray) -> Metrics:
 _EXAMPLES_TO_CHOOSE_BY = 1000
 
 
-class Crnn(Recipe[Settings]):
-    name = "crnn"
-    settings_type = Settings
-    evaluation_type = CrnnEvaluation
-    preparation_type = prepare.Preparation
+class Crnn(CrnnInterface, Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy(counts_from=1)
     formats = CrnnFormats()
-    net_flags = ("val_ratio", "test_ratio", "alphabet", "image_width")
     built_in_flags = ("precision", "variant", "hidden_size")
-    inference_flags = (
-        *("checkpoint_dir", "batch_size", "variant", "with_spatial_transform"),
-        *("img_list_file", "label_list_file", "lexicon_file", "img_path_prefix"),
-    )
-    original = CrnnOriginal()
     bridge = BRIDGE
     prepare = staticmethod(prepare.prepare)
 
@@ -174,3 +164,6 @@ def train_on_one_device(values: FlagValues) -> None:
     if "n_gpus" in values.given:
         raise UsageError("train.py has no --n_gpus. Use train_multi_gpus.py.")
     recipe_to_train(Crnn, values).train_or_verify(spell_samples=True)
+
+
+RECIPE = Crnn

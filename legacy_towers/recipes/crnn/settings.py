@@ -7,8 +7,7 @@ from ... import limits
 from ...errors import UsageError
 from ...flags import flag
 from ..settings import ModelCode, RecipeSettings, Scoring
-from .alphabet import check_alphabet, read_alphabet
-from .ctc import ALPHABET
+from .alphabet import ALPHABET, check_alphabet, read_alphabet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,3 +77,17 @@ class Settings(Lists, RecipeSettings):
 @dataclass(frozen=True, kw_only=True)
 class CrnnEvaluation(Scoring):
     split: str = flag("test", "The part of the list to score.", choices=("test", "val", "train", "all"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation(Lists):
+    annotations: tuple[str, ...] = flag((), "Files whose lines are `path word`, joined in this order.", path=True)
+    image_folder: str | None = flag(None, "In place of annotations: images named WORD_anything.", path=True)
+    annotation_lexicon: str | None = flag(None, "Synth90k's lexicon.txt; the lines are then `path index`.", path=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.annotations and not self.image_folder:
+            raise UsageError(
+                "--annotations must name one or more files of `path word` or Synth90k lines; or give --image_folder."
+            )

@@ -2,23 +2,21 @@
 
 from ..scripts import Script
 from ..settings import Weights
-from . import companions
-from .prepare import Preparation
-from .recipe import Face
-from .settings import FaceEvaluation, Settings
+from .interface import FaceInterface
+from .settings import FaceEvaluation, Preparation, Settings
 
-RECIPE = Face
+INTERFACE = FaceInterface
 SCRIPTS = {
-    "multi_gpu_train.py": Script("Trains a face net on several towers.", Face.launch, (Settings,)),
+    "multi_gpu_train.py": Script("Trains a face net on several towers.", "recipe:Face.launch", (Settings,)),
     "test_lfw.py": Script(
         "Verifies LFW pairs with a face net's features.",
-        companions.verify_lfw,
+        "companions:verify_lfw",
         (Weights, FaceEvaluation, Settings),
         defaults={"pairs_file": "txt/pairs.txt", "features_file": "lfw_features.npz"},
     ),
     "make_tfrecords.py": Script(
         "Aligns listed faces into records.",
-        companions.make_records,
+        "companions:make_records",
         (Preparation,),
         defaults={"list_file": "txt/casia.txt", "tfrecord_filename": "./casia.tfrecord"},
         prepares_data=True,

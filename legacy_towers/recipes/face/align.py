@@ -11,8 +11,7 @@ from ...inputs.examples import Example, Examples, UnusableExample
 from ...inputs.images import ImageReader
 from ...tf1 import compat
 from . import data
-from .net import SIZE
-from .settings import Alignment
+from .settings import SIZE, Alignment
 
 _ORIGINAL = Alignment()
 

@@ -6,12 +6,12 @@ from ..flag_values import FlagValues
 from ..loading import load_model
 from . import prepare
 from .recipe import Face
-from .settings import FaceEvaluation
+from .settings import FaceEvaluation, Preparation
 from .verification import verify
 
 
 def make_records(values: FlagValues) -> None:
-    prepare.prepare(values.settings(prepare.Preparation))
+    prepare.prepare(values.settings(Preparation))
 
 
 def verify_lfw(values: FlagValues) -> None:

@@ -9,7 +9,7 @@ from ...errors import Failure
 from ...inputs import images
 from ...inputs.examples import Example
 from ...inputs.records import Decoder, Features
-from .net import SIZE
+from .settings import SIZE
 
 
 def decoder(num_classes: int, relabelling: Sequence[int] | None = None) -> Decoder:

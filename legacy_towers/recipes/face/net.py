@@ -9,8 +9,6 @@ from tf_slim.nets import resnet_v1, resnet_v2, vgg
 
 from .settings import Settings
 
-SIZE = 224
-
 
 def build(
     images: tf.Tensor,

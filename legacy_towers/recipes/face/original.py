@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..original import Original, SourceFile, same_names
-from .net import SIZE
+from .settings import SIZE
 
 _ALIGNMENT = same_names("resize_mode crop_mode ec_mc_y ec_y eye_dist")
 # What the records' format fixes.

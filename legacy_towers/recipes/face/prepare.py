@@ -2,32 +2,16 @@
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ... import files
 from ...console import note, progress, say
 from ...errors import Failure
-from ...flags import flag
 from ...inputs.image_folders import find_images
 from ...inputs.records import write_records
 from . import align, people
 from .lists import Entry, read_entries
-from .settings import Alignment
-
-
-@dataclass(frozen=True, kw_only=True)
-class Preparation(Alignment):
-    data_dir: str = flag(
-        "dataset/casia/", "The images: one folder per person, or where the list's paths start.", path=True
-    )
-    list_file: str | None = flag(
-        None, "Lines of path, label, box and landmarks; txt/casia.txt for make_tfrecords.py.", path=True
-    )
-    tfrecord_filename: str | None = flag(
-        None, "The output; tfrecord/casia.tfrecord, or ./casia.tfrecord for that script.", path=True
-    )
-    seed: int = flag(0, "Fixes the records' order.", at_least=0)
+from .settings import Preparation
 
 
 def prepare(flags: Preparation) -> None:

@@ -28,25 +28,15 @@ from ..loading import recipe_to_train
 from ..summaries import show_images
 from . import align, class_names, data, net, people, prepare, report, statistics, verification
 from .formats import FaceFormats
-from .original import FaceOriginal
+from .interface import FaceInterface
 from .settings import FaceEvaluation, Settings
 from .verify import BRIDGE
 
 
-class Face(Recipe[Settings]):
-    name = "face"
-    settings_type = Settings
-    evaluation_type = FaceEvaluation
-    preparation_type = prepare.Preparation
+class Face(FaceInterface, Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy(step_dtype=np.float32, hourly=True)
     formats = FaceFormats()
-    original = FaceOriginal()
     bridge = BRIDGE
-    net_flags = ("dataset", "tfrecord_filename", "class_names")
-    inference_flags = (
-        *("train_dir", "valid_file", "batch_size", "net", "num_classes"),
-        *("estimate_statistics", "statistics_examples"),
-    )
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -185,3 +175,6 @@ class Face(Recipe[Settings]):
         """The records, with each person's label turned into their place among `classes`."""
         path = existing(self.settings.records, "tfrecord_filename", "make it with `legacy-towers prepare face`.")
         return Records([path], data.decoder(self.settings.num_classes, people.relabelling(path, classes)))
+
+
+RECIPE = Face

@@ -7,6 +7,7 @@ from ... import limits
 from ...flags import flag
 from ..settings import ModelCode, RecipeSettings, Scoring
 
+SIZE = 224
 NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
 
@@ -73,3 +74,17 @@ class FaceEvaluation(Alignment, Scoring):
     )
     batch_norm_on_pairs: bool = flag(False, "Normalise each pair by its own statistics, as the old script did.")
     features_file: str | None = flag(None, "Write the pairs' features here, as .npz.", path=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation(Alignment):
+    data_dir: str = flag(
+        "dataset/casia/", "The images: one folder per person, or where the list's paths start.", path=True
+    )
+    list_file: str | None = flag(
+        None, "Lines of path, label, box and landmarks; txt/casia.txt for make_tfrecords.py.", path=True
+    )
+    tfrecord_filename: str | None = flag(
+        None, "The output; tfrecord/casia.tfrecord, or ./casia.tfrecord for that script.", path=True
+    )
+    seed: int = flag(0, "Fixes the records' order.", at_least=0)

@@ -13,7 +13,7 @@ from ...tf1 import compat
 from ...tf1.gpus import gpu_config
 from ..formats import Tensors
 from . import net
-from .settings import Settings
+from .settings import SIZE, Settings
 
 
 def are_untrained(tensors: Tensors) -> bool:
@@ -29,7 +29,7 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
     chosen = np.random.RandomState(settings.seed).permutation(len(examples))[: settings.statistics_examples]
     batches = np.array_split(chosen, max(len(chosen) // settings.batch_size, 1))
     with tf.Graph().as_default(), compat.old_layers(), fast_batch_of_one():
-        images = tf.placeholder(tf.uint8, [None, net.SIZE, net.SIZE, 3])
+        images = tf.placeholder(tf.uint8, [None, SIZE, SIZE, 3])
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
         updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
