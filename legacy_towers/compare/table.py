@@ -217,6 +217,7 @@ def _delimiter(line: str) -> str | None:
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
     text = line if delimiter else " ".join(line.split())
+    text = text.replace("\0", "\ufffd")  # a crash leaves NULs, which Python 3.10's reader refuses
     cells = next(csv.reader([text], delimiter=delimiter or " ", skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 

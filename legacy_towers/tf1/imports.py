@@ -45,6 +45,8 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     restore_slim()
     # Each old layer and cell would tell its owner to rewrite it for Keras.
     warnings.filterwarnings("ignore", message=r"`(tf\.|layer\.).* is deprecated")
+    # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
+    warnings.filterwarnings("ignore", message="invalid escape sequence")
     with _finding_old_code(python2):
         yield
 

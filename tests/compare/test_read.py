@@ -39,6 +39,7 @@ TABLES = {
     "spaces in thousands": table("Step;Value", "{:,};{:,}").replace(",", "\N{NO-BREAK SPACE}"),
     "empty first title": table("\tstep\tloss", "7\t{}\t{}"),
     "title and empty rows": table("Loss by step,\n,\nStep,Loss\n,", "{},{}") + ",\n",
+    "a title with NULs": table("Loss\0\0 by step\nStep,Loss", "{},{}"),
     "aligned": table("  step   loss", "{:6} {:8}"),
     "excel on windows": table("sep=;\nStep;Loss", "{};{}").replace("\n", "\r\n").encode("utf-16"),
     "newest first": table("Step,Value", "{},{}", STEPS[::-1], LOSSES[::-1]),

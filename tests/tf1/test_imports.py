@@ -52,6 +52,26 @@ def test_old_modules_stay_old_and_everything_else_stays_new():
     program(main, model=model, helper=plain, other=plain, modern=plain)
 
 
+def test_old_code_runs_alike_on_every_python_and_numpy():
+    model = r"""
+        import configparser, inspect, io, random
+        import numpy as np
+
+        parser = configparser.SafeConfigParser()
+        parser.readfp(io.StringIO("[net]\nwidth = 6"))
+        half = parser.getint("net", "width") / 2
+        print(random.randint(half, half), random.randrange(1.0), random.sample({"\d": 1}.keys(), 1)[0])
+        print(inspect.getargspec(lambda x, rate=2, **rest: 0)[:], np.zeros(1, np.bool).dtype, np.trapz([1, 3]))
+    """
+    main = """
+        import warnings
+        warnings.simplefilter("error")
+        with tf1_imports():
+            import model
+    """
+    assert program(main, model=model) == "3 0 \\d\n(['x', 'rate'], None, 'rest', (2,)) bool 2.0\n"
+
+
 def test_an_old_model_trains_in_towers():
     main = """
         import numpy as np, tensorflow.compat.v1 as tf, legacy_towers as lt

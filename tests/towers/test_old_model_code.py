@@ -125,7 +125,12 @@ def test_layers_and_rnn_cells_with_the_extra_or_its_install_command():
     stored = tensors("run")
     assert stored["rnn/basic_lstm_cell/kernel"].shape == (6, 20) and "dense_1/kernel" not in stored
     assert stored["batch_normalization/moving_mean"] == approx([0.5])
-    assert 'pip install ".[layers]"' in refusal(script, env={"TF_USE_LEGACY_KERAS": "0"})
+
+    without_the_extra = {"TF_USE_LEGACY_KERAS": "0"}
+    if tf.__version__.startswith("2.15."):  # its own Keras still has them
+        run(script, "--units=5", "--batch_size=3", env=without_the_extra)
+    else:
+        assert 'pip install ".[layers]"' in refusal(script, env=without_the_extra)
 
 
 def test_record_inputs_read_several_files_as_one():

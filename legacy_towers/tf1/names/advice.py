@@ -61,6 +61,6 @@ ADVICE = {
     f"{_CONTRIB}.tfprof": "Use tf.profiler.",
     f"{_CONTRIB}.tpu": "Use tf.tpu.",
     f"{_CONTRIB}.training": "Look in tf.train and tf.data.",
-    "numpy": "NumPy 2 has no such name: see its migration guide.",
+    "numpy": "See NumPy 2's migration guide.",
     "scipy.misc": "Use Pillow for images, and scipy.datasets for samples.",
 }

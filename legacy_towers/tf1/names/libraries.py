@@ -3,10 +3,11 @@
 from ..views import OURS, OldModule, old, picked
 
 _IMAGES = f"{OURS}.libraries.images"
+_STANDARD = f"{OURS}.libraries.standard"
 _PICKLE = OldModule(same_as="pickle")
 
 _NUMPY_ALIASES = {
-    **picked("builtins", "int float complex object str"),
+    **picked("builtins", "bool int float complex object str"),
     "long": "builtins:int",
     "unicode": "builtins:str",
     "math": "math",
@@ -51,6 +52,11 @@ MODULES = {
     "six.moves.cPickle": _PICKLE,
     "shutil": old("shutil", rmtree=f"{OURS}.deletion:rmtree"),
     "collections": old("collections", "collections.abc"),
+    "configparser": old(
+        "configparser", ConfigParser=f"{_STANDARD}:ConfigParser", SafeConfigParser=f"{_STANDARD}:ConfigParser"
+    ),
+    "inspect": old("inspect", **picked(_STANDARD, "ArgSpec getargspec")),
+    "random": old("random", **picked(_STANDARD, "randint randrange sample")),
     "time": old("time", clock="time:process_time"),
     "fractions": old("fractions", gcd="math:gcd"),
     # The importer adds the functions that import.

@@ -11,7 +11,6 @@ _STRING_FILE = f"{OURS}.python2.strings:string_file"
 _RENAMED = {
     "__builtin__": "builtins",
     "BaseHTTPServer": "http.server",
-    "ConfigParser": "configparser",
     "copy_reg": "copyreg",
     "HTMLParser": "html.parser",
     "httplib": "http.client",
@@ -28,6 +27,7 @@ def modules(python3: Mapping[str, OldModule]) -> dict[str, OldModule]:
     numpy = python3["numpy"]
     return {
         **{name: old(today) for name, today in _RENAMED.items()},
+        "ConfigParser": OldModule(same_as="configparser"),
         "cPickle": OldModule(same_as="pickle"),
         "StringIO": old(StringIO=_STRING_FILE),
         "cStringIO": old(StringIO=_STRING_FILE),
