@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from ..tf1.penalties import penalise_instead
 from . import names
 from .dependencies import after
 
@@ -17,8 +18,13 @@ def float32_storage(getter: Callable[..., Any], name: str, *args: Any, **kwargs:
     asked = kwargs.get("dtype")
     if asked not in (tf.float16, tf.bfloat16):
         return getter(name, *args, **kwargs)
+    variables = tf.get_collection_ref(tf.GraphKeys.GLOBAL_VARIABLES)
+    known = len(variables)
     variable = getter(name, *args, **kwargs | {"dtype": tf.float32})
-    return tf.cast(variable, asked)
+    copy = tf.cast(variable, asked)
+    # As in float32, a weight gets its penalty once, when it is made.
+    penalise_instead(copy, variable if len(variables) > known else None)
+    return copy
 
 
 class LossScale:
