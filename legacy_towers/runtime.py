@@ -9,6 +9,8 @@ import warnings
 from importlib import import_module
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+# NVIDIA's, before and after its first use, and that of Windows under WSL.
+_GPU_DRIVERS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg")
 
 
 def start_tensorflow() -> None:
@@ -50,4 +52,12 @@ def _keep_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    libc.mallopt(_M_ARENA_MAX, 1)
+    # One arena reuses the most, but the many input threads that feed GPUs would queue for its lock.
+    if not _may_use_gpus():
+        libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def _may_use_gpus() -> bool:
+    """Without asking TensorFlow, which has not been imported yet."""
+    are_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not are_hidden and any(map(os.path.exists, _GPU_DRIVERS))

@@ -12,11 +12,13 @@ from ..console import counted, listing, note, warn
 from ..errors import Failure, UsageError
 from ..inference.description import Inference, Metrics
 from ..inference.evaluation import evaluate, held_out
+from ..inference.graph import Net
 from ..inference.weights import DescribedModel, trained_names
 from ..inputs.examples import UnusableExample
 from ..options import Options
 from ..runs.folder import RunFolder
 from ..towers import ema
+from ..towers.randomness import seed_by_name
 from ..towers.variables import all_variables
 from .hooks import Hook, Run
 
@@ -93,7 +95,9 @@ class Validation(Hook):
                 warn(f"--validate_every={every} gives no validation between steps {first_step} and {max_steps}.")
             return
 
-        self._model = DescribedModel(self._inference)
+        net = Net(self._inference)
+        seed_by_name(net.graph, self._options.seed)  # --deterministic refuses to run a random op without a seed
+        self._model = DescribedModel(self._inference, net)
         self._sources = self._variables_to_copy(self._model, session.graph)
         self._model.assign(session.run(self._sources))
         self._model.predict([self._examples.sample()[0]], preprocessed=True)

@@ -13,6 +13,8 @@ from processes import ROOT, program, refusal, run
 
 import legacy_towers as lt
 from legacy_towers.compare.graphs.bridge import Bridge
+from legacy_towers.towers.randomness import seed_by_name
+from legacy_towers.training import verification
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
 
@@ -133,6 +135,15 @@ def test_a_repair_is_listed_and_is_no_failure(verify):
     verdict = verify("fed", bridge=Bridge(repaired={"Statistics are updated.": "/moving_"}), **never_updated)
     assert verdict
     assert verdict.repaired == ["Statistics are updated."]
+
+
+def test_a_deterministic_port_is_checked_as_it_would_train(old_runs, monkeypatch):
+    graphs = []
+    monkeypatch.setattr(
+        verification, "seed_by_name", lambda graph, seed: graphs.append(graph) or seed_by_name(graph, seed)
+    )
+    assert ports.fed(deterministic=True).verify(old_runs / "fed")
+    assert not [op for op in graphs[0].get_operations() if op.type.endswith("CrossEntropyWithLogits")]
 
 
 def test_the_old_sizes_are_taken(verify):

@@ -46,7 +46,8 @@ def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
 def _neighbours(coordinate: tf.Tensor, size: int) -> list[tuple[tf.Tensor, tf.Tensor]]:
     """Two pixels and their weights. Clipping comes first, so beyond the edge the weights cancel."""
     position = (coordinate + 1) * size / 2
-    floor = tf.cast(tf.floor(position), tf.int32)
+    # TensorFlow would do int32 arithmetic on the host, even in a GPU's tower.
+    floor = tf.cast(tf.floor(position), tf.int64)
     low = tf.clip_by_value(floor, 0, size - 1)
     high = tf.clip_by_value(floor + 1, 0, size - 1)
     low_weight = tf.cast(high, tf.float32) - position
