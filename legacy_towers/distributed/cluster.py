@@ -6,20 +6,25 @@ from dataclasses import dataclass
 
 import tensorflow.compat.v1 as tf
 
-from .. import limits
 from ..errors import UsageError
 from ..options import Options
+from . import slurm
 
-_SLURM_PORT = 8888
+# In the order of their indices. `master` is the older name for `chief`.
+_TRAINING_JOBS = ("chief", "master", "worker")
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """The workers of a job, and which of them this process is. A process that is alone has no addresses."""
+    """The workers of a job, and which of them this process is. A process that is alone has no addresses.
+
+    An evaluator is none of the workers, and its index means nothing.
+    """
 
     addresses: tuple[str, ...] = ()
     index: int = 0
+    is_evaluator: bool = False
 
     @property
     def size(self) -> int:
@@ -27,7 +32,7 @@ class Cluster:
 
     @property
     def is_chief(self) -> bool:
-        return self.index == 0
+        return self.index == 0 and not self.is_evaluator
 
     @property
     def neighbours(self) -> list[int]:
@@ -58,26 +63,26 @@ def _from_tf_config() -> Cluster:
 
 
 def _from_jobs(jobs: dict[str, list[str]], job: str, number: int) -> Cluster:
-    others = sorted(set(jobs) - {"chief", "worker"})
+    others = sorted(set(jobs) - {*_TRAINING_JOBS, "evaluator"})
     if others:
         raise ValueError(f"training is synchronous, with no {others[0]} job")
-    if not 0 <= number < len(jobs[job]):
-        raise ValueError(f"there is no {job} {number}")
-    addresses = (*jobs.get("chief", []), *jobs.get("worker", []))
+    addresses = tuple(address for name in _TRAINING_JOBS for address in jobs.get(name, []))
     have_ports = all(address.rpartition(":")[2].isdigit() for address in addresses)
     if len(set(addresses)) < len(addresses) or not have_ports:
         raise ValueError("each worker needs a HOST:PORT of its own")
+
+    if job == "evaluator":
+        return Cluster(addresses, is_evaluator=True)
+    if not 0 <= number < len(jobs.get(job, [])):
+        raise ValueError(f"there is no {job} {number}")
     return Cluster(addresses, addresses.index(jobs[job][number]))
 
 
 def _from_slurm() -> Cluster:
     try:
-        # Slurm itself shows each task its GPUs. The resolver only needs counts that never leave a task out.
-        resolver = tf.distribute.cluster_resolver.SlurmClusterResolver(
-            port_base=_SLURM_PORT, gpus_per_node=limits.TOWERS, gpus_per_task=1, auto_set_gpu=False
-        )
-        addresses = resolver.cluster_spec().job_tasks("worker")
-        _, index = resolver.get_task_info()  # known only once the addresses have been worked out
-        return Cluster(tuple(addresses), index)
-    except (RuntimeError, ValueError) as error:
-        raise UsageError(f"--slurm needs a process started by srun ({error}).") from None
+        addresses, index = slurm.step_tasks()
+    except KeyError as name:
+        raise UsageError(f"--slurm needs a process started by srun ({name} is not set).") from None
+    except ValueError as error:
+        raise UsageError(f"--slurm cannot use Slurm's variables: {error}.") from None
+    return Cluster(tuple(addresses), index)

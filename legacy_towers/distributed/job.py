@@ -1,5 +1,6 @@
 """What a trainer asks of its job. In a job of one process no port is opened, and there is nothing to send."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 # Python sees a signal that another thread received only when its own wait ends.
 _POLL_SECONDS = 0.1
+_ABORTED = "Collective ops is aborted by: "
 
 
 class Job:
@@ -59,8 +61,13 @@ class Job:
         """Waits for the others, so that none exits while it is still needed."""
 
     def explain(self, error: tf.errors.OpError) -> Failure | None:
-        """The cause of an error, where it is another worker."""
-        return None
+        """The cause of an error, where it is a collective op or another worker."""
+        cause = root_cause(error)
+        in_collective = error.op is not None and error.op.type.startswith("Collective")
+        if not in_collective and _ABORTED not in error.message and "NCCL" not in cause:
+            return None
+        advice = " Run with NCCL_DEBUG=WARN to see why." if "NCCL" in cause else ""
+        return Failure(f"a collective op failed: {cause}.{advice}")
 
     def call(self, function: Callable[[], T], timeout: float = float("inf")) -> T:
         """Makes a long call into TensorFlow on another thread, so that this one can be interrupted or give up.
@@ -90,3 +97,12 @@ class Job:
         if not self._call_is_running:
             with closing(session), suppress(tf.errors.OpError):
                 session.run(last_op)
+
+
+def root_cause(error: tf.errors.OpError) -> str:
+    """The first cause in TensorFlow's message, without the stack trace before it and the failed nodes after it."""
+    message = re.sub(r"Detected at node.*\n(?:\s*File .*\n|    .*\n|Node: .*\n|<stack .*\n|\n)*", "", error.message)
+    lines = (line.strip() for line in message.splitlines())
+    preamble = re.compile(r"$|Graph execution error|From /job:\S+$|\d+ root error")
+    cause = next((line for line in lines if not preamble.match(line)), type(error).__name__)
+    return re.sub(r"^\(\d+\) \w+: +", "", cause).replace(_ABORTED, "").rstrip(".")

@@ -1,5 +1,6 @@
 """One worker's life in a synchronous job: the rendezvous, agreeing with the others, and losing one."""
 
+import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,17 +12,20 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.read import Tensors
-from ..console import listing, warn
+from ..console import note, warn
 from ..errors import Failure
-from ..runs.description import differences
+from . import agreement
 from .cluster import Cluster
 from .collectives import WorkerCollectives
-from .job import Job, T
+from .job import Job, T, root_cause
 from .messages import Messages, deserialize, serialize
+from .peers import lost_peers
 
 _LOST = (tf.errors.UnavailableError, tf.errors.DeadlineExceededError, tf.errors.AbortedError, tf.errors.CancelledError)
-# A script need not declare which of its flags are paths, if their names say so.
-_PATH_ENDINGS = ("dir", "path", "_file", "_filename", "_prefix", "dataset")
+_RESUME = (
+    "Start every worker again with the same commands, and the run resumes "
+    "(leave out any --norestore or --restore_step)."
+)
 
 
 class PeerFailure(Failure):
@@ -59,21 +63,10 @@ class Workers(Job):
         self.all_gather("started")
 
     def check_agreement(self, description: dict[str, Any], max_steps: int) -> None:
-        # Paths may differ between machines; the data's fingerprint may not.
-        flags = {
-            name: value
-            for name, value in description["flags"].items()
-            if name not in description["paths"] and not name.endswith(_PATH_ENDINGS)
-        }
-        flags["max_steps (or the epochs)"] = max_steps
-        chiefs, *others = self.all_gather(description | {"flags": flags})
-        for worker, theirs in enumerate(others, 1):
-            faults = [
-                f"{name} is {first} on worker 0 and {other} on worker {worker}"
-                for name, (first, other) in differences(chiefs, theirs).items()
-            ]
-            if faults:
-                raise Failure(f"the workers disagree: {'; '.join(faults)}. Give all the same flags and data.")
+        everyones = self.all_gather(agreement.facts_of(description, max_steps))
+        agreement.refuse_differences(everyones)
+        if self.is_chief:
+            agreement.warn_of_uneven_workers(everyones)
 
     def all_gather(self, message: Any) -> list[Any]:
         envelopes = self._messages.gather_json({"message": message})
@@ -97,14 +90,27 @@ class Workers(Job):
             self.maximum([0])
 
     def explain(self, error: tf.errors.OpError) -> Failure | None:
-        return self._lost_peer() if isinstance(error, _LOST) or "ollective" in error.message else None
+        if isinstance(error, _LOST):
+            cause = self._lost_peers() or f"a call between the workers failed, though all run: {root_cause(error)}"
+            return PeerFailure(f"{cause}. {_RESUME}")
+
+        failure = super().explain(error)
+        if not failure:
+            return None
+        # Others may have left because of the same fault, so it comes first.
+        lost = self._lost_peers()
+        return PeerFailure(f"{failure} Also, {lost}." if lost else str(failure))
 
     def call(self, function: Callable[[], T], timeout: float | None = None) -> T:
         # TensorFlow's own timeout can crash the process, and never ends a call to a worker 0 that is absent.
         try:
             return super().call(function, timeout or self._timeout)
         except TimeoutError:
-            raise self._lost_peer() from None
+            cause = self._lost_peers() or (
+                f"the workers are all running, but this one waited longer than --peer_timeout={self._timeout:g} "
+                "seconds. Raise that if a step, its inputs, a hook or worker 0's start-up takes so long"
+            )
+            raise PeerFailure(f"{cause}. {_RESUME}") from None
 
     def _call_explained(self, function: Callable[[], T]) -> T:
         try:
@@ -112,23 +118,19 @@ class Workers(Job):
         except tf.errors.OpError as error:
             raise self.explain(error) or error from None
 
-    def _lost_peer(self) -> PeerFailure:
+    def _lost_peers(self) -> str:
         time.sleep(1)  # a dying process drops its connections before it stops listening
-        others = {f"worker {worker} ({address})": address for worker, address in enumerate(self._addresses)}
-        del others[f"worker {self.index} ({self._addresses[self.index]})"]
-        gone = [name for name, address in others.items() if not _listens(address)]
-        if gone:
-            cause = f"{listing(gone)} cannot be reached: it died, gave up or never started"
-        else:
-            silent = " or ".join(list(others)[:4])
-            cause = f"{silent} is frozen, or did not answer within --peer_timeout={self._timeout:g} seconds"
-        return PeerFailure(
-            f"{cause}. Start every worker again with the same commands, and the run resumes "
-            "(leave out any --norestore or --restore_step)."
-        )
+        return lost_peers(self._addresses, self.index)
 
 
 def job_of(cluster: Cluster, timeout: float) -> Job:
+    """The job that this process trains in. An evaluator has none, and exits."""
+    if cluster.is_evaluator:
+        note(
+            "TF_CONFIG makes this task an evaluator, which does not train and is not needed, so it ends here. "
+            "Worker 0 evaluates during training, with --validate_every; `evaluate` scores a checkpoint."
+        )
+        raise SystemExit(0)
     return Workers(cluster, timeout) if cluster.size > 1 else Job()
 
 
@@ -136,6 +138,7 @@ def job_of(cluster: Cluster, timeout: float) -> Job:
 def _server(addresses: tuple[str, ...], index: int, config: bytes) -> tf.distribute.Server:
     """One for the life of the process, because TensorFlow cannot stop a server."""
     port = addresses[index].rpartition(":")[2]
+    _bypass_proxy(addresses)
     try:
         socket.create_server(("", int(port))).close()
         server = tf.distribute.Server(
@@ -147,10 +150,8 @@ def _server(addresses: tuple[str, ...], index: int, config: bytes) -> tf.distrib
     return server
 
 
-def _listens(address: str) -> bool:
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=1).close()
-    except OSError:
-        return False
-    return True
+def _bypass_proxy(addresses: tuple[str, ...]) -> None:
+    """gRPC would call the other workers through `http_proxy`, which many clusters set for the internet."""
+    exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
+    hosts = sorted({address.rpartition(":")[0].strip("[]") for address in addresses})
+    os.environ["no_grpc_proxy"] = ",".join(filter(None, [exempt, *hosts]))  # noqa: SIM112

@@ -1,13 +1,16 @@
 """Data sets that can be read by position."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .. import files
 from ..console import progress, warn
 from ..errors import Failure, UsageError
 from .values import Shape, Signature, as_bytes
@@ -121,7 +124,7 @@ class Items(Examples):
 
         digest = hashlib.sha256()
         for _, example in _usable_among(self, _spread(len(self), _FINGERPRINTED), self.name):
-            digest.update(b"".join(map(_content, example)))
+            digest.update(b"".join(map(_content_or_files, example)))
         self.fingerprint = digest.hexdigest()[:16]
 
     def __len__(self) -> int:
@@ -161,6 +164,14 @@ def _usable_among(examples: Any, indices: Sequence[int], name: str) -> Iterator[
             faults.append(fault)
     if len(faults) == len(indices):
         raise Failure(f"none of the {len(faults)} examples tried in {name} can be used. First: {faults[0]}")
+
+
+def _content_or_files(array: np.ndarray) -> bytes:
+    """A path stands for its file, since another machine may keep the same data elsewhere."""
+    paths = list(array.flat) if array.dtype == object else []
+    if paths and all(isinstance(path, bytes) and b"/" in path and os.path.isfile(path) for path in paths):
+        return files.fingerprint(*(Path(os.fsdecode(path)) for path in paths)).encode()
+    return _content(array)
 
 
 def _content(array: np.ndarray) -> bytes:

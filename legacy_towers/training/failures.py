@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..console import listing
-from ..distributed.job import Job
+from ..distributed.job import Job, root_cause
 from ..errors import Failure
 from ..inputs.batches import Inputs, StepInputs
 from ..inputs.order import Share
@@ -47,10 +47,13 @@ class Diagnosis:
                 f"step {number} ran out of memory. Use more towers with a smaller batch each: "
                 "towers that share a device accumulate their gradients."
             )
-        if failed_op == "IteratorGetNext" and self.job.size == 1:
+        if isinstance(error, tf.errors.UnimplementedError) and "determinis" in root_cause(error).lower():
+            return Failure(f"step {number}: {root_cause(error)}. Leave out --deterministic, or replace that op.")
+        elsewhere = self.job.explain(error)
+        if failed_op == "IteratorGetNext" and not elsewhere:
             lines = error.message.split("Original stack trace")[0].strip().split("\n")
             return InputFailure(f"step {number}: the inputs failed: {_cause_among(lines)}")
-        return self.job.explain(error)
+        return elsewhere
 
     def check_finite(self, number: int, values: dict[str, Any], minimised: list[str]) -> None:
         for name in minimised:

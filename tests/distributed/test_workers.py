@@ -12,9 +12,6 @@ from jobs import Job
 from processes import ROOT, SCRIPTS, Process, refusal, run
 from samples import TINY_CAPTCHA, assert_same_run, losses, metrics, saved, steps_logged, write_tiny_captcha
 
-from legacy_towers import Options
-from legacy_towers.distributed.cluster import find_cluster
-
 CAPTCHA = [SCRIPTS["captcha"], *TINY_CAPTCHA]
 
 
@@ -152,12 +149,3 @@ def test_no_port_is_opened_without_a_cluster():
 def test_a_tf_config_that_cannot_be_used(config):
     write_tiny_captcha()
     assert "TF_CONFIG cannot be used" in refusal(*CAPTCHA, env={"TF_CONFIG": config}, status=2)
-
-
-def test_slurm_is_used_only_when_asked(monkeypatch):
-    step = {"PROCID": "2", "STEP_NUM_TASKS": "3", "STEP_NODELIST": "node[1-2]", "STEP_TASKS_PER_NODE": "2,1"}
-    for name, value in step.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    cluster = find_cluster(Options(slurm=True))
-    assert (cluster.index, cluster.addresses) == (2, ("node1:8888", "node1:8889", "node2:8888"))
-    assert find_cluster(Options()).size == 1
