@@ -9,7 +9,8 @@ TENSORFLOW = ">=2.15.1,<2.23"
 OLDER_SERIES = [f"2.{minor}" for minor in range(15, 22)]
 
 EXTRAS = {
-    "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
+    # cuDNN 9.11 dropped the V100, the P100 and GTX 10 cards. NCCL 2.32 still has code for them.
+    "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}", "nvidia-cudnn-cu12<9.11", "nvidia-nccl-cu12<2.33"],
     "plot": ["matplotlib>=3.10,<4"],
     "captcha": ["captcha>=0.7.1,<0.8"],
     "layers": [f"tf-keras{TENSORFLOW}"],

@@ -1,15 +1,18 @@
 """Settings that matter only on a GPU, as far as a CPU can show them."""
 
 import os
+import runpy
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import setuptools
 import tensorflow.compat.v1 as tf
 import tf_slim as slim
 import toy
-from processes import program, run
-from samples import metrics, put, tensors
+from packaging.requirements import Requirement
+from processes import ROOT, SCRIPTS, program, run
+from samples import metrics, put, tensors, write_face
 from tensorflow.python.framework import config
 
 import legacy_towers as lt
@@ -117,3 +120,21 @@ def test_a_weight_has_one_float32_penalty_in_every_precision(layer, precision):
     assert metrics(precision)[0]["tower_losses"] == metrics("float32")[0]["tower_losses"] != [0, 0]
     for name, value in tensors("float32").items():
         assert tensors(precision)[name] == pytest.approx(value), name
+
+
+@pytest.mark.slow
+def test_face_with_weight_decay_in_16_bits():
+    write_face(np.random.RandomState(0).randint(256, size=(2, 224, 224, 3), dtype=np.uint8), [0, 1])
+    flags = ["--num_classes=2", "--num_gpus=2", "--batch_size=1", "--max_steps=1", "--weight_decay=1"]
+    for precision in ("float32", "bfloat16"):
+        run(SCRIPTS["face"], *flags, f"--precision={precision}", f"--train_dir={precision}")
+    assert metrics("bfloat16")[0]["tower_losses"] == pytest.approx(metrics("float32")[0]["tower_losses"], 1e-3)
+
+
+def test_the_gpu_extra_keeps_a_cudnn_that_runs_on_old_cards(monkeypatch):
+    given = {}
+    monkeypatch.setattr(setuptools, "setup", given.update)
+    runpy.run_path(ROOT / "setup.py")
+    allowed = {each.name: each.specifier for each in map(Requirement, given["extras_require"]["gpu"])}
+    versions = ["8.9.4.25", "9.10.2.21", "9.11.0.98"]
+    assert list(allowed["nvidia-cudnn-cu12"].filter(versions)) == versions[:2]
