@@ -11,7 +11,7 @@ VALIDATION_FLAGS = ("keep_best", "patience", "validation_examples", "validate_ev
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
 LATER_FLAGS = (
     *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
-    "variable_update",
+    *("variable_update", "cpu_forms"),
     *VALIDATION_FLAGS,
 )
 
@@ -60,6 +60,7 @@ class Options(Flags):
         "float32", "The arithmetic's type; weights stay float32.", choices=("float32", "bfloat16", "float16")
     )
     tensor_float_32: bool = flag(False, "Let recent GPUs round float32 products to TensorFloat-32.")
+    cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
     deterministic: bool = flag(False, "Ask for repeatable GPU kernels, at some cost in speed.")
     require_gpus: bool = flag(
         False, "Fail, rather than fall back, where there are fewer GPUs than towers.", bookkeeping=True

@@ -6,17 +6,18 @@ from .. import runtime
 from ..errors import Failure, UsageError
 from ..files import local_path
 
-_USAGE = """usage: legacy-towers run [--python2] SCRIPT [ARGS]
+_USAGE = """usage: legacy-towers run [--python2] [--nocpu_forms] SCRIPT [ARGS]
 
 Runs a TensorFlow 1 script unedited, tf.contrib included. Everything after SCRIPT is the script's.
 A folder that it deletes recursively is set aside instead.
 
-  --python2  read the script and its own modules as Python 2: syntax, integer division and library names"""
+  --python2      read the script and its own modules as Python 2: syntax, integer division and library names
+  --nocpu_forms  use only TensorFlow's own CPU kernels, and not our faster ones, which are equal up to rounding"""
 
 
 def run(arguments: Sequence[str]) -> None:
     words = list(arguments)
-    python2 = False
+    options = set()
     while words and words[0].startswith("-"):
         option = words.pop(0)
         if option == "--":
@@ -24,9 +25,9 @@ def run(arguments: Sequence[str]) -> None:
         if option in ("-h", "--help"):
             print(_USAGE)
             return
-        if option != "--python2":
+        if option not in ("--python2", "--nocpu_forms"):
             raise UsageError(f"run has no flag {option}. The script's own flags go after its name.\n{_USAGE}")
-        python2 = True
+        options.add(option)
 
     if not words:
         raise UsageError(f"a script is needed.\n{_USAGE}")
@@ -36,6 +37,9 @@ def run(arguments: Sequence[str]) -> None:
         raise Failure(f"{script} {problem}.")
 
     runtime.start_tensorflow()
+    from ..cpu import kernels
     from ..tf1.script import run_as_main
 
-    run_as_main(script, words[1:], python2)
+    if "--nocpu_forms" not in options:
+        kernels.use_in_every_session()
+    run_as_main(script, words[1:], python2="--python2" in options)

@@ -5,17 +5,16 @@ Without AVX-512, only the reference code can, and it is hundreds of times slower
 not affected, but that of a transposed convolution is itself a Conv2D.
 """
 
-import os
-import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from ..tf1.op_replacement import onednn_is_enabled, replacing_ops
-from .convolutions import conv2d_as_matmul
+from .geometry import geometry_of
+from .matrix_product import MatrixProduct
+from .processor import has_avx512
 
 Outputs = dict[str, tf.Tensor]
 
@@ -29,7 +28,7 @@ def fast_batch_of_one() -> AbstractContextManager[None]:
 
     The graph is left as it is on a CPU that needs no help, and wherever the batch is known to be larger.
     """
-    return replacing_ops(_replacement) if _cpu_is_affected() else nullcontext()
+    return replacing_ops(_replacement) if onednn_is_enabled() and not has_avx512() else nullcontext()
 
 
 def branch_on_batch_of_one(net: Callable[[tf.Tensor], Outputs], images: tf.Tensor) -> Outputs:
@@ -46,15 +45,6 @@ def branch_on_batch_of_one(net: Callable[[tf.Tensor], Outputs], images: tf.Tenso
     with replacing_ops(_replacement):
         one_image_outputs = net(one_image)
     return {name: tf.raw_ops.Merge(inputs=[outputs[name], one_image_outputs[name]]).output for name in outputs}
-
-
-def _cpu_is_affected() -> bool:
-    """False only where oneDNN is off, or is known to use AVX-512."""
-    if not onednn_is_enabled():
-        return False
-    is_limited = "ONEDNN_MAX_CPU_ISA" in os.environ or "DNNL_MAX_CPU_ISA" in os.environ
-    has_avx512 = platform.system() == "Linux" and "avx512bw" in Path("/proc/cpuinfo").read_text()
-    return is_limited or not has_avx512
 
 
 def _replacement(convolution: tf.Operation) -> tf.Tensor | None:
@@ -99,13 +89,9 @@ def _groups(convolution: tf.Operation) -> int | None:
 
 def _without_conv2d(convolution: tf.Operation, images: tf.Tensor) -> tf.Tensor:
     """The same arithmetic as a matrix product, which need not copy the kernel, or else as a Conv3D."""
-    kernel = convolution.inputs[1]
-    _, stride, stride_across, _ = convolution.get_attr("strides")
-    shapes_are_known = images.shape.is_fully_defined() and kernel.shape.is_fully_defined()
-    if convolution.type == "Conv2D" and shapes_are_known and stride == stride_across:
-        product = conv2d_as_matmul(images, kernel, stride, convolution.get_attr("padding").decode())
-        if product is not None:
-            return product
+    geometry = geometry_of(convolution)
+    if convolution.type == "Conv2D" and geometry and MatrixProduct.suits(geometry):
+        return MatrixProduct(geometry).forward(images, convolution.inputs[1])
     return _in_three_dimensions(convolution, images)
 
 

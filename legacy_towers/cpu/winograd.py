@@ -1,27 +1,33 @@
 """Convolution with fewer multiplications, for CPUs (Lavin and Gray, 2016).
 
-Image and kernel are both moved to a basis in which convolution is a product point by point.
-Every stage is a matrix product, so TensorFlow derives the gradients itself.
+Image and kernel are both moved to a basis in which convolution is a product point by point. Each change of basis is
+linear, so the gradients go through the same ones, transposed.
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
+import tensorflow.compat.v1 as tf
+
+from .cost import Cost, move_cost
+from .geometry import Axis, Geometry
 
 # These points round least, and more would round too much. With the first five, the matrices that
 # meet the images are exact in bfloat16.
 _POINTS = (0.0, 0.75, -0.75, 1.5, -1.5, 0.375)
+_OVERHEAD = 25e6  # of starting so many ops
 
 
-class _Axis(NamedTuple):
+class Basis(NamedTuple):
     """The three changes of basis along one image axis."""
 
     image: np.ndarray  # [points * tiles, input length]
     kernel: np.ndarray  # [points, kernel length]
-    output: np.ndarray  # [output length, points * tiles]
+    output: np.ndarray  # [tile, points]
     points: int
+    tile: int
     tiles: int
 
 
@@ -31,26 +37,24 @@ def _powers(points: int, terms: int) -> np.ndarray:
     return np.vstack([finite, np.eye(terms)[-1]])
 
 
-def _axis(length: int, kernel_size: int, stride: int, padding: str, tile: int) -> _Axis:
-    """`tile` is how many outputs are computed together."""
-    positions_at_stride_1 = length if padding == "SAME" else length - kernel_size + 1
-    outputs = math.ceil(positions_at_stride_1 / stride)
-    margin = max((outputs - 1) * stride + kernel_size - length, 0) // 2
-    tile = min(tile, outputs)
-    tiles = math.ceil(outputs / tile)
+@cache
+def _basis(axis: Axis, largest_tile: int) -> Basis:
+    """A tile is the outputs that are computed together."""
+    tiles = math.ceil(axis.outputs / largest_tile)
+    tile = math.ceil(axis.outputs / tiles)
 
     # A strided convolution is the sum of `stride` plain ones, each on its own phase of the input.
     image_parts = []
     kernel_parts = []
     output_parts = []
-    for phase in range(min(stride, kernel_size)):
-        taps = np.eye(kernel_size)[phase::stride]
+    for phase in range(min(axis.stride, axis.taps)):
+        taps = np.eye(axis.taps)[phase :: axis.stride]
         points = tile + len(taps) - 1
 
         # The pixel that each point of each tile reads, one-hot. Padding reads none.
         positions = np.arange(points)[:, None] + tile * np.arange(tiles)
-        pixels = positions * stride + phase - margin
-        one_hot = pixels[..., None] == np.arange(length)
+        pixels = positions * axis.stride + phase - axis.margin
+        one_hot = pixels[..., None] == np.arange(axis.length)
 
         # The awkward fractions go to the kernel's side, which then is the only one to round its matrix.
         interpolation = np.linalg.inv(_powers(points, points))
@@ -59,83 +63,107 @@ def _axis(length: int, kernel_size: int, stride: int, padding: str, tile: int) -
         kernel_parts.append(fractions[:, None] * _powers(points, len(taps)) @ taps)
         output_parts.append(_powers(points, tile))
 
-    image = np.vstack(image_parts).reshape(-1, length)
     kernel = np.vstack(kernel_parts)
-    output = np.einsum("pm,st->smpt", np.vstack(output_parts), np.eye(tiles))
-    output = output.reshape(tiles * tile, -1)[:outputs]
-    return _Axis(
-        image=image.astype(np.float32),
-        kernel=kernel.astype(np.float32),
-        output=output.astype(np.float32),
-        points=len(kernel),
-        tiles=tiles,
-    )
+    image = np.vstack(image_parts).reshape(-1, axis.length)
+    return Basis(image, kernel, np.vstack(output_parts).T, len(kernel), tile, tiles)
 
 
-def _transform(matrix: np.ndarray, tensor: tf.Tensor, inner_size: int | tf.Tensor) -> tf.Tensor:
-    """Applies the matrix to the axis that has `inner_size` values after it."""
-    stack = tf.reshape(tensor, [-1, matrix.shape[1], inner_size])
-    return tf.matmul(tf.constant(matrix[None], stack.dtype), stack)
+def _transform(matrix: np.ndarray, tensor: tf.Tensor, *, outer: int = -1, inner: int = -1) -> tf.Tensor:
+    """Applies the matrix to the axis that has `outer` values before it, or `inner` values after it."""
+    constant = tf.constant(matrix.astype(tensor.dtype.as_numpy_dtype))
+    if outer == 1:
+        return tf.matmul(constant, tf.reshape(tensor, [matrix.shape[1], -1]))
+    return tf.matmul(constant, tf.reshape(tensor, [outer, matrix.shape[1], inner]))
 
 
-def conv2d(images: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
-    """Equals `tf.nn.conv2d` on NHWC images, up to rounding.
+class Winograd:
+    """A convolution and its two gradients, for kernels up to five times the stride.
 
-    It pays on small images with a hundred channels or more, and kernels up to five times the stride.
+    In the new basis, images and outputs are [points, tiles across * tiles down * batch, channels].
     """
-    _, height, width, channels = images.shape
-    kernel_height, kernel_width, _, filters = kernel.shape
 
-    # Rounding grows with the tile along each axis, and sixteen bits can afford that along only one.
-    tile_width = 4 if max(kernel_height, kernel_width) <= 3 * stride else 3
-    tile_height = tile_width if images.dtype == tf.float32 else 2
-    down = _axis(height, kernel_height, stride, padding, tile_height)
-    across = _axis(width, kernel_width, stride, padding, tile_width)
-    tile_rows = tf.shape(images)[0] * down.tiles
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        is_small = all(axis.taps <= 3 * axis.stride for axis in (geometry.down, geometry.across))
+        # Rounding grows with the tile along each axis, and sixteen bits can afford that along only one.
+        tile_width = 4 if is_small else 3
+        tile_height = tile_width if geometry.dtype == tf.float32 else 2
+        self.down = _basis(geometry.down, tile_height)
+        self.across = _basis(geometry.across, tile_width)
+        self.points = self.down.points * self.across.points
 
-    # Transform the images, one axis after the other.
-    patches = _transform(down.image, images, width * channels)
-    patches = tf.reshape(patches, [-1, down.points, down.tiles, width, channels])
-    patches = tf.transpose(patches, [1, 3, 2, 0, 4])
-    patches = _transform(across.image, patches, tile_rows * channels)
+    def cost(self) -> Cost:
+        geometry = self._geometry
+        move = move_cost()
+        height, width, channels = geometry.image_shape
+        tiles = self.down.tiles * self.across.tiles
+        rows = len(self.down.image)
+        tile_area = self.down.tile * self.across.tile
 
-    # Transform the kernel, along both axes at once.
-    both_axes = np.kron(down.kernel, across.kernel)
-    weights = _transform(both_axes, tf.cast(kernel, images.dtype), channels * filters)
-    weights = tf.reshape(weights, [-1, channels, filters])
+        # For each channel or filter of an image.
+        image_work = rows * width * (height + len(self.across.image))
+        image_moves = height * width + 4 * rows * width + self.points * tiles
+        output_work = tiles * self.points * tile_area
+        output_moves = tiles * (self.points + 4 * tile_area)
+        transforms = channels * (image_work + move * image_moves)
+        transforms += geometry.filters * (output_work + move * output_moves)
 
-    # One matrix product per point.
-    patches = tf.reshape(patches, [down.points * across.points, -1, channels])
-    products = tf.matmul(patches, weights)
+        # The products run below the rate of one large one, and the three share four transforms.
+        weights = self.points * channels * geometry.filters
+        return Cost(fixed=_OVERHEAD + 1.5 * move * weights, per_image=1.25 * tiles * weights + transforms * 2 / 3)
 
-    # Transform back.
-    output_height = len(down.output)
-    output_width = len(across.output)
-    result = _transform(across.output, products, tile_rows * filters)
-    result = tf.reshape(result, [down.points, output_width, down.tiles, -1, filters])
-    result = tf.transpose(result, [3, 0, 2, 1, 4])
-    result = _transform(down.output, result, output_width * filters)
-    return tf.reshape(result, [-1, output_height, output_width, filters])
+    def forward(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        return self._to_outputs(tf.matmul(self._from_images(images), self._from_kernel(kernel)))
 
+    def input_gradient(self, kernel: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+        return self._to_images(tf.matmul(self._from_outputs(gradient), self._from_kernel(kernel), adjoint_b=True))
 
-def conv2d_by_rows(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """Equals `tf.nn.conv2d` with stride 1 and SAME padding, changing basis down the image only.
+    def kernel_gradient(self, images: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+        return self._to_kernel(tf.matmul(self._from_images(images), self._from_outputs(gradient), adjoint_a=True))
 
-    It saves half the multiplications where `conv2d` saves three quarters, but moves far less memory.
-    """
-    _, height, width, channels = images.shape
-    kernel_height, kernel_width, _, filters = kernel.shape
-    down = _axis(height, kernel_height, 1, "SAME", 4)
+    def _from_images(self, images: tf.Tensor) -> tf.Tensor:
+        """One axis after the other, since tiles overlap."""
+        _, width, channels = self._geometry.image_shape
+        x = _transform(self.down.image, images, inner=width * channels)
+        x = tf.reshape(x, [-1, self.down.points, self.down.tiles, width, channels])
+        x = tf.transpose(x, [1, 3, 2, 0, 4])
+        x = _transform(self.across.image, x, outer=self.down.points)
+        return tf.reshape(x, [self.points, -1, channels])
 
-    patches = _transform(down.image, images, width * channels)
-    patches = tf.reshape(patches, [-1, down.points * down.tiles, width, channels])
-    patches_per_point = tf.split(patches, down.points, 1)
+    def _to_images(self, x: tf.Tensor) -> tf.Tensor:
+        height, width, channels = self._geometry.image_shape
+        x = _transform(self.across.image.T, x, outer=self.down.points)
+        x = tf.reshape(x, [self.down.points, width, self.down.tiles, -1, channels])
+        x = tf.transpose(x, [3, 0, 2, 1, 4])
+        x = _transform(self.down.image.T, x, inner=width * channels)
+        return tf.reshape(x, [-1, height, width, channels])
 
-    weights = _transform(down.kernel, tf.cast(kernel, images.dtype), kernel_width * channels * filters)
-    weights = tf.reshape(weights, [-1, kernel_width, channels, filters])
-    weights_per_point = tf.split(weights, down.points)
+    def _from_kernel(self, kernel: tf.Tensor) -> tf.Tensor:
+        x = _transform(np.kron(self.down.kernel, self.across.kernel), kernel, outer=1)
+        return tf.reshape(x, [self.points, *self._geometry.kernel_shape[2:]])
 
-    # What is left at each point is a convolution along the rows.
-    products = [tf.nn.conv2d(rows, taps, 1, "SAME") for rows, taps in zip(patches_per_point, weights_per_point)]
-    result = _transform(down.output, tf.concat(products, 1), width * filters)
-    return tf.reshape(result, [-1, height, width, filters])
+    def _to_kernel(self, x: tf.Tensor) -> tf.Tensor:
+        x = _transform(np.kron(self.down.kernel, self.across.kernel).T, x, outer=1)
+        return tf.reshape(x, self._geometry.kernel_shape)
+
+    def _to_outputs(self, x: tf.Tensor) -> tf.Tensor:
+        """Both axes at once. The last tiles may reach beyond the outputs."""
+        down = self.down
+        across = self.across
+        filters = self._geometry.filters
+        x = _transform(np.kron(down.output, across.output), x, outer=1)
+        x = tf.reshape(x, [down.tile, across.tile, across.tiles, down.tiles, -1, filters])
+        x = tf.transpose(x, [4, 3, 0, 2, 1, 5])
+        x = tf.reshape(x, [-1, down.tiles * down.tile, across.tiles * across.tile, filters])
+        return tf.slice(x, [0, 0, 0, 0], [-1, *self._geometry.output_shape])
+
+    def _from_outputs(self, outputs: tf.Tensor) -> tf.Tensor:
+        down = self.down
+        across = self.across
+        height, width, filters = self._geometry.output_shape
+        beyond = [0, down.tiles * down.tile - height, across.tiles * across.tile - width, 0]
+        x = tf.pad(outputs, [[0, after] for after in beyond])
+        x = tf.reshape(x, [-1, down.tiles, down.tile, across.tiles, across.tile, filters])
+        x = tf.transpose(x, [2, 4, 3, 1, 0, 5])
+        x = _transform(np.kron(down.output, across.output).T, x, outer=1)
+        return tf.reshape(x, [self.points, -1, filters])

@@ -5,14 +5,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..cpu.convolutions import fast_conv2d
 
-
-def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1, fast: bool) -> tf.Tensor:
-    """With `fast`, by one of our CPU kernels where there is one for these shapes."""
-    result = fast_conv2d(images, kernel, stride, padding) if fast else None
-    if result is not None:
-        return result
+def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1) -> tf.Tensor:
     return tf.nn.conv2d(images, tf.cast(kernel, images.dtype), stride, padding)
 
 

@@ -1,13 +1,9 @@
 """The flags that all the models share."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ..flags import Flags, flag
 from ..options import Options
-
-if TYPE_CHECKING:
-    from ..towers.tower import Tower
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +18,6 @@ class ModelCode(Flags):
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeSettings(ModelCode, Options):
-    cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
     # Of the owner's model code, where that builds the net.
     net_digest: str = field(default="", metadata={"derived": True, "bookkeeping": True})
 
@@ -30,10 +25,6 @@ class RecipeSettings(ModelCode, Options):
     def trains(self) -> bool:
         """Whether the training script trains, given these."""
         return True
-
-    def fast_on(self, tower: "Tower") -> bool:
-        """Whether that tower uses our CPU kernels."""
-        return self.cpu_forms and "GPU" not in tower.device
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
+from ..cpu.kernels import faster_kernels
 from ..distributed.cluster import find_cluster
 from ..distributed.gpus import take_gpus
 from ..distributed.workers import job_of
@@ -24,6 +25,7 @@ from ..runs import description as descriptions
 from ..runs.folder import RunFolder
 from ..runs.metrics import check_loss_names
 from ..tf1 import compat
+from ..tf1.rewritten_sessions import Rewrite
 from ..towers.built_step import BuiltStep
 from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config
@@ -93,8 +95,9 @@ class Launch:
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
                 inputs = TowerInputs(self._plan.inputs, share)
                 step = self._build(inputs)
+                rewrite = self._rewrite()
                 has_followers = job.size > 1 and job.is_chief
-                session = TrainingSession(job.target, config, tracking=has_followers, copy_ops=step.copy_ops)
+                session = TrainingSession(job.target, config, rewrite, tracking=has_followers, copy_ops=step.copy_ops)
                 self._stack.callback(job.close, session, inputs.destroy)
                 saver = Saver(session, step, start.policy, job, folder, self._hooks, self._class_names())
                 restore(session, step, start, self._options, job)
@@ -112,6 +115,10 @@ class Launch:
             if folder and self._validation:
                 self._validation.recover_best()
         return self._loop(session, step, saver, share, start, folder)
+
+    def _rewrite(self) -> Rewrite | None:
+        is_on_cpu = all("GPU" not in device for device in self._placement.towers)
+        return faster_kernels() if self._options.cpu_forms and is_on_cpu else None
 
     def _add_validation(self, folder: RunFolder | None) -> None:
         inference = self._plan.inference

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from ..tf1.rewritten_sessions import Rewrite, RewritingSession
 from ..towers.dependencies import ancestors, variables_written
 
 
@@ -16,7 +17,7 @@ class Effects(NamedTuple):
     takes_a_batch: bool
 
 
-class TrainingSession(tf.Session):
+class TrainingSession(RewritingSession):
     """A Session that can note which variables hooks change, so that other devices and workers get the change.
 
     Args:
@@ -28,9 +29,15 @@ class TrainingSession(tf.Session):
     """
 
     def __init__(
-        self, target: str, config: tf.ConfigProto, *, tracking: bool, copy_ops: Mapping[str, tf.Operation]
+        self,
+        target: str,
+        config: tf.ConfigProto,
+        rewrite: Rewrite | None,
+        *,
+        tracking: bool,
+        copy_ops: Mapping[str, tf.Operation],
     ) -> None:
-        super().__init__(target, config=config)
+        super().__init__(target, config, rewrite)
         self._tracking = tracking or bool(copy_ops)
         self._copy_ops = copy_ops
         self._effects: dict[frozenset[tf.Operation], Effects] = {}

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from legacy_towers.cpu.batch_of_one import fast_batch_of_one
-from legacy_towers.cpu.convolutions import fast_convolutions
 
 
 def plain(x, kernel):
@@ -37,11 +36,6 @@ def held_tensor(x, kernel):
     return tf.gradients(tf.sin(held), held)[0]
 
 
-def winograd_by_rows(x, kernel):
-    with fast_convolutions():
-        return plain(x, kernel)
-
-
 def nested(x, kernel):
     with fast_batch_of_one():
         return tf.nn.conv2d(x, kernel, 2, "SAME") + tf.nn.conv2d(x, kernel, 2, "VALID")[:, :1, :1]
@@ -64,7 +58,6 @@ KINDS = {
     "in_a_branch": in_a_branch,
     "in_a_loop": in_a_loop,
     "held_tensor": held_tensor,
-    "winograd_by_rows": winograd_by_rows,
     "nested": nested,
 }
 
@@ -94,8 +87,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "v1":
         tf.disable_v2_behavior()
     for kind in KINDS:
-        if kind == "winograd_by_rows" and sys.argv[1] == "v1":
-            continue  # only our own nets use it
         check(kind, [1, 8, 6, 64], [1])
         check(kind, [None, 8, 6, 64], [1, 3])
     check("plain", [1, None, None, 64], [1])

@@ -1,106 +1,244 @@
-"""Each CPU kernel against its plain definition, in value and in gradient."""
-
-from pathlib import Path
+"""What a Session computes with our CPU kernels, against the same graph with TensorFlow's own."""
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from legacy_towers.cpu import lstm, winograd
-from legacy_towers.cpu.convolutions import fast_conv2d, fast_convolutions
+from legacy_towers.cpu import convolutions, lstm, processor
+from legacy_towers.cpu.kernels import faster_kernels
 from legacy_towers.recipes.crnn import net as crnn
+from legacy_towers.tf1.rewritten_sessions import RewritingSession
+
+pytestmark = pytest.mark.skipif(faster_kernels() is None, reason="our kernels need oneDNN")
 
 
-def assert_same_results(plain, fast, shapes, seed=0):
-    """Returns the kinds of op that the fast kernel's result needs."""
+@pytest.fixture(autouse=True)
+def graph():
+    with tf.Graph().as_default() as graph:
+        yield graph
+
+
+@pytest.fixture
+def from_two_images(monkeypatch):
+    """Winograd's algorithm is chosen for layers of any size, so that small ones can test it."""
+    monkeypatch.setattr(convolutions, "smallest_batch_that_pays", lambda _ours, _theirs: 2)
+
+
+def session_with(rewrite):
+    config = tf.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return RewritingSession("", config, rewrite)
+
+
+def traced(session, fetches, feeds):
+    """The results, and whether any of our kernels computed something."""
+    metadata = tf.RunMetadata()
+    results = session.run(fetches, feeds, tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), metadata)
+    nodes = [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
+    return results, any("/cpu_kernel/" in node.node_name and "/Reshape" in node.node_name for node in nodes)
+
+
+def compare(fetches, feeds, tolerance=5e-5):
+    """Asserts that both kinds of kernel agree, and returns whether ours were used."""
+    with session_with(None) as plain, session_with(faster_kernels()) as fast:
+        expected = plain.run(fetches, feeds)
+        found, used = traced(fast, fetches, feeds)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.shape == theirs.shape
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max(initial=0))
+    return used
+
+
+def fed(*shapes, dtype=tf.float32, seed=0):
+    """Placeholders with random values. An unknown size is 3."""
     random = np.random.RandomState(seed)
-    with tf.Graph().as_default() as graph, tf.Session() as session:
-        inputs = [tf.constant(0.1 * random.randn(*shape), tf.float32) for shape in shapes]
-        outputs = plain(*inputs), fast(*inputs)
-        results = session.run([[output, *tf.gradients(tf.square(output), inputs)] for output in outputs])
-    for expected, found in zip(*results):
-        np.testing.assert_allclose(found, expected, atol=5e-5 * np.abs(expected).max())
-    return {node.op for node in tf.graph_util.extract_sub_graph(graph.as_graph_def(), [outputs[1].op.name]).node}
+    return {tf.placeholder(dtype, shape): random.randn(*(size or 3 for size in shape)) / 4 for shape in shapes}
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_winograd(seed):
-    kernel_size, stride = [(3, 1), (9, 2), (2, 1), (5, 1), (3, 2), (7, 2)][seed % 6]
-    padding = ["SAME", "VALID"][seed // 6]
-    size = np.random.RandomState(seed).randint(kernel_size, 27, 2)
-    assert_same_results(
-        lambda x, kernel: tf.nn.conv2d(x, kernel, stride, padding),
-        lambda x, kernel: winograd.conv2d(x, kernel, stride, padding),
-        [(2, *size, 5), (kernel_size, kernel_size, 5, 3)],
-        seed,
-    )
+def with_gradients(y, inputs):
+    return [y, *tf.gradients(tf.sin(y), list(inputs))]
 
 
-@pytest.mark.parametrize("height", [1, 3, 8, 13, 24])
-def test_winograd_by_rows(height):
-    shapes = [(2, height, 7, 5), (3, 3, 5, 4)]
-    assert_same_results(lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), winograd.conv2d_by_rows, shapes)
+def plain(x, kernel):
+    return tf.nn.conv2d(x, kernel, 1, "SAME")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_convolutions(seed, from_two_images):
+    random = np.random.RandomState(seed)
+    strides = random.choice([1, 1, 2, 3], 2)
+    taps = [random.randint(1, 5 * stride + 1) for stride in strides]
+    if seed % 8 == 0:
+        strides = taps = np.ones(2, int)
+    size = [length + random.choice([0, random.randint(14)]) for length in taps]
+    padding = ["SAME", "VALID", [[0, 0], *random.randint(3, size=(2, 2)).tolist(), [0, 0]]][random.randint(3)]
+    channels, filters = random.randint(1, 7, 2)
+
+    feeds = fed([[2, 5, None][random.randint(3)], *size, channels], [*taps, channels, filters], seed=seed)
+    y = tf.nn.conv2d(*feeds, strides.tolist(), padding)
+    assert compare(with_gradients(y, feeds), feeds)
+
+
+def gradient_penalty(x, kernel):
+    return tf.gradients(tf.sin(plain(x, kernel)), x)[0]
+
+
+def by_name(x, kernel):
+    loss = tf.sin(tf.nn.conv2d(x, kernel, 1, "SAME", name="layer"))
+    return tf.gradients(loss, x.graph.get_tensor_by_name("layer:0"))[0]
+
+
+def in_a_branch(x, kernel):
+    return tf.cond(tf.reduce_max(x) > 0, lambda: plain(x, kernel), lambda: 2 * plain(x, kernel))
+
+
+def in_a_loop(x, kernel):
+    return tf.while_loop(lambda turn, _: turn < 2, lambda turn, y: (turn + 1, plain(y, kernel)), (0, x))[1]
+
+
+def with_v1_control_flow(build):
+    def build_v1(x, kernel):
+        tf.disable_control_flow_v2()
+        try:
+            return build(x, kernel)
+        finally:
+            tf.enable_control_flow_v2()
+
+    return build_v1
+
+
+def channels_first(x, kernel):
+    return tf.nn.conv2d(tf.transpose(x, [0, 3, 1, 2]), kernel, 1, "SAME", data_format="NCHW")
+
+
+def of_unknown_size(x, kernel):
+    return plain(tf.placeholder_with_default(x, [None, None, None, 4]), kernel)
+
+
+USES = {
+    "gradient_penalty": (gradient_penalty, True),
+    "by_name": (by_name, True),
+    "transposed": (lambda x, kernel: tf.nn.conv2d_transpose(x, kernel, [2, 12, 12, 4], 2), True),
+    "one_dimension": (lambda x, kernel: tf.nn.conv1d(x[:, 0], kernel[0], 1, "SAME"), True),
+    "atrous": (lambda x, kernel: tf.nn.atrous_conv2d(x, kernel, 2, "SAME"), True),
+    "v1_branch": (with_v1_control_flow(in_a_branch), True),
+    "around_a_v1_loop": (with_v1_control_flow(lambda x, kernel: plain(in_a_loop(x, kernel), kernel)), True),
+    "around_a_loop": (lambda x, kernel: plain(in_a_loop(x, kernel), kernel), True),
+    "v1_loop": (with_v1_control_flow(in_a_loop), False),
+    "branch": (in_a_branch, False),
+    "dilated": (lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME", dilations=2), False),
+    "grouped": (lambda x, kernel: plain(x, kernel[:, :, :2]), False),
+    "channels_first": (channels_first, False),
+    "unknown_size": (of_unknown_size, False),
+    "float64": (lambda x, kernel: plain(tf.cast(x, tf.float64), tf.cast(kernel, tf.float64)), False),
+    "one_image": (lambda x, kernel: plain(x[:1], kernel), False),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_what_nets_do_with_convolutions(use, from_two_images):
+    build, is_replaced = USES[use]
+    feeds = fed([2, 6, 6, 4], [3, 3, 4, 4])
+    assert compare(with_gradients(build(*feeds), feeds), feeds) == is_replaced
+
+
+def test_an_unknown_batch_is_judged_as_it_runs(from_two_images):
+    feeds = fed([None, 6, 6, 4], [3, 3, 4, 4])
+    x, _ = feeds
+    fetches = with_gradients(plain(*feeds), feeds)
+    with session_with(None) as session:
+        expected = session.run(fetches[0], feeds | {x: feeds[x][:1]})
+    with session_with(faster_kernels()) as session:
+        np.testing.assert_array_equal(session.run(fetches[0], feeds | {x: feeds[x][:1]}), expected)
+        assert not np.array_equal(session.run(fetches[0], feeds)[:1], expected)
+    compare(fetches, feeds | {x: feeds[x][:1]})
 
 
 @pytest.mark.parametrize(
-    ("size", "kernel_size", "depth", "stride", "padding", "replaced"),
+    ("images", "kernel", "is_replaced"),
     [
-        (1, 1, 6, 1, "SAME", True),
-        (5, 1, 6, 1, "SAME", True),
-        (5, 1, 6, 2, "SAME", False),
-        (7, 7, 6, 1, "VALID", True),
-        (3, 2, 128, 1, "VALID", True),
-        (1, 3, 128, 1, "SAME", True),
-        (7, 3, 128, 1, "SAME", True),
-        (7, 7, 128, 1, "SAME", False),
-        (9, 3, 128, 2, "VALID", False),
-        (7, 3, 6, 1, "SAME", False),
+        ([16, 8, 8, 256], [3, 3, 256, 256], True),
+        ([1, 8, 8, 128], [3, 3, 128, 128], False),
+        ([64, 32, 32, 3], [3, 3, 3, 64], False),
+        ([64, 32, 32, 16], [3, 3, 16, 16], False),
+        ([8, 14, 14, 256], [7, 7, 256, 256], False),
+        ([8, 7, 7, 512], [7, 7, 512, 64], True),
     ],
 )
-def test_replacing_the_convolutions_of_a_built_net(size, kernel_size, depth, stride, padding, replaced):
-    def plain(x, kernel):
-        return tf.tanh(0.1 * tf.nn.conv2d(x, kernel, stride, padding))
-
-    def fast(x, kernel):
-        with fast_convolutions():
-            return plain(x, kernel)
-
-    kinds = assert_same_results(plain, fast, [(2, size, size, depth), (kernel_size, kernel_size, depth, 4)])
-    assert ("Conv2D" not in kinds) == replaced
+def test_only_layers_that_gain_are_replaced(images, kernel, is_replaced):
+    y = tf.nn.conv2d(tf.placeholder(tf.float32, images), tf.placeholder(tf.float32, kernel), 1, "VALID")
+    assert (y.op in faster_kernels()(y.graph.get_operations())) == is_replaced
 
 
-def has_avx512():
-    return Path("/proc/cpuinfo").exists() and "avx512f" in Path("/proc/cpuinfo").read_text()
+def test_the_graph_stays_as_built_and_may_grow(graph, from_two_images):
+    feeds = fed([2, 6, 6, 4], [3, 3, 4, 4])
+    y = plain(*feeds)
+    counter = tf.Variable(0.0)
+    initializer = counter.initializer
+    with session_with(faster_kernels()) as session:
+        as_built = graph.as_graph_def()
+        session.run(initializer)
+        value, used = traced(session, y, feeds)
+        assert used and graph.as_graph_def() == as_built
+
+        # New ops read old ones, wait for them, and bring functions.
+        with tf.control_dependencies([y.op, counter.assign_add(1.0)]):
+            later = in_a_loop(plain(y, y.op.inputs[1]), y.op.inputs[1])
+        with session_with(None) as other:
+            other.run(initializer)
+            expected = other.run(later, feeds)
+        np.testing.assert_allclose(session.run(later, feeds), expected, atol=1e-4)
+        assert session.run(counter) == 1
+        np.testing.assert_array_equal(session.make_callable(-y, [y])(value + 1), -(value + 1))
 
 
-@pytest.mark.skipif(not has_avx512(), reason="without oneDNN's kernels, TensorFlow also adds up in sixteen bits")
+def test_a_replacement_waits_for_its_control_inputs(from_two_images):
+    feeds = fed([2, 6, 6, 4], [3, 3, 4, 4])
+    with tf.control_dependencies([tf.Assert(tf.reduce_max(next(iter(feeds))) > 100, ["held back"])]):
+        y = plain(*feeds)
+    with session_with(faster_kernels()) as session, pytest.raises(tf.errors.InvalidArgumentError, match="held back"):
+        session.run(y, feeds)
+
+
+def test_a_false_static_shape_gives_no_wrong_answer(from_two_images):
+    feeds = fed([None, None, None, 4], [3, 3, 4, 4])
+    x, kernel = feeds
+    claimed = tf.identity(x)
+    claimed.set_shape([8, 4, 6, 4])
+    y = plain(claimed, kernel)
+    assert compare([y], feeds | {x: np.ones([3, 4, 6, 4])})
+    with session_with(faster_kernels()) as session, pytest.raises(tf.errors.InvalidArgumentError, match="Shape"):
+        session.run(y, feeds | {x: np.ones([3, 6, 4, 4])})
+
+
+@pytest.mark.skipif(not processor.has_avx512(), reason="without oneDNN's kernels, TensorFlow adds up in sixteen bits")
 @pytest.mark.parametrize(
-    ("shape", "kernel_size", "filters", "stride", "padding"),
+    ("shape", "kernel_size", "stride", "padding"),
     [
-        ((4, 25, 256), 3, 8, 1, "SAME"),
-        ((2, 25, 256), 2, 8, 1, "VALID"),
-        ((14, 14, 128), 3, 8, 1, "SAME"),
-        ((16, 10, 64), 3, 128, 1, "SAME"),
-        ((20, 20, 128), 9, 8, 2, "VALID"),
-        ((7, 7, 64), 1, 8, 1, "SAME"),
+        ((4, 25, 256), 3, 1, "SAME"),
+        ((2, 25, 256), 2, 1, "VALID"),
+        ((14, 14, 128), 3, 1, "SAME"),
+        ((20, 20, 128), 9, 2, "VALID"),
     ],
 )
-def test_bfloat16_kernels_keep_their_stated_error(shape, kernel_size, filters, stride, padding):
-    random = np.random.RandomState(0)
-    with tf.Graph().as_default(), tf.Session() as session:
-        x = tf.constant(random.randn(2, *shape), tf.float32)
-        kernel = tf.constant(random.randn(kernel_size, kernel_size, shape[-1], filters), tf.float32)
-        plain = tf.nn.conv2d(x, kernel, stride, padding)
-        fast = tf.cast(fast_conv2d(tf.cast(x, tf.bfloat16), kernel, stride, padding), tf.float32)
-        weights = tf.constant(random.randn(*plain.shape), tf.float32)
-        results = session.run([[y, *tf.gradients(y, [x, kernel], weights)] for y in (plain, fast)])
+def test_bfloat16_kernels_keep_their_stated_error(shape, kernel_size, stride, padding, from_two_images):
+    feeds = fed([2, *shape], [kernel_size, kernel_size, shape[-1], 8])
+    exact = tf.nn.conv2d(*feeds, stride, padding)
+    rounded = tf.nn.conv2d(*(tf.cast(x, tf.bfloat16) for x in feeds), stride, padding)
+    weights = tf.constant(np.random.RandomState(0).randn(*exact.shape), tf.float32)
+    with session_with(faster_kernels()) as session:
+        outputs = (exact, tf.cast(rounded, tf.float32))
+        results = session.run([[y, *tf.gradients(y, list(feeds), weights)] for y in outputs], feeds)
     for expected, found in zip(*results):
         assert np.linalg.norm(found - expected) < 0.015 * np.linalg.norm(expected)
 
 
-def test_the_lstm():
-    assert_same_results(
-        lambda x, *weights: crnn.bidirectional(x, [weights[:2], weights[2:]]),
-        lambda x, *weights: lstm.bidirectional(x, [weights[:2], weights[2:]], tf.float32),
-        [(24, 3, 5), *[(5 + 256, 1024), (1024,)] * 2],
-    )
+def test_the_unrolled_lstm():
+    feeds = fed([24, 3, 5], *[[5 + 16, 64], [64]] * 2)
+    x, *weights = feeds
+    cells = [weights[:2], weights[2:]]
+    with session_with(None) as session:
+        outputs = (crnn.bidirectional(x, cells), lstm.bidirectional(x, cells, tf.float32))
+        results = session.run([with_gradients(y, feeds) for y in outputs], feeds)
+    for expected, found in zip(*results):
+        np.testing.assert_allclose(found, expected, atol=5e-5 * np.abs(expected).max())

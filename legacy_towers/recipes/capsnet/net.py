@@ -16,19 +16,17 @@ CLASS_SIZE = 16
 ROUTING_SCOPE = "DigitCaps_layer/DigitCaps_layer_w"
 
 
-def class_capsules(
-    images: tf.Tensor, settings: Settings, *, dtype: tf.DType = tf.float32, fast: bool = False
-) -> tf.Tensor:
+def class_capsules(images: tf.Tensor, settings: Settings, *, dtype: tf.DType = tf.float32) -> tf.Tensor:
     """From uint8 images to [batch, classes, 16]. Routing is always in float32."""
     initializer = tf.truncated_normal_initializer(stddev=0.01)
     x = tf.cast(with_channels(scaled(images)), dtype)
 
     kernel, biases = layers.weights_and_biases("Conv1_layer", [9, 9, settings.image_channels, 256], initializer)
-    x = layers.convolve(x, kernel, "VALID", fast=fast)
+    x = layers.convolve(x, kernel, "VALID")
     x = tf.nn.relu(layers.add_bias(x, biases))
 
     kernel, biases = layers.weights_and_biases("PrimaryCaps_layer", [9, 9, 256, 256], initializer)
-    x = layers.convolve(x, kernel, "VALID", stride=2, fast=fast)
+    x = layers.convolve(x, kernel, "VALID", stride=2)
     x = layers.add_bias(x, biases)
     capsule_count = x.shape[1:].num_elements() // CAPSULE_SIZE
     primary = tf.reshape(tf.cast(x, tf.float32), [-1, capsule_count, CAPSULE_SIZE])

@@ -96,7 +96,7 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
         show_images("inputs", images)
         if self.own_net:
             return own_net.loss(self.own_net, images, labels, self.settings)
-        capsules = net.class_capsules(images, self.settings, dtype=tower.dtype, fast=self.settings.fast_on(tower))
+        capsules = net.class_capsules(images, self.settings, dtype=tower.dtype)
         loss = net.loss(capsules, images, labels, self.settings)
         show_images("reconstructions", 255 * _reconstruction(capsules, self.settings))
         return loss

@@ -14,7 +14,6 @@ def logits(
     *,
     dtype: tf.DType = tf.float32,
     dropout: Callable[[tf.Tensor], tf.Tensor] = tf.identity,
-    fast: bool = False,
 ) -> tf.Tensor:
     """From grey values [batch, height, width] to [batch, string_length, classes]."""
     initializer = tf.truncated_normal_initializer(stddev=0.1)
@@ -22,7 +21,7 @@ def logits(
 
     for scope in ("conv1", "conv2", "conv3", "conv4"):
         kernel, biases = layers.weights_and_biases(scope, [3, 3, x.shape[-1], 64], initializer, bias=0.1)
-        x = layers.convolve(x, kernel, "SAME", fast=fast)
+        x = layers.convolve(x, kernel, "SAME")
         # A maximum commutes with the bias and the ReLU, which then have a quarter of the work.
         x = tf.nn.max_pool2d(x, 2, 2, "SAME")
         x = tf.nn.relu(layers.add_bias(x, biases))

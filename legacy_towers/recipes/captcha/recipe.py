@@ -95,7 +95,6 @@ class Captcha(CaptchaInterface, Recipe[Settings]):
             self.settings,
             dtype=tower.dtype,
             dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
-            fast=self.settings.fast_on(tower),
         )
         return net.loss(logits, one_hot)
 

@@ -20,10 +20,9 @@ def logits(
     *,
     training: bool,
     dtype: tf.DType = tf.float32,
-    fast: bool = False,
     unrolled: bool = False,
 ) -> tf.Tensor:
-    """From uint8 [batch, 32, width, 1] to [frames, batch, classes]. Converters need `unrolled` LSTMs."""
+    """From uint8 [batch, 32, width, 1] to [frames, batch, classes]. `unrolled` LSTMs suit CPUs and converters."""
     paper = settings.variant == "paper"
 
     def block(
@@ -36,7 +35,7 @@ def logits(
         kernel, bias = layers.weights_and_biases(f"conv{number}", shape, None, names=("kernel", "bias"))
         if norm and not paper:
             kernel, bias = _with_frozen_norm(kernel, bias, f"bn{number}")
-        x = layers.convolve(x, kernel, padding, fast=fast)
+        x = layers.convolve(x, kernel, padding)
 
         # A maximum commutes with the bias and the ReLU, which then have less to do.
         if pool:
@@ -70,7 +69,7 @@ def logits(
             layers.weights_and_biases(f"{layer}/{direction}/basic_lstm_cell", shape, None, names=("kernel", "bias"))
             for direction in ("fw", "bw")
         ]
-        frames = lstm.bidirectional(frames, cells, dtype) if fast or unrolled else bidirectional(frames, cells)
+        frames = lstm.bidirectional(frames, cells, dtype) if unrolled else bidirectional(frames, cells)
 
     classes = len(settings.alphabet) + 1
     scores = layers.dense(tf.reshape(frames, [-1, 2 * hidden]), classes, "proj")

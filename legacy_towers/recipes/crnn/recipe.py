@@ -92,15 +92,18 @@ class Crnn(CrnnInterface, Recipe[Settings]):
         if self.own_net:
             logits, loss = own_net.logits_and_loss(self.own_net, tower, images, labels, settings)
         else:
-            logits = net.logits(images, settings, training=True, dtype=tower.dtype, fast=settings.fast_on(tower))
+            logits = net.logits(images, settings, training=True, dtype=tower.dtype, unrolled=self._unrolls_on(tower))
             loss = ctc.loss(logits, labels)
         tower.outputs.update(logits=logits, labels=labels)
         return loss
 
+    def _unrolls_on(self, tower: Tower) -> bool:
+        return self.settings.cpu_forms and "GPU" not in tower.device
+
     def _read_for_validation(self, per_tower: int, tower: Tower, images: tf.Tensor) -> tf.Tensor:
         if self.own_net:
             return self._decode(on_full_batch(self._outputs, images, per_tower))["classes"]
-        logits = net.logits(images, self.settings, training=False, fast=self.settings.fast_on(tower))
+        logits = net.logits(images, self.settings, training=False, unrolled=self._unrolls_on(tower))
         return ctc.read(logits).classes
 
     def inference(self) -> Inference:

@@ -1,6 +1,5 @@
 """Training and scoring the face nets."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint
 from ...console import note, warn
-from ...cpu.convolutions import fast_convolutions
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
 from ...inference.description import Inference, Metrics, Outputs
@@ -95,14 +93,13 @@ class Face(FaceInterface, Recipe[Settings]):
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
         show_images("inputs", images[:, ::2, ::2, ::-1])
-        with fast_convolutions() if self.settings.fast_on(tower) else nullcontext():
-            logits = net.build(
-                images,
-                self.settings,
-                batch_statistics=True,
-                dtype=tower.dtype,
-                dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
-            )["logits"]
+        logits = net.build(
+            images,
+            self.settings,
+            batch_statistics=True,
+            dtype=tower.dtype,
+            dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
+        )["logits"]
         cross_entropy = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
         tower.outputs["cross_entropy"] = cross_entropy
         if not self.settings.weight_decay:

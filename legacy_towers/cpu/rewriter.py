@@ -1,0 +1,120 @@
+"""Turning rules that build with TensorFlow's Python API into the nodes that a Session runs in place of ops.
+
+A rule is asked once for each kind of op and its shapes, on a copy of the op in a scratch graph. What it builds is then
+stamped out for every op like it, which is many times quicker than building it again.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from ..tf1.op_replacement import Rule
+
+_LOOP_DEPTH_CHANGES = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
+
+
+class _Node(NamedTuple):
+    """A node of a template. Its inputs are (node, output) pairs, and `kind` is all the rest but its name."""
+
+    name: str
+    kind: bytes
+    inputs: list[tuple[str, int]]
+
+
+class _Template(NamedTuple):
+    arguments: list[str]  # the placeholder for each of the op's inputs
+    nodes: list[_Node]  # each after its inputs; the last has the op's outputs
+
+
+class Rewriter:
+    """A `Rewrite` for one Session, given the rule for each type of op.
+
+    Replacements share the nodes that they have in common, as a convolution and its gradients do.
+    """
+
+    def __init__(self, rules: Mapping[str, Rule]) -> None:
+        self._rules = rules
+        self._templates: dict[Hashable, _Template | None] = {}
+        self._shared: dict[Hashable, str] = {}
+        self._loop_depths: dict[tf.Operation, int] = {}
+
+    def __call__(self, ops: Sequence[tf.Operation]) -> dict[tf.Operation, list[tf.NodeDef]]:
+        replacements = {}
+        self._note_loops(ops)
+        for op in ops:
+            if op.type in self._rules and op not in self._loop_depths:
+                template = self._template(op)
+                if template:
+                    replacements[op] = self._stamp(template, op)
+        return replacements
+
+    def _note_loops(self, ops: Sequence[tf.Operation]) -> None:
+        """Finds the ops inside v1 loops, which a template's constants could not reach."""
+        depths = self._loop_depths
+        for op in ops:
+            depth = _LOOP_DEPTH_CHANGES.get(op.type, 0)
+            if depths:
+                sources = [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+                depth += max((depths.get(source, 0) for source in sources), default=0)
+            if depth > 0:
+                depths[op] = depth
+
+    def _template(self, op: tf.Operation) -> _Template | None:
+        # Attributes with an underscore say where or how to run the op.
+        attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
+        shapes = [str(tensor.shape) for tensor in (*op.inputs, *op.outputs)]
+        signature = (_kind(op.type, attributes), *shapes)
+        if signature not in self._templates:
+            self._templates[signature] = _trace(self._rules[op.type], op, attributes)
+        return self._templates[signature]
+
+    def _stamp(self, template: _Template, op: tf.Operation) -> list[tf.NodeDef]:
+        arguments = {name: tensor.name for name, tensor in zip(template.arguments, op.inputs)}
+        control_inputs = [f"^{control.name}" for control in op.control_inputs]
+        names: dict[str, str] = {}
+        stamped = []
+        for node in template.nodes:
+            inputs = [arguments.get(source) or f"{names[source]}:{index}" for source, index in node.inputs]
+            if any(source in arguments for source, _ in node.inputs):
+                inputs += control_inputs
+
+            identity = (node.kind, op.device, *inputs)
+            is_last = node is template.nodes[-1]
+            if is_last or identity not in self._shared:
+                new = tf.NodeDef.FromString(node.kind)
+                new.name = op.name if is_last else f"{op.name}/cpu_kernel/{node.name}"
+                new.device = op.device
+                new.input.extend(inputs)
+                stamped.append(new)
+                if not is_last:
+                    self._shared[identity] = new.name
+            names[node.name] = self._shared.get(identity, op.name)
+        return stamped
+
+
+def _kind(op_type: str, attributes: Mapping[str, tf.AttrValue]) -> bytes:
+    return tf.NodeDef(op=op_type, attr=attributes).SerializeToString(deterministic=True)
+
+
+def _trace(rule: Rule, op: tf.Operation, attributes: dict[str, tf.AttrValue]) -> _Template | None:
+    with tf.Graph().as_default() as graph:
+        arguments = [tf.placeholder(tensor.dtype.base_dtype, tensor.shape) for tensor in op.inputs]
+        copy = graph.create_op(op.type, arguments, [tensor.dtype for tensor in op.outputs], attrs=attributes)
+        for tensor, original in zip(copy.outputs, op.outputs):
+            tensor.set_shape(original.shape)
+        replacement = rule(copy)
+        if replacement is None:
+            return None
+        outputs = tf.nest.flatten(replacement)
+        last = tf.identity(outputs[0]).op if len(outputs) == 1 else tf.identity_n(outputs)[0].op
+
+    # Ops are listed after their inputs, so one pass backwards finds all that are needed.
+    needed = {last}
+    nodes = []
+    for built in reversed(graph.get_operations()):
+        if built in needed and built.type != "Placeholder":
+            needed.update(tensor.op for tensor in built.inputs)
+            inputs = [(tensor.op.name, tensor.value_index) for tensor in built.inputs]
+            nodes.append(_Node(built.name, _kind(built.type, built.node_def.attr), inputs))
+    return _Template([argument.op.name for argument in arguments], nodes[::-1])
