@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import platform
+import sys
 import warnings
 from importlib import import_module
 
@@ -23,18 +24,34 @@ def start_tensorflow() -> None:
         # TensorFlow turns oneDNN on only for recent CPUs, but it is faster on older ones too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        _import_tensorflow()
         return
     # Some lines are written before TensorFlow has read its log level.
     standard_error = os.dup(2)
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
     try:
-        import_module("tensorflow")
+        _import_tensorflow()
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", message=".*deprecated", module=r"tensorflow|tf_slim|tf_keras")
+
+
+def _import_tensorflow() -> None:
+    """Leaves Keras until it is used: with SciPy and Matplotlib, which it brings, it is a quarter of the import."""
+    if "tensorflow" in sys.modules:
+        return
+    # TensorFlow imports these ahead of need, and goes on if it cannot. None makes an import fail.
+    postponed = {"keras.src.optimizers", "tf_keras.src.optimizers"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(postponed))  # type: ignore[arg-type]
+    try:
+        import_module("tensorflow")
+    finally:
+        for name in postponed:
+            del sys.modules[name]
+    gc.freeze()
 
 
 def grow_gpu_memory() -> None:

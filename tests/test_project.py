@@ -48,3 +48,16 @@ def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/*.md"), ROOT / "data/README.md"]:
         for target in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text()):
             assert (page.parent / target).exists(), f"{page} links to {target}"
+
+
+def test_keras_is_imported_only_once_it_is_used():
+    check = """
+import sys
+from legacy_towers import runtime
+runtime.start_tensorflow()
+import tensorflow as tf, legacy_towers.training.trainer
+assert "keras" not in sys.modules
+from tensorflow.keras.optimizers import SGD
+assert SGD is tf.keras.optimizers.SGD
+"""
+    subprocess.run([sys.executable, "-c", check], check=True)
