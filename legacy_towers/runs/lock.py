@@ -1,5 +1,6 @@
 """One trainer at a time in a folder."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -7,8 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .. import files
+from ..console import warn
 from ..errors import Failure
 from . import names
+
+# As Lustre answers without its flock option, and NFS without a lock daemon.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -22,6 +27,10 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Failure(f"another trainer is using {folder}. Stop it, or choose another folder.") from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            warn(f"the file system of {folder} has no locks, so nothing stops a second trainer from using it.")
         # A process that a hook forks would share the lock, and keep it if it outlived the run.
         os.register_at_fork(after_in_child=file.close)
         yield

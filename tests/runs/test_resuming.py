@@ -1,10 +1,13 @@
 """A run is never lost: resuming, setting aside, pruning and old formats."""
 
+import errno
+import fcntl
 import json
 import os
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -317,6 +320,17 @@ def test_resuming_says_what_changed(capsys):
     err = capsys.readouterr().err
     assert "towers was 2, and is now 3" in err and "batch was 4, and is now 3" in err and "data was" in err
     assert len(metrics("run")) == 4
+
+
+def test_a_shared_file_system_that_cannot_lock_or_sync_a_folder(monkeypatch, capsys):
+    def sync_only_files(descriptor):
+        if os.path.isdir(descriptor):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(fcntl, "flock", mock.Mock(side_effect=OSError(errno.ENOSYS, "Function not implemented")))
+    monkeypatch.setattr(os, "fsync", sync_only_files)
+    toy.train(1)
+    assert saved("run") == [0] and "has no locks" in capsys.readouterr().err
 
 
 def test_a_second_trainer_is_refused():
