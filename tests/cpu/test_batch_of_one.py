@@ -52,9 +52,11 @@ def onednn_log(*arguments, cwd=None):
 def test_every_kind_of_convolution_avoids_the_reference_and_keeps_its_results(behaviour):
     runs = onednn_log(Path(__file__).with_name("one_image.py"), behaviour).split("== ")[1:]
     slow_runs = {run.splitlines()[0] for run in runs if REFERENCE in run}
+    assert ",convolution," in runs[0]
 
-    # If this fails, TensorFlow no longer needs our help.
-    assert {"plain plain", "transposed plain"} <= slow_runs
+    # If this fails, TensorFlow no longer needs our help. 2.15 did not need it yet.
+    if not tf.__version__.startswith("2.15."):
+        assert {"plain plain", "transposed plain"} <= slow_runs
 
     # With channels first, oneDNN runs its reference at every batch size.
     assert {run for run in slow_runs if run.endswith(" treated")} <= {"channels_first treated"}
