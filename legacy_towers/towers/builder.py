@@ -133,6 +133,10 @@ class TowerBuilder:
         """The shared variables that change on the way to a tower's loss."""
         return set().union(*(forward.writes.in_place for forward in self.passes)) - self.tower_variables
 
+    def unchanged_variables(self) -> set[str]:
+        """The model's other variables, which keep their values while the towers run."""
+        return self.model_variables.keys() - self.written_in_place()
+
     @contextmanager
     def hook_scope(self) -> Iterator[None]:
         """Where a hook builds. Its net shares the towers' variables, and the first tower's averages of tensors."""

@@ -37,6 +37,11 @@ def ancestors(fetches: Iterable[Any], *, stop: Callable[[tf.Operation], bool] = 
     return found
 
 
+def built_since(version: int, fetches: Iterable[Any]) -> Ops:
+    """The ancestors that were made after the graph had that version."""
+    return ancestors(fetches, stop=lambda op: graphs.creation_number(op) <= version)
+
+
 def in_program_order(ops: Iterable[tf.Operation]) -> list[tf.Operation]:
     return sorted(ops, key=graphs.creation_number)
 

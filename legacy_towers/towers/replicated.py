@@ -14,7 +14,7 @@ from . import dependencies
 from .all_reduce import packed_sums
 from .builder import TowerBuilder
 from .collectives import Collectives
-from .dependencies import Ops, ancestors, variables_written, wait_for
+from .dependencies import Ops, ancestors, built_since, variables_written, wait_for
 from .gradients import GradientList, each_row_once, sum_gradients
 from .placement import Placement
 from .replica import Replica
@@ -26,25 +26,20 @@ _HEAVY_TRAFFIC = 250e6  # bytes: some 20 ms each way over PCIe 3
 
 
 class ReplicatedVariables(SharedVariables):
-    """`devices` has each tower's."""
-
-    def __init__(self, devices: Sequence[str], collectives: Collectives) -> None:
-        super().__init__(collectives)
-        self._tower_devices = devices
-        self._first, *others = dict.fromkeys(devices)
+    def __init__(self, placement: Placement, collectives: Collectives) -> None:
+        super().__init__(placement, collectives)
+        self._first, *others = placement.devices
         self._replicas = {device: Replica(number, device, self._first) for number, device in enumerate(others, 1)}
         self._copied: set[str] = set()
         self._changes: list[tuple[set[str], tf.Tensor, tf.Operation]] = []
 
     def connect_towers(self, builder: TowerBuilder, backward_passes: Sequence[Sequence[tf.Tensor]]) -> None:
-        # A variable that changes on the way to each loss must be one that all towers see.
-        readable = builder.model_variables.keys() - builder.written_in_place()
         penalties = ancestors(builder.penalties)
         for forward, backward in zip(builder.passes, backward_passes):
             if forward.tower.device == self._first:
                 continue
-            ops = _built_since(forward.first_op, [*forward.results, *backward])
-            self._copy_variables(readable & _variables_taken(ops | penalties))
+            ops = built_since(forward.first_op, [*forward.results, *backward])
+            self._copy_variables(builder.unchanged_variables() & _variables_taken(ops | penalties))
             replica = self._replicas[forward.tower.device]
             replica.repeat(penalties)
             replica.adopt(ops)
@@ -70,7 +65,7 @@ class ReplicatedVariables(SharedVariables):
     def on_every_copy(self, build: Callable[[], tf.Tensor]) -> tf.Tensor:
         first_op = tf.get_default_graph().version
         result = build()
-        ops = _built_since(first_op, [result])
+        ops = built_since(first_op, [result])
         self._copy_variables(variables_written(*ops))
         for replica in self._replicas.values():
             replica.repeat(ops)
@@ -96,9 +91,8 @@ class ReplicatedVariables(SharedVariables):
     def _all_reduce(self, tower_gradients: Sequence[GradientList], mean: bool, start: tf.Operation) -> GradientList:
         """Returns the first device's sums, and tells each replica its own."""
         self._collectives.check_same(tower_gradients[0])
-        devices = [self._first, *self._replicas]
         # The last layers' gradients are ready first.
-        parts = {device: self._sum_on(device, tower_gradients)[::-1] for device in devices}
+        parts = {device: self._sum_on(device, tower_gradients)[::-1] for device in self._placement.devices}
         workers = self._collectives.size
         factor = 1 / (workers * len(tower_gradients)) if mean else 1
         sums = packed_sums(parts, workers, start, factor)
@@ -109,7 +103,7 @@ class ReplicatedVariables(SharedVariables):
 
     def _sum_on(self, device: str, tower_gradients: Sequence[GradientList]) -> list[tf.Tensor]:
         """The sum of the dense gradients of that device's towers."""
-        own = [pairs for pairs, used in zip(tower_gradients, self._tower_devices) if used == device]
+        own = [pairs for pairs, used in zip(tower_gradients, self._placement.towers) if used == device]
         sums = []
         with tf.device(device):
             for gradient, variable in sum_gradients(own):
@@ -143,10 +137,6 @@ def suggest_replication(placement: Placement, gradients: GradientList) -> None:
             f"every step, the device that holds the variables sends and receives them {senders} times over "
             f"({size * senders / 1e6:,.0f} MB each way); --variable_update=replicated spreads that over all devices"
         )
-
-
-def _built_since(version: int, results: Iterable[tf.Tensor | tf.Operation]) -> Ops:
-    return ancestors(results, stop=lambda op: graphs.creation_number(op) <= version)
 
 
 def _variables_taken(ops: Ops) -> set[str]:

@@ -30,7 +30,7 @@ def review_step(ops: Ops) -> None:
     nodes = [(op.name, op.node_def) for op in ops if op.type in random or op.type.startswith(_QUEUE_OPS)]
     for op in ops:
         if op.type in calling:
-            nodes += [(f"{node.name} in {op.name}", node) for node in _called_nodes(op.node_def, op.graph)]
+            nodes += [(f"{node.name} in {op.name}", node) for node in called_nodes(op.node_def, op.graph)]
 
     queues = sorted(name for name, node in nodes if node.op.startswith(_QUEUE_OPS))
     if queues:
@@ -64,14 +64,14 @@ def _calls_a_function(op: tf.Operation) -> bool:
     return any("func" in attribute.type for attribute in op.op_def.attr)
 
 
-def _called_nodes(node: tf.NodeDef, graph: tf.Graph) -> Iterator[tf.NodeDef]:
+def called_nodes(node: tf.NodeDef, graph: tf.Graph) -> Iterator[tf.NodeDef]:
     """The nodes of the branches, loop bodies and other functions that a node calls, at any depth."""
     for attribute in node.attr.values():
         for called in (attribute.func, *attribute.list.func):
             function = graphs.function_definition(graph, called.name) if called.name else None
             for inner in _used_nodes(function) if function else ():
                 yield inner
-                yield from _called_nodes(inner, graph)
+                yield from called_nodes(inner, graph)
 
 
 def _used_nodes(function: Any) -> list[tf.NodeDef]:

@@ -89,7 +89,7 @@ def build_step(
 
 def _variable_update(placement: Placement, collectives: Collectives) -> SharedVariables:
     has_copies = placement.replicated and len(placement.devices) > 1
-    return ReplicatedVariables(placement.towers, collectives) if has_copies else SharedVariables(collectives)
+    return ReplicatedVariables(placement, collectives) if has_copies else SharedVariables(placement, collectives)
 
 
 def _towers(

@@ -1,12 +1,15 @@
 """--variable_update=shared: all towers read one copy of the variables, and one update changes it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import tensorflow.compat.v1 as tf
 
+from ..tf1 import graphs
 from .builder import TowerBuilder
 from .collectives import Collectives
+from .dependencies import Ops, ancestors, built_since, in_program_order
 from .gradients import GradientList, average_gradients, sum_gradients
+from .placement import Placement
 
 
 class SharedVariables:
@@ -16,12 +19,18 @@ class SharedVariables:
         copy_ops: By a variable's name, the op that gives its value to its copies, if it has any.
     """
 
-    def __init__(self, collectives: Collectives) -> None:
+    def __init__(self, placement: Placement, collectives: Collectives) -> None:
+        self._placement = placement
         self._collectives = collectives
         self.copy_ops: dict[str, tf.Operation] = {}
 
     def connect_towers(self, builder: TowerBuilder, backward_passes: Sequence[Sequence[tf.Tensor]]) -> None:
-        """Makes each tower read its device's variables. It is given the results of each one's backward pass."""
+        """Settles how each tower gets the variables. It is given the results of each one's backward pass."""
+        penalties = ancestors(builder.penalties)
+        for forward, backward in zip(builder.passes, backward_passes):
+            if forward.tower.device != self._placement.variables:
+                ops = built_since(forward.first_op, [*forward.results, *backward])
+                _read_each_variable_once(ops - penalties, penalties, builder.unchanged_variables())
 
     def average_gradients(
         self, tower_gradients: Sequence[GradientList], *, mean: bool, after: Sequence[tf.Tensor]
@@ -44,3 +53,28 @@ class SharedVariables:
     def finish(self, train: tf.Operation) -> tf.Operation:
         """Takes the op that increments the step, and returns the step's last op."""
         return train
+
+
+def _read_each_variable_once(tower: Ops, penalties: Ops, names: set[str]) -> None:
+    """Each read is a transfer between devices, and an unrolled RNN or a weight's penalty makes several."""
+    first_reads: dict[str, tf.Operation] = {}
+    for read in _reads(tower, names):
+        first = first_reads.setdefault(read.inputs[0].name, read)
+        if first is not read and set(first.control_inputs) == set(read.control_inputs):
+            _redirect(read.outputs[0].consumers(), read, first)
+
+    # A penalty is computed beside its weight, for all towers. Its gradient is each tower's own.
+    for read in _reads(penalties, names):
+        first = first_reads.get(read.inputs[0].name)
+        if first:
+            _redirect(tower.intersection(read.outputs[0].consumers()), read, first)
+
+
+def _redirect(consumers: Iterable[tf.Operation], old_read: tf.Operation, new_read: tf.Operation) -> None:
+    for consumer in consumers:
+        graphs.replace_input(consumer, old_read.outputs[0], new_read.outputs[0])
+
+
+def _reads(ops: Ops, names: set[str]) -> list[tf.Operation]:
+    reads = (op for op in ops if op.type == "ReadVariableOp" and op.inputs[0].op.name in names)
+    return in_program_order(op for op in reads if not graphs.is_in_v1_control_flow(op))

@@ -105,6 +105,8 @@ CASES = {
     "every tower's UPDATE_OPS": {"update_ops": "all"},
     "the last tower's UPDATE_OPS": {"update_ops": "last"},
     "clipping": {"clip_norm": 0.5},
+    "float16": {"precision": "float16"},
+    "bfloat16": {"precision": "bfloat16"},
     "only sparse gradients": {"trainable_scopes": ("table",)},
     "several updates": {"loss": two_losses, "optimizer": ALTERNATING},
     "a transform": {"optimizer": Update(toy.sgd, transform=decayed_and_clipped)},
@@ -151,6 +153,13 @@ def test_with_v1_control_flow(case):
         assert_modes_agree(4, **CASES[case])
     finally:
         tf.enable_control_flow_v2()
+
+
+@pytest.mark.parametrize("case", ["every tower's UPDATE_OPS", "several updates", "loops and state"])
+def test_shared_variables_give_the_same_bits_from_another_device(case):
+    train(4, "apart", "shared", **CASES[case])
+    train(4, "together", "shared", **CASES[case] | {"logical_devices": 0})
+    assert_same_run("apart", "together")
 
 
 def test_the_copies_are_identical_through_100_steps():
