@@ -17,7 +17,7 @@ from .order import Order, Share
 from .python_parse import ParsedInPython, is_plain_python
 from .reading import inside_tf_data
 from .towers import PerTower
-from .values import tensor_type
+from .values import joined_for_tensorflow, tensor_type
 
 Inputs = Callable[[Share], tf.data.Dataset]
 Parse = Callable[[Any, tf.Tensor], Any]
@@ -90,6 +90,7 @@ class StepInputs:
         sample = examples.sample()
         self._types = [tensor_type(np.asarray(part).dtype) for part in sample]
         self._shapes = examples._static_shapes(sample)
+        self._read_in_bulk = examples._bulk_reader()
         self._named: set[int] = set()
 
     def __call__(self, share: Share) -> tf.data.Dataset:
@@ -127,27 +128,26 @@ class StepInputs:
         return Order(len(self.examples), seed=share.seed, shuffle=share.shuffle, block=self._block)
 
     def _chunks(self, share: Share, order: Order) -> tf.data.Dataset:
-        """Positions with their stacked examples: a whole step's at a time, unless their shapes vary."""
-        first_positions = share.positions(0, self.batch_size)
-        size = 1 if self._lengths_vary else len(first_positions)
+        """Stacked examples after their positions: a whole step's at a time, unless their shapes vary."""
+        per_step = share.local_towers * self.batch_size
+        size = 1 if self._lengths_vary else per_step
+        chunks_per_step = per_step // size
 
-        def positions_at(step: tf.Tensor) -> tf.Tensor:
-            start = step * (share.total_towers * self.batch_size) + int(first_positions[0])
-            return tf.reshape(start + tf.range(len(first_positions), dtype=tf.int64), [-1, size])
-
-        def read(positions: np.ndarray) -> Example:
+        def read(number: np.ndarray) -> Example:
+            step, place = divmod(int(number), chunks_per_step)
+            first = share._first_position(step, self.batch_size) + place
+            positions = np.arange(first, first + size)
             with inside_tf_data():
-                pairs = zip(positions.tolist(), order[positions].tolist())
-                return stack([self._read(order, position, index) for position, index in pairs])
+                return positions, *self._read_all(order, positions)
 
-        def chunk(positions: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            parts = tf.nest.flatten(tf.numpy_function(read, [positions], self._types))
+        def chunk(number: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            positions, *parts = tf.numpy_function(read, [number], [tf.int64, *self._types])
             shaped = [tf.ensure_shape(part, [size, *shape]) for part, shape in zip(parts, self._shapes)]
             return tf.ensure_shape(positions, [size]), self.examples._pack_parts(shaped)
 
-        plain = tf.autograph.experimental.do_not_convert
-        positions = tf.data.Dataset.range(share.first_step, _FOR_EVER).map(plain(positions_at)).unbatch()
-        return positions.map(plain(chunk), num_parallel_calls=self._readers, deterministic=True)
+        numbers = tf.data.Dataset.range(share.first_step * chunks_per_step, _FOR_EVER)
+        plain_chunk = tf.autograph.experimental.do_not_convert(chunk)
+        return numbers.map(plain_chunk, num_parallel_calls=self._readers, deterministic=True)
 
     def _parsed(self, share: Share, order: Order) -> tf.data.Dataset:
         parse = self._parse or (lambda example, _seed: example)
@@ -161,6 +161,18 @@ class StepInputs:
 
         examples = self._chunks(share, order).unbatch()
         return examples.map(parse_one, num_parallel_calls=self._readers, deterministic=True)
+
+    def _read_all(self, order: Order, positions: np.ndarray) -> Example:
+        indices = order[positions]
+        pieces = self._read_in_bulk(indices) if self._read_in_bulk else []
+        if sum(len(piece.places) for piece in pieces) == len(indices):
+            columns = zip(*(piece.parts for piece in pieces))
+            return tuple(map(joined_for_tensorflow, columns))
+
+        # The rest are read one at a time, which names those that are bad.
+        known = {place: row for piece in pieces for place, row in zip(piece.places, zip(*piece.parts))}
+        pairs = enumerate(zip(positions.tolist(), indices.tolist()))
+        return stack([known.get(place) or self._read(order, position, index) for place, (position, index) in pairs])
 
     def _read(self, order: Order, position: int, index: int) -> Example:
         seed = partial(order.seed_at, position)

@@ -12,7 +12,8 @@ import numpy as np
 from ..console import counted, listing, note
 from ..errors import Failure, UsageError
 from ..files import local_path
-from .examples import Example, Examples
+from .bulk_images import bulk_image_reader
+from .examples import BulkReader, Example, Examples
 from .image_folders import find_images
 from .images import ImageReader, Transform
 
@@ -77,6 +78,15 @@ class ImageFolder(Examples):
         training = self._part("training", [file for file in self._files if file[0] not in chosen])
         validation = self._part("held-out", [file for file in self._files if file[0] in chosen])
         return training, validation
+
+    def _entry(self, index: int) -> tuple[str, np.ndarray]:
+        path, number = self._files[index]
+        return f"{self._folder}/{path}", np.array(number, np.int64)
+
+    def _bulk_reader(self) -> BulkReader | None:
+        # A subclass may make other examples of the files.
+        is_overridden = type(self).__getitem__ is not ImageFolder.__getitem__
+        return None if is_overridden else bulk_image_reader(self._read, self._entry)
 
     def _labelled_files(self) -> list[tuple[Path, str]]:
         if not self._folder.is_dir():

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,18 @@ Example = tuple[np.ndarray, ...]
 
 _PROBES = 200
 _FINGERPRINTED = 64
+
+
+class Piece(NamedTuple):
+    """Some of a batch's examples: their places in it, in rising order, and their stacked arrays."""
+
+    places: Sequence[int]
+    parts: Example
+
+
+# Reads what it can of the examples with these numbers, with little time in Python. It reports no faults:
+# whatever it leaves out is read by `[index]`, and all that it gives must equal what `[index]` gives.
+BulkReader = Callable[[np.ndarray], list[Piece]]
 
 
 class UnusableExample(Failure):
@@ -67,6 +79,9 @@ class Examples(ABC):
         """The example as training reads it. `seed` gives a number for this one reading."""
         return self[index]
 
+    def _bulk_reader(self) -> BulkReader | None:
+        return None
+
     def _static_shapes(self, sample: Example) -> list[Shape]:
         return [np.shape(part) for part in sample]
 
@@ -101,6 +116,13 @@ class Arrays(Examples):
 
     def __getitem__(self, index: int) -> Example:
         return tuple(as_bytes(array[index, ...]) for array in self._arrays)
+
+    def _bulk_reader(self) -> BulkReader:
+        def read(indices: np.ndarray) -> list[Piece]:
+            parts = tuple(as_bytes(array[indices]) for array in self._arrays)
+            return [Piece(range(len(indices)), parts)]
+
+        return read
 
 
 class Items(Examples):

@@ -26,8 +26,10 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
 
 def to_grey(rgb: tf.Tensor) -> tf.Tensor:
     """0.299 R + 0.587 G + 0.114 B, rounded in fixed point as Pillow does."""
-    weighted = tf.reduce_sum(tf.cast(rgb, tf.int32) * [19595, 38470, 7471], -1, keepdims=True)
-    return tf.cast((weighted + 32768) // 65536, tf.uint8)
+    # Broadcasting and summing over an axis of three take twice as long.
+    red, green, blue = tf.unstack(tf.cast(rgb, tf.int32), 3, axis=-1)
+    weighted = red * 19595 + green * 38470 + blue * 7471
+    return tf.expand_dims(tf.cast(tf.bitwise.right_shift(weighted + 32768, 16), tf.uint8), -1)
 
 
 def resize_bilinear(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
@@ -45,6 +47,13 @@ def resize_nearest(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
     return image
 
 
+def host_session() -> tf.Session:
+    """A session of the default graph that runs on the thread that calls it, and leaves the GPUs alone."""
+    config = tf.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
+    config.gpu_options.allow_growth = True
+    return tf.Session(config=config)
+
+
 class ImageReader:
     """Decodes files and transforms them, on the calling thread, from any number of threads.
 
@@ -56,12 +65,12 @@ class ImageReader:
         with tf.Graph().as_default(), tf.device("/cpu:0"):
             rgb = tf.placeholder(tf.uint8, [None, None, 3])
             transformed = transform(rgb)
-            config = tf.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
-            config.gpu_options.allow_growth = True
-            self._transform = tf.Session(config=config).make_callable(transformed, [rgb])
+            self._run = host_session().make_callable(transformed, [rgb])
+        self.transform = transform
+        self.dtype = transformed.dtype
 
     def __call__(self, path: Path) -> np.ndarray:
-        return self._transform(read_rgb(path, exif_orientation=self._exif_orientation))
+        return self._run(read_rgb(path, exif_orientation=self._exif_orientation))
 
 
 class ImageFiles(Examples):

@@ -37,6 +37,12 @@ def listed_path(folder: Path, entry: str) -> Path:
     return Path(relative) if relative.startswith("/") and not under.exists() else under
 
 
+def listed_name(folder: Path, entry: str) -> str:
+    """Names the same file as `listed_path`, without the microseconds that a Path costs."""
+    relative = entry.replace("\\", "/")
+    return str(listed_path(folder, entry)) if relative.startswith("/") else f"{folder}/{relative}"
+
+
 class Column:
     """The values of a list file, as one run of bytes and the offsets into it.
 
@@ -67,8 +73,8 @@ class Column:
         return len(self.filled)
 
     def __getitem__(self, row: int) -> str:
-        start = self._ends[row - 1] + 1 if row else 0
-        return unquoted(self._text[start : self._ends[row]].decode())
+        start = self._ends.item(row - 1) + 1 if row else 0
+        return unquoted(self._text[start : self._ends.item(row)].decode())
 
     def __iter__(self) -> Iterator[str]:
         return (self[row] for row in range(len(self)))

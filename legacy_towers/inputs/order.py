@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -34,8 +35,11 @@ class Share:
 
     def positions(self, step: int, batch_size: int) -> np.ndarray:
         """This process's places, at a step, in the endless sequence of examples."""
-        start = (step * self.total_towers + self.first_tower) * batch_size
+        start = self._first_position(step, batch_size)
         return np.arange(start, start + self.local_towers * batch_size)
+
+    def _first_position(self, step: int, batch_size: int) -> int:
+        return (step * self.total_towers + self.first_tower) * batch_size
 
 
 class Order:
@@ -53,10 +57,10 @@ class Order:
 
     def __getitem__(self, positions: np.ndarray) -> np.ndarray:
         epochs, places = np.divmod(positions, self._count)
-        if self._shuffle:
+        if self._shuffle and len(places):
             # A large batch of few examples spans many epochs, so each stretch is visited once.
-            starts = np.flatnonzero(np.diff(epochs, prepend=-1))
-            for start, end in zip(starts, [*starts[1:], len(places)]):
+            changes = (epochs[1:] != epochs[:-1]).nonzero()[0] + 1
+            for start, end in pairwise([0, *changes.tolist(), len(places)]):
                 places[start:end] = self._permutation(int(epochs[start]))[places[start:end]]
         return places
 

@@ -21,6 +21,7 @@ class TFRecordFile:
             self.uncompressed = decompressed_copy(path, tfrecord=True)
             source = path
         self._offsets = record_offsets(self.uncompressed, cache=cache, source=source)
+        self._size = self.uncompressed.stat().st_size
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -28,6 +29,11 @@ class TFRecordFile:
     def read(self, number: int) -> bytes | None:
         """The record, or None if it is damaged."""
         return read_record(self.uncompressed, int(self._offsets[number]))
+
+    def span(self, number: int) -> tuple[int, int]:
+        """Where the record starts and ends, with its header and checksum."""
+        is_last = number + 1 == len(self._offsets)
+        return self._offsets.item(number), self._size if is_last else self._offsets.item(number + 1)
 
 
 @dataclass(frozen=True)
@@ -72,11 +78,17 @@ class FixedLengthFile:
 
     def read(self, number: int) -> bytes | None:
         """The record, or None if it is no longer whole."""
-        length = int(self._layout.record_bytes)
+        start, end = self.span(number)
         with self.uncompressed.open("rb") as file:
-            file.seek(int(self._layout.header_bytes) + number * length)
-            record = file.read(length)
-        return record if len(record) == length else None
+            file.seek(start)
+            record = file.read(end - start)
+        return record if len(record) == end - start else None
+
+    def span(self, number: int) -> tuple[int, int]:
+        """Where the record starts and ends."""
+        length = int(self._layout.record_bytes)
+        start = int(self._layout.header_bytes) + number * length
+        return start, start + length
 
 
 def _head(path: Path) -> bytes:

@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 
 import google_crc32c
@@ -19,6 +20,7 @@ from ..errors import Failure
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
 _DIGEST_BYTES = 32
+_MASK_DELTA = 0xA282EAD8
 _GZIP_AND_ZLIB = (b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 # A smaller file is indexed in a moment, and a cache beside it would only be clutter.
 _CACHED_FROM_BYTES = 32 << 20
@@ -32,9 +34,20 @@ class CutShort(Failure):
 def _checksum(data: bytes) -> bytes:
     """The format's masked CRC-32C."""
     crc = google_crc32c.value(data)
-    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & 0xFFFFFFFF)
 
 
+def unmasked(checksum: int) -> int:
+    """The plain CRC-32C that a stored checksum stands for."""
+    rotated = (checksum - _MASK_DELTA) & 0xFFFFFFFF
+    return ((rotated << 15) | (rotated >> 17)) & 0xFFFFFFFF
+
+
+def is_header_for(header: memoryview, length: int) -> bool:
+    return header == _header_for(length)
+
+
+@lru_cache(maxsize=4096)
 def _header_for(length: int) -> bytes:
     stated = struct.pack("<Q", length)
     return stated + _checksum(stated)

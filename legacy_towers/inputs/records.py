@@ -3,7 +3,9 @@
 import glob
 import math
 import os
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ from .. import files
 from ..console import listing, warn
 from ..errors import Failure, UsageError
 from .batches import Inputs, StepInputs
-from .examples import Example, Examples
+from .bulk_features import BulkFeatures, Layouts
+from .bulk_records import Irregular, RecordBuffer, read_spans, unframed
+from .examples import BulkReader, Example, Examples, Piece
 from .record_files import FixedLength, FixedLengthFile, TFRecordFile
 
 
@@ -57,7 +61,9 @@ class Features:
         return values[0]
 
 
-Decoder = Callable[[Features], Example]
+# A decoder serves both one record and many. For many, each getter gives an array with a row per record.
+AnyFeatures = Features | BulkFeatures
+Decoder = Callable[[AnyFeatures], Example]
 
 
 class Records(Examples):
@@ -80,12 +86,13 @@ class Records(Examples):
     ) -> None:
         self.name = listing(paths, 2)
         self._decode = decode
+        self._framed = not fixed_length
         self._files: Sequence[TFRecordFile | FixedLengthFile]
         if fixed_length:
             self._files = [FixedLengthFile(path, fixed_length, decompress=decompress) for path in paths]
         else:
             self._files = [TFRecordFile(path, cache=cache, decompress=decompress) for path in paths]
-        self._starts = np.cumsum([0, *map(len, self._files)])
+        self._starts = list(accumulate(map(len, self._files), initial=0))
         self.fingerprint = files.fingerprint(*(file.uncompressed for file in self._files))
 
         empty = [file.path for file in self._files if not len(file)]
@@ -96,7 +103,7 @@ class Records(Examples):
             warn(f"left out {len(empty)} empty of {len(paths)} files: {listing(empty)}.")
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return self._starts[-1]
 
     def __getitem__(self, index: int) -> Example:
         if self._decode:
@@ -107,11 +114,36 @@ class Records(Examples):
     def features(self, index: int) -> Features:
         return Features(*self._record(index))
 
+    def _bulk_reader(self) -> BulkReader | None:
+        layouts = Layouts()
+
+        def read(indices: np.ndarray) -> list[Piece]:
+            try:
+                records = self._records(indices)
+                parts = self._decode(BulkFeatures(records, layouts)) if self._decode else (records.as_bytes(),)
+            except (Irregular, Failure, OSError):
+                return []
+            return [Piece(range(len(indices)), parts)]
+
+        # Records that hold lists of values, say, would all be read twice.
+        return read if read(np.array([0])) else None
+
+    def _records(self, indices: np.ndarray) -> RecordBuffer:
+        places = []
+        for index in indices.tolist():
+            file, number = self._locate(index)
+            places.append((file.uncompressed, file.span(number)))
+        buffer = read_spans(places)
+        return unframed(buffer) if self._framed else buffer
+
+    def _locate(self, index: int) -> tuple[TFRecordFile | FixedLengthFile, int]:
+        """The record's file, and its number there."""
+        shard = bisect_right(self._starts, index) - 1
+        return self._files[shard], index - self._starts[shard]
+
     def _record(self, index: int) -> tuple[bytes, str]:
         """The record, and its place as messages name it."""
-        shard = int(self._starts.searchsorted(index, "right")) - 1
-        file = self._files[shard]
-        number = index - int(self._starts[shard])
+        file, number = self._locate(index)
         where = f"{file.path}, record {number}"
         try:
             record = file.read(number)

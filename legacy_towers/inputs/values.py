@@ -1,7 +1,8 @@
 """Python values as the arrays that tf.data takes: one example of a sequence, or one batch of a generator."""
 
+import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ import tensorflow.compat.v1 as tf
 from ..errors import Failure
 
 Shape = tuple[int | None, ...]
+
+# Copying this much takes longer than a call from Python.
+LARGE_BYTES = 64 << 10
+_TENSOR_ALIGNMENT = 64
 
 
 class Signature:
@@ -83,6 +88,24 @@ class Signature:
 
 def tensor_type(dtype: np.dtype[Any]) -> tf.DType:
     return tf.string if dtype.kind in "OSU" else tf.as_dtype(dtype)
+
+
+def joined_for_tensorflow(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Their concatenation, aligned as a tensor is. TensorFlow copies any other array while it holds the GIL."""
+    first = arrays[0]
+    if first.dtype == object:
+        return np.concatenate(arrays)
+    if len(arrays) == 1 and first.dtype.isnative and (first.nbytes < LARGE_BYTES or not _misalignment(first)):
+        return np.ascontiguousarray(first)
+
+    shape = (sum(map(len, arrays)), *first.shape[1:])
+    memory = np.empty(math.prod(shape) * first.itemsize + _TENSOR_ALIGNMENT, np.uint8)
+    aligned = np.ndarray(shape, first.dtype.newbyteorder("="), memory.data, _misalignment(memory))
+    return np.concatenate(arrays, out=aligned)
+
+
+def _misalignment(array: np.ndarray) -> int:
+    return -array.ctypes.data % _TENSOR_ALIGNMENT
 
 
 def as_bytes(array: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import tensorflow.compat.v1 as tf
 
 from ...inputs import images
 from ...inputs.examples import Example
-from ...inputs.records import Decoder, Features
+from ...inputs.records import AnyFeatures, Decoder, Features
 from .settings import Format
 
 # The original read its images with Pillow, which leaves them as they are stored.
@@ -16,7 +16,7 @@ EXIF_ORIENTATION = False
 def decoder(form: Format) -> Decoder:
     """Gives int16 grey values and one-hot labels."""
 
-    def decode(features: Features) -> Example:
+    def decode(features: AnyFeatures) -> Example:
         return (
             features.array("image_raw", "<i2", (form.image_height, form.image_width)),
             features.array("label_raw", "u1", (form.string_length, len(form.alphabet))),
@@ -32,7 +32,7 @@ def decoder_like(first: Features) -> Decoder:
         size = (first.integer("height"), first.integer("width"))
     label_shape = (len(first.raw("label_raw")),)
 
-    def decode(features: Features) -> Example:
+    def decode(features: AnyFeatures) -> Example:
         return features.array("image_raw", "<i2", size), features.array("label_raw", "u1", label_shape)
 
     return decode

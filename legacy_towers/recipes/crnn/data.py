@@ -9,8 +9,9 @@ import tensorflow.compat.v1 as tf
 from ... import files
 from ...errors import Failure
 from ...inputs import images
-from ...inputs.examples import Example, Examples, UnusableExample
-from ...inputs.lists import Column, listed_path, paired_rows
+from ...inputs.bulk_images import bulk_image_reader
+from ...inputs.examples import BulkReader, Example, Examples, UnusableExample
+from ...inputs.lists import Column, listed_name, listed_path, paired_rows
 from ..formats import existing
 from . import ctc
 from .settings import Settings
@@ -75,12 +76,21 @@ class Words(Examples):
         return listed_path(self._folder, self._images[self._rows[index]])
 
     def __getitem__(self, index: int) -> Example:
-        path = self.path_of(index)
-        label = self._labels[index]
-        word = ctc.in_case_of(self._alphabet, self._lexicon[label])
+        label = self._label(index)
+        return self._read(self.path_of(index)), label
+
+    def _bulk_reader(self) -> BulkReader | None:
+        def entry(index: int) -> tuple[str, np.ndarray]:
+            return listed_name(self._folder, self._images[self._rows.item(index)]), self._label(index)
+
+        return bulk_image_reader(self._read, entry)
+
+    def _label(self, index: int) -> np.ndarray:
+        line = self._labels.item(index)
+        word = ctc.in_case_of(self._alphabet, self._lexicon[line])
         if fault := ctc.fault_in(word, self._alphabet, self._frames):
-            raise UnusableExample(f"{path}: {fault} ({self._lexicon.path}, line {label + 1}).")
-        return self._read(path), ctc.encode(word, self._alphabet, self._frames)
+            raise UnusableExample(f"{self.path_of(index)}: {fault} ({self._lexicon.path}, line {line + 1}).")
+        return ctc.encode(word, self._alphabet, self._frames)
 
 
 def _refuse_shifted_lexicon(lexicon: Column, labels: np.ndarray, alphabet: str) -> None:

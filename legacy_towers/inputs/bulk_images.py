@@ -1,0 +1,75 @@
+"""Decoding and transforming many plain image files in one call of TensorFlow, which does not hold the GIL."""
+
+import io
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+
+from .examples import BulkReader, Piece, UnusableExample
+from .images import ImageReader, host_session
+from .plain_images import read_if_plain
+
+# An example's file and label. It may raise UnusableExample.
+Entry = Callable[[int], tuple[str, np.ndarray]]
+
+_FILES_PER_CALL = 128
+
+
+def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
+    """Reads the plain files among some examples, as pairs of what `reader` would give and a label."""
+    with tf.Graph().as_default(), tf.device("/cpu:0"):
+        session = host_session()
+        if not _decodes_as_pillow(session):
+            return None
+        files = tf.placeholder(tf.string, [None])
+        one_image = tf.autograph.experimental.do_not_convert(lambda file: reader.transform(_decode(file)))
+        try:
+            images = tf.map_fn(one_image, files, fn_output_signature=reader.dtype, parallel_iterations=1)
+        except Exception:  # a user's transform that cannot be built in a loop
+            return None
+
+    def read_some(places: range, indices: list[int]) -> Piece | None:
+        found = []
+        for place in places:
+            with suppress(UnusableExample):
+                path, label = entry(indices[place])
+                if data := read_if_plain(path):
+                    found.append((place, data, label))
+        if not found:
+            return None
+        plain_places, encoded, labels = zip(*found)
+        try:
+            return Piece(plain_places, (session.run(images, {files: encoded}), np.array(labels)))
+        except tf.errors.OpError:
+            return None
+
+    def read(indices: np.ndarray) -> list[Piece]:
+        places = range(len(indices))
+        numbers = indices.tolist()
+        pieces = [read_some(places[start : start + _FILES_PER_CALL], numbers) for start in places[::_FILES_PER_CALL]]
+        return [piece for piece in pieces if piece]
+
+    return read
+
+
+def _decode(file: tf.Tensor) -> tf.Tensor:
+    """This op takes PNG files too."""
+    return tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE")
+
+
+def _decodes_as_pillow(session: tf.Session) -> bool:
+    """Their wheels agree. A build on another JPEG library may spread colours, or overflow, in another way."""
+    noise = Image.fromarray(np.random.RandomState(0).randint(256, size=(19, 21, 3), dtype=np.uint8))
+    file = io.BytesIO()
+    noise.save(file, "JPEG", quality=100, subsampling="4:2:0")
+    sound = file.getvalue()
+    # At that quality, each quantization table is 64 ones before the next marker.
+    overflowing = sound.replace(b"\x01" * 64 + b"\xff", b"\xff" * 65)
+
+    files = (sound, overflowing)
+    decoded = session.run([_decode(tf.constant(data)) for data in files])
+    return all(np.array_equal(pixels, JpegImageFile(io.BytesIO(data))) for pixels, data in zip(decoded, files))
