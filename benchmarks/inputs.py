@@ -1,0 +1,186 @@
+"""How fast each model's training inputs come, with nothing to train: per CPU-second, and on one core and on two."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import product
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from legacy_towers import runtime
+from legacy_towers.console import say
+from legacy_towers.errors import Failure
+
+_ROOT = str(Path(__file__).resolve().parent.parent)
+# Two towers, each with the batch of the model's old script.
+_FLAGS: dict[str, dict[str, Any]] = {
+    "captcha": {"batch_size": 128},
+    "capsnet": {"batch_size_per_gpu": 128},
+    "crnn": {"n_gpus": 2, "batch_size": 128},
+    "face": {"batch_size": 32},
+}
+_TOWERS = 2
+# More steps than any pipeline holds ready.
+_PREFETCHED = 12
+
+
+class Rate(NamedTuple):
+    per_second: float
+    per_cpu_second: float
+
+
+def rates(models: Sequence[str], folder: Path, *, turns: int = 9, seconds: float = 0.4, files: int = 4000) -> None:
+    """A process on one core and a process on two take turns, so that both meet the same drift."""
+    models = [model for model in models if model in _FLAGS]
+    cores = sorted(os.sched_getaffinity(0))
+    folder.mkdir()
+    os.chdir(folder)
+    for model in models:
+        write_data(model, files)
+
+    found: dict[tuple[str, int], list[Rate]] = {}
+    with ExitStack() as stack:
+        readers = {count: stack.enter_context(reader(cores[:count])) for count in (1, 2)[: len(cores)]}
+        for model, _, count in product(models, range(turns), readers):
+            found.setdefault((model, count), []).append(take_turn(readers[count], model, seconds))
+
+    for model in models:
+        say(f"\n{model}: examples read")
+        for count in readers:
+            wall, cpu = map(median, zip(*found[model, count]))
+            say(f"  on {('one core', 'two cores')[count - 1]}: {wall:,.0f} per second, {cpu:,.0f} per CPU-second")
+        if len(readers) == 2:
+            gains = [two.per_second / one.per_second for one, two in zip(found[model, 1], found[model, 2])]
+            say(f"  two cores against one: {median(gains):.2f}")
+
+
+@contextmanager
+def reader(cores: Sequence[int], code: str = _ROOT) -> Iterator[subprocess.Popen[str]]:
+    """A process that reads when it is asked to, with the `legacy_towers` that lies in `code`."""
+    command = [sys.executable, "-m", "benchmarks.inputs", *map(str, cores)]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([code, _ROOT])}
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+        try:
+            yield job
+        finally:
+            job.kill()
+
+
+def take_turn(job: Any, model: str, seconds: float) -> Rate:
+    print(model, seconds, file=job.stdin, flush=True)
+    for line in job.stdout:
+        if line.startswith("["):
+            return Rate(*json.loads(line))
+    raise Failure(f"reading the inputs of {model} failed.")
+
+
+def write_data(model: str, count: int) -> None:
+    """At the model's default paths. Only the CRNN's images are compressed, so only their content matters."""
+    from legacy_towers.inputs.records import write_records
+
+    random = np.random.RandomState(0)
+    for folder in ("data/mnist", "data/image", "tfrecord"):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+
+    rows: Iterator[dict[str, Any]]
+    if model == "captcha":
+        rows = ({"image_raw": random.bytes(48 * 128 * 2), "label_raw": bytes(5 * 59)} for _ in range(8 * count))
+        write_records(Path("data/train.tfrecords"), rows)
+    elif model == "face":
+        rows = ({"image_raw": random.bytes(224 * 224 * 3), "label": random.randint(10_575)} for _ in range(count))
+        write_records(Path("tfrecord/casia.tfrecord"), rows)
+    elif model == "capsnet":
+        for name, shape in {"images-idx3": (60_000, 28, 28), "labels-idx1": (60_000,)}.items():
+            header = np.array([0x800 + len(shape), *shape], ">u4")
+            values = random.randint(10, size=shape, dtype=np.uint8)
+            Path(f"data/mnist/train-{name}-ubyte").write_bytes(header.tobytes() + values.tobytes())
+    else:
+        _write_words(count, random)
+
+
+def _write_words(count: int, random: np.random.RandomState) -> None:
+    """Colour JPEGs, 31 pixels high and as wide as their word, as in the Synth90k data set."""
+    font = ImageFont.load_default(26)
+    letters = list("abcdefghijklmnopqrstuvwxyz")
+    words = ["".join(random.choice(letters, random.randint(4, 13))) for _ in range(count)]
+    for number, word in enumerate(words):
+        paper = random.randint(150, 190, size=(31, int(font.getlength(word)) + 10, 3), dtype=np.uint8)
+        image = Image.fromarray(paper)
+        ImageDraw.Draw(image).text((5, 0), word, tuple(random.randint(100, size=3)), font)
+        image.save(f"data/image/{number}.jpg")
+    Path("data/image_list.txt").write_text("".join(f"./{number}.jpg\n" for number in range(count)))
+    Path("data/label_list.txt").write_text("".join(f"{number}\n" for number in range(count)))
+    Path("data/lexicon.txt").write_text("\n".join(words))
+
+
+def _inputs_of(model: str) -> Any:
+    """What the model's own `train` hands to the trainer."""
+    from unittest.mock import Mock
+
+    from legacy_towers.recipes import recipe_of
+
+    kind = recipe_of(model)
+    recipe: Any = kind(kind.settings_type(**_FLAGS[model]))
+    recipe.trainer = Mock()
+    recipe.train()
+    _tower_loss, _optimizer, inputs = recipe.trainer.call_args.args
+    return inputs
+
+
+class _Pipeline:
+    def __init__(self, inputs: Any) -> None:
+        import tensorflow.compat.v1 as tf
+
+        from legacy_towers import Share
+
+        self._examples_per_step = _TOWERS * inputs.batch_size
+        config = tf.ConfigProto(device_count={"GPU": 0})
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.Graph().as_default():
+            iterator = tf.data.make_initializable_iterator(inputs(Share(0, 0, _TOWERS, _TOWERS)))
+            self._session = tf.Session(config=config)
+            self._session.run(iterator.initializer)
+            self._step = self._session.make_callable(iterator.get_next()[0].op)
+
+    def rate(self, seconds: float) -> Rate:
+        for _ in range(_PREFETCHED):
+            self._step()
+
+        examples = 0
+        began = time.perf_counter()
+        cpu_began = time.process_time()
+        while (elapsed := time.perf_counter() - began) < seconds:
+            self._step()
+            examples += self._examples_per_step
+        rate = Rate(examples / elapsed, examples / (time.process_time() - cpu_began))
+
+        # Reading ahead must end before another process's turn.
+        cpu_before = 0.0
+        while time.process_time() - cpu_before > 0.002:
+            cpu_before = time.process_time()
+            time.sleep(0.02)
+        return rate
+
+
+def _serve() -> None:
+    # TensorFlow sizes its thread pools by the cores that it may use when it starts.
+    os.sched_setaffinity(0, map(int, sys.argv[1:]))
+    runtime.start_tensorflow()
+    pipelines = {}
+    for request in sys.stdin:
+        model, seconds = request.split()
+        if model not in pipelines:
+            pipelines[model] = _Pipeline(_inputs_of(model))
+        print(json.dumps(pipelines[model].rate(float(seconds))), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
