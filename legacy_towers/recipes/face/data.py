@@ -8,8 +8,8 @@ import tensorflow.compat.v1 as tf
 from ...errors import Failure
 from ...inputs import images
 from ...inputs.examples import Example
-from .settings import SIZE
 from ...inputs.records import AnyFeatures, Decoder
+from .settings import SIZE
 
 
 def decoder(num_classes: int, relabelling: Sequence[int] | None = None) -> Decoder:
