@@ -82,7 +82,7 @@ class StepInputs:
             if not isinstance(value, int | np.integer) or value < 1:
                 raise UsageError(f"{name} must be a whole number of at least 1, not {value}.")
         self.examples = examples
-        self.batch_size = batch_size
+        self.batch_size = int(batch_size)  # positions would overflow a NumPy int32
         self._parse = parse
         self._padding = padding
         self._block = block
@@ -128,7 +128,7 @@ class StepInputs:
         return Order(len(self.examples), seed=share.seed, shuffle=share.shuffle, block=self._block)
 
     def _chunks(self, share: Share, order: Order) -> tf.data.Dataset:
-        """Stacked examples after their positions: a whole step's at a time, unless their shapes vary."""
+        """Positions with their stacked examples: a whole step's at a time, unless their shapes vary."""
         per_step = share.local_towers * self.batch_size
         size = 1 if self._lengths_vary else per_step
         chunks_per_step = per_step // size
@@ -165,14 +165,20 @@ class StepInputs:
     def _read_all(self, order: Order, positions: np.ndarray) -> Example:
         indices = order[positions]
         pieces = self._read_in_bulk(indices) if self._read_in_bulk else []
-        if sum(len(piece.places) for piece in pieces) == len(indices):
+        read_in_bulk = sum(len(piece.places) for piece in pieces)
+        if read_in_bulk == len(indices):
             columns = zip(*(piece.parts for piece in pieces))
             return tuple(map(joined_for_tensorflow, columns))
 
+        rows: dict[int, Example] = {}
+        for piece in pieces:
+            rows.update(zip(piece.places, zip(*piece.parts)))
+
         # The rest are read one at a time, which names those that are bad.
-        known = {place: row for piece in pieces for place, row in zip(piece.places, zip(*piece.parts))}
-        pairs = enumerate(zip(positions.tolist(), indices.tolist()))
-        return stack([known.get(place) or self._read(order, position, index) for place, (position, index) in pairs])
+        for place, (position, index) in enumerate(zip(positions.tolist(), indices.tolist())):
+            if place not in rows:
+                rows[place] = self._read(order, position, index)
+        return stack([rows[place] for place in range(len(indices))])
 
     def _read(self, order: Order, position: int, index: int) -> Example:
         seed = partial(order.seed_at, position)

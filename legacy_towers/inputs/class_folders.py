@@ -13,7 +13,7 @@ from ..console import counted, listing, note
 from ..errors import Failure, UsageError
 from ..files import local_path
 from .bulk_images import bulk_image_reader
-from .examples import BulkReader, Example, Examples
+from .examples import BulkReader, Example, Examples, reads_alike
 from .image_folders import find_images
 from .images import ImageReader, Transform
 
@@ -85,8 +85,11 @@ class ImageFolder(Examples):
 
     def _bulk_reader(self) -> BulkReader | None:
         # A subclass may make other examples of the files.
-        is_overridden = type(self).__getitem__ is not ImageFolder.__getitem__
-        return None if is_overridden else bulk_image_reader(self._read, self._entry)
+        if type(self).__getitem__ is not ImageFolder.__getitem__:
+            return None
+        # This calls `preprocess` again, which builds other ops if a variable that it uses has changed since.
+        read = bulk_image_reader(self._read, self._entry)
+        return read if read and reads_alike(read, self) else None
 
     def _labelled_files(self) -> list[tuple[Path, str]]:
         if not self._folder.is_dir():

@@ -18,6 +18,7 @@ from .values import Shape, Signature, as_bytes
 Example = tuple[np.ndarray, ...]
 
 _PROBES = 200
+_BULK_PROBES = 16
 _FINGERPRINTED = 64
 
 
@@ -168,6 +169,18 @@ class Items(Examples):
 def first_usable(examples: Any, name: str = Examples.name) -> Any:
     _, example = next(_usable_among(examples, _spread(len(examples), _PROBES), name))
     return example
+
+
+def reads_alike(read: BulkReader, examples: Examples) -> bool:
+    """Whether it takes some of a spread of the examples, and gives for those what `[index]` gives."""
+    took_any = False
+    for index in _spread(len(examples), _BULK_PROBES):
+        for piece in read(np.array([index])):
+            expected = stack([examples[index]])
+            if not all(map(np.array_equal, piece.parts, expected)):
+                return False
+            took_any = True
+    return took_any
 
 
 def _spread(count: int, most: int) -> list[int]:

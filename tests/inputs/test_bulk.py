@@ -185,6 +185,7 @@ def test_a_folder_of_all_kinds_of_files(capsys):
     warnings = assert_same_steps(lt.ImageFolder("images", standardized), capsys, batch_size=80)
     assert "warning: images/0/table.jpg is a damaged image. Another example takes its place." in warnings
     os.remove("images/0/table.jpg")
+    assert lt.ImageFolder("images", standardized)._bulk_reader()
     assert assert_same_steps(lt.ImageFolder("images", standardized), capsys, batch_size=80)
 
 
@@ -195,6 +196,15 @@ def test_a_subclass_of_image_folder_makes_its_own_examples(capsys):
 
     put("images/a/1.png", encoded(picture(), "PNG"))
     assert_same_steps(Relabelled("images", standardized), capsys, batch_size=1)
+
+
+def test_a_preprocess_whose_variables_change_later_stays_as_the_folder_first_built_it(capsys):
+    put("images/a/1.png", encoded(picture(), "PNG"))
+    scale = 1
+    folder = lt.ImageFolder("images", lambda rgb: tf.cast(rgb, tf.float32) / scale)
+    assert folder._bulk_reader()
+    scale = 255
+    assert_same_steps(folder, capsys, batch_size=1)
 
 
 def test_words_with_a_bad_label_and_a_missing_image(capsys):
@@ -265,6 +275,12 @@ def test_faces_under_other_class_numbers(capsys):
     records = Records([Path("a.rec")], face.decoder(300, range(299, -1, -1)))
     assert records._bulk_reader()(np.arange(4))[0].parts[1].tolist() == [299, 99, 172, 171]
     assert_same_steps(records, capsys, batch_size=2)
+
+
+def test_a_numpy_batch_size_does_not_overflow_late_in_a_run():
+    inputs = lt.array_inputs(np.arange(7777), batch_size=np.int32(1000))
+    (batch,) = next(inputs(lt.Share(2_200_000, 0, 1, 1, shuffle=False)).as_numpy_iterator())
+    assert batch[0] == 2_200_000_000 % 7777
 
 
 def test_arrays_in_any_order_of_axes():
