@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .bulk_records import Irregular, RecordBuffer
+from .bulk_records import Irregular
 from .values import LARGE_BYTES, joined_for_tensorflow
 
 # The tags of length-delimited fields 1, 2 and 3 in the protocol buffer wire format.
@@ -20,8 +20,10 @@ _BYTES_LIST = _FIRST
 _INT64_LIST = _THIRD
 # A varint has seven bits per byte, and this bit in every byte but the last.
 _MORE = 0x80
+# In bytes, of the varints that are taken. A negative integer has ten.
 _LONGEST_LENGTH = 4
 _LONGEST_NON_NEGATIVE = 9
+# Records of ever new lengths would fill the memory with layouts.
 _MOST_LENGTHS = 1024
 
 
@@ -36,18 +38,27 @@ class _Layout:
 
     def __init__(self, record: memoryview) -> None:
         self.values = _values_in(record)
+
+        # The bytes between the values must be this record's, and each value must have its size.
         pattern = b""
         previous_end = 0
         for value in self.values.values():
-            size = value.end - value.start
             pattern += re.escape(record[previous_end : value.start].tobytes())
-            pattern += rb".{%d}" % size if value.tag == _BYTES_LIST else rb"[\x80-\xff]{%d}[\0-\x7f]" % (size - 1)
+            pattern += _any_value_like(value)
             previous_end = value.end
         self.pattern = re.compile(pattern, re.DOTALL)
 
 
+def _any_value_like(value: _Field) -> bytes:
+    """A pattern for any string, or any one varint, of that size."""
+    size = value.end - value.start
+    if value.tag == _BYTES_LIST:
+        return rb".{%d}" % size
+    return rb"[\x80-\xff]{%d}[\0-\x7f]" % (size - 1)
+
+
 class Layouts:
-    """Those met so far, by the length of their records."""
+    """The layouts met so far, by the length of their records."""
 
     def __init__(self) -> None:
         self._by_length: dict[int, list[_Layout]] = {}
@@ -68,9 +79,9 @@ class BulkFeatures:
 
     where = "one of the records"
 
-    def __init__(self, records: RecordBuffer, layouts: Layouts) -> None:
-        self._records = [records.data[start:end] for start, end in records.spans]
-        self._layouts = [layouts.of(record) for record in self._records]
+    def __init__(self, records: list[memoryview], layouts: Layouts) -> None:
+        self._records = records
+        self._layouts = [layouts.of(record) for record in records]
 
     def integer(self, name: str) -> np.ndarray:
         return np.array([_varint(value, 0)[0] for value in self._values(name, _INT64_LIST)], np.int64)
@@ -102,6 +113,7 @@ def _values_in(record: memoryview) -> dict[str, _Field]:
     values = {}
     features = _only_field(record, _Field(0, 0, len(record)))
     for entry in _fields(record, features):
+        # An entry of the map is a name, and then a list that holds one value.
         parts = _fields(record, entry)
         if entry.tag != _FIRST or [part.tag for part in parts] != [_FIRST, _SECOND]:
             raise Irregular
@@ -110,6 +122,7 @@ def _values_in(record: memoryview) -> dict[str, _Field]:
         kind = _only_field(record, feature, (_BYTES_LIST, _INT64_LIST))
         value = _only_field(record, kind)
 
+        # Odd names, repeated names and several packed integers are left to protobuf.
         if not name.isascii() or name.decode() in values:
             raise Irregular
         if kind.tag == _INT64_LIST and _varint(record, value.start)[1] != value.end:

@@ -31,20 +31,11 @@ class CutShort(Failure):
     """The file ends inside a record, as one does whose writer was killed."""
 
 
-def _checksum(data: bytes) -> bytes:
+def _checksum(data: bytes | memoryview) -> bytes:
     """The format's masked CRC-32C."""
     crc = google_crc32c.value(data)
-    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & 0xFFFFFFFF)
-
-
-def unmasked(checksum: int) -> int:
-    """The plain CRC-32C that a stored checksum stands for."""
-    rotated = (checksum - _MASK_DELTA) & 0xFFFFFFFF
-    return ((rotated << 15) | (rotated >> 17)) & 0xFFFFFFFF
-
-
-def is_header_for(header: memoryview, length: int) -> bool:
-    return header == _header_for(length)
+    rotated = (crc >> 15) | (crc << 17)
+    return struct.pack("<I", (rotated + _MASK_DELTA) & 0xFFFFFFFF)
 
 
 @lru_cache(maxsize=4096)
@@ -56,6 +47,13 @@ def _header_for(length: int) -> bytes:
 def framed(record: bytes) -> bytes:
     """The record as a file holds it, between its header and its checksum."""
     return _header_for(len(record)) + record + _checksum(record)
+
+
+def unframed(frame: memoryview) -> memoryview | None:
+    """The record between a header and a checksum, or None if either is wrong."""
+    record = frame[HEADER_BYTES:-FOOTER_BYTES]
+    is_sound = frame[:HEADER_BYTES] == _header_for(len(record)) and frame[-FOOTER_BYTES:] == _checksum(record)
+    return record if is_sound else None
 
 
 def read_record(path: Path, offset: int, *, longest: int = limits.RECORD_BYTES) -> bytes | None:

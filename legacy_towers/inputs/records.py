@@ -18,7 +18,7 @@ from ..console import listing, warn
 from ..errors import Failure, UsageError
 from .batches import Inputs, StepInputs
 from .bulk_features import BulkFeatures, Layouts
-from .bulk_records import Irregular, RecordBuffer, read_spans, unframed
+from .bulk_records import Irregular, checked_records, read_spans
 from .examples import BulkReader, Example, Examples, Piece
 from .record_files import FixedLength, FixedLengthFile, TFRecordFile
 
@@ -117,10 +117,14 @@ class Records(Examples):
     def _bulk_reader(self) -> BulkReader | None:
         layouts = Layouts()
 
+        def decode(records: list[memoryview]) -> Example:
+            if self._decode:
+                return self._decode(BulkFeatures(records, layouts))
+            return (np.array([record.tobytes() for record in records], object),)
+
         def read(indices: np.ndarray) -> list[Piece]:
             try:
-                records = self._records(indices)
-                parts = self._decode(BulkFeatures(records, layouts)) if self._decode else (records.as_bytes(),)
+                parts = decode(self._records(indices))
             except (Irregular, Failure, OSError):
                 return []
             return [Piece(range(len(indices)), parts)]
@@ -128,13 +132,13 @@ class Records(Examples):
         # Records that hold lists of values, say, would all be read twice.
         return read if read(np.array([0])) else None
 
-    def _records(self, indices: np.ndarray) -> RecordBuffer:
+    def _records(self, indices: np.ndarray) -> list[memoryview]:
         places = []
         for index in indices.tolist():
             file, number = self._locate(index)
             places.append((file.uncompressed, file.span(number)))
-        buffer = read_spans(places)
-        return unframed(buffer) if self._framed else buffer
+        stored = read_spans(places)
+        return checked_records(stored) if self._framed else stored
 
     def _locate(self, index: int) -> tuple[TFRecordFile | FixedLengthFile, int]:
         """The record's file, and its number there."""
