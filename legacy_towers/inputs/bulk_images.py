@@ -32,7 +32,7 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
         except Exception:  # a user's transform that cannot be built in a loop
             return None
 
-    def read_some(places: range, indices: list[int]) -> Piece | None:
+    def read_piece(places: range, indices: list[int]) -> Piece | None:
         found = []
         for place in places:
             with suppress(UnusableExample):
@@ -43,14 +43,16 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
             return None
         plain_places, encoded, labels = zip(*found)
         try:
-            return Piece(plain_places, (session.run(images, {files: encoded}), np.array(labels)))
+            transformed = session.run(images, {files: encoded})
         except tf.errors.OpError:
-            return None
+            return None  # one of them is damaged, and only reading each alone tells which
+        return Piece(plain_places, (transformed, np.array(labels)))
 
     def read(indices: np.ndarray) -> list[Piece]:
         places = range(len(indices))
         numbers = indices.tolist()
-        pieces = [read_some(places[start : start + _FILES_PER_CALL], numbers) for start in places[::_FILES_PER_CALL]]
+        groups = [places[start : start + _FILES_PER_CALL] for start in places[::_FILES_PER_CALL]]
+        pieces = [read_piece(group, numbers) for group in groups]
         return [piece for piece in pieces if piece]
 
     return read
@@ -62,7 +64,7 @@ def _decode(file: tf.Tensor) -> tf.Tensor:
 
 
 def _decodes_as_pillow(session: tf.Session) -> bool:
-    """Their wheels agree. A build on another JPEG library may spread colours, or overflow, in another way."""
+    """The two wheels agree. A build on another JPEG library may upsample chroma, or overflow, in another way."""
     noise = Image.fromarray(np.random.RandomState(0).randint(256, size=(19, 21, 3), dtype=np.uint8))
     file = io.BytesIO()
     noise.save(file, "JPEG", quality=100, subsampling="4:2:0")
@@ -71,5 +73,6 @@ def _decodes_as_pillow(session: tf.Session) -> bool:
     overflowing = sound.replace(b"\x01" * 64 + b"\xff", b"\xff" * 65)
 
     files = (sound, overflowing)
-    decoded = session.run([_decode(tf.constant(data)) for data in files])
-    return all(np.array_equal(pixels, JpegImageFile(io.BytesIO(data))) for pixels, data in zip(decoded, files))
+    by_tensorflow = session.run([_decode(tf.constant(data)) for data in files])
+    by_pillow = [np.asarray(JpegImageFile(io.BytesIO(data))) for data in files]
+    return all(map(np.array_equal, by_tensorflow, by_pillow))

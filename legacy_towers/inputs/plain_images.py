@@ -15,6 +15,7 @@ _AFTER_JFIF = 20
 _BASELINE_FRAME = 0xFFC0
 _QUANTIZATION = 0xFFDB
 _SCAN = 0xFFDA
+_END_OF_IMAGE = b"\xff\xd9"
 _HUFFMAN_RESTARTS_AND_COMMENT = (0xFFC4, 0xFFDD, 0xFFFE)
 # Eight bits, the height and the width; then grey, or colour as 4:4:4, 4:2:2 or 4:2:0.
 _FRAME = re.compile(rb"\x08(..)(..)(?:\x01.[\x11\x22].|\x03.[\x11\x21\x22]..\x11..\x11.)", re.DOTALL)
@@ -44,9 +45,11 @@ def read_if_plain(path: str) -> bytes | None:
 
 
 def _jpeg_pixels(data: bytes) -> int:
-    """How many a whole baseline JPEG claims. 0 for any other file, and for one with metadata such as EXIF."""
+    """The pixel count of a whole baseline JPEG. 0 for any other file, and for one with metadata such as EXIF."""
     if not _JFIF.match(data):
         return 0
+
+    # Every segment up to the scan must be of a plain kind.
     frame = None
     marker = 0
     end = _AFTER_JFIF
@@ -64,12 +67,13 @@ def _jpeg_pixels(data: bytes) -> int:
         if not is_plain or end < start:
             return 0
 
+    # The image must end after that one scan.
     last = _MARKER_AFTER_SCAN.search(data, end)
-    return _area(frame) if frame and last and last[0] == b"\xff\xd9" else 0
+    return _area(frame) if frame and last and last[0] == _END_OF_IMAGE else 0
 
 
 def _png_pixels(data: bytes) -> int:
-    """How many an opaque PNG with sound checksums claims. 0 for any other file."""
+    """The pixel count of an opaque PNG with sound checksums. 0 for any other file."""
     header = _PNG.match(data)
     if not header:
         return 0

@@ -95,9 +95,12 @@ def joined_for_tensorflow(arrays: Sequence[np.ndarray]) -> np.ndarray:
     first = arrays[0]
     if first.dtype == object:
         return np.concatenate(arrays)
-    if len(arrays) == 1 and first.dtype.isnative and (first.nbytes < LARGE_BYTES or not _misalignment(first)):
-        return np.ascontiguousarray(first)
+    if len(arrays) == 1 and first.dtype.isnative:
+        is_cheap_to_pass = first.nbytes < LARGE_BYTES or not _misalignment(first)
+        if is_cheap_to_pass:
+            return np.ascontiguousarray(first)
 
+    # NumPy cannot be asked for an alignment, so the array starts part of the way into a larger one.
     shape = (sum(map(len, arrays)), *first.shape[1:])
     memory = np.empty(math.prod(shape) * first.itemsize + _TENSOR_ALIGNMENT, np.uint8)
     aligned = np.ndarray(shape, first.dtype.newbyteorder("="), memory.data, _misalignment(memory))
