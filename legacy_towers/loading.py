@@ -56,7 +56,8 @@ def load(
     # A run folder may hold an export too, and then means its checkpoints.
     exported = None if place.is_dir() and find.in_folder(place) else find_export(place)
     if exported:
-        _refuse([*flags, "ema"] if ema else list(flags), "an export, whose weights and settings are fixed")
+        given = [*flags, "ema"] if ema else list(flags)
+        _refuse(given, "an export, whose weights and settings are fixed")
         return open_export(exported)
 
     if inference is not None:

@@ -39,6 +39,7 @@ def convert(model: DescribedModel, form: Format) -> tuple[bytes, float]:
         frozen = _freeze(plain)
     attachment = _describe(inference, net)
 
+    # Convert it, and run the result in its own runtime.
     sizes = [inference.batch_size] if inference.fixed_batch else _BATCHES_CHECKED
     batches = [_random_batch(model, size) for size in sizes]
     try:
@@ -48,6 +49,7 @@ def convert(model: DescribedModel, form: Format) -> tuple[bytes, float]:
     except Exception as error:  # the converters and runtimes raise many kinds
         raise Failure(f"this model cannot become {form.title}: {_cause(error)}. Use --format=saved_model.") from None
 
+    # A converter can be wrong without raising, so TensorFlow must agree.
     worst = 0.0
     for batch, found in zip(batches, results):
         expected = model.session.run(model.net.numeric, {model.net.inputs: batch})
@@ -70,27 +72,31 @@ class ConvertedModel(Model):
         if not opened.attachment:
             raise Failure(f"{path} was not exported by legacy_towers. Open it with {form.title}'s own runtime.")
         self._net = opened.run
-        self._names = json.loads(opened.attachment)
+        self._description = json.loads(opened.attachment)
 
+        graph_def = tf.GraphDef.FromString(base64.b64decode(self._description.pop("graph")))
         with tf.Graph().as_default() as graph:
-            tf.import_graph_def(tf.GraphDef.FromString(base64.b64decode(self._names.pop("graph"))), name="")
+            tf.import_graph_def(graph_def, name="")
         self._session = new_session(graph)
-        self._session.run(self._names["table_initializers"])
-        self._input_spec = tf.TensorSpec(self._names["input_shape"], self._names["input_dtype"])
-        self._interface = Interface(**self._names["interface"])
+        self._session.run(self._description["table_initializers"])
+        self._input_spec = tf.TensorSpec(self._description["input_shape"], self._description["input_dtype"])
+        self._interface = Interface(**self._description["interface"])
 
     def close(self) -> None:
         self._session.close()
 
     def _preprocess(self, rgb: np.ndarray) -> np.ndarray:
-        return self._session.run(self._names["preprocessed"], {self._names["rgb"]: rgb})
+        return self._session.run(self._description["preprocessed"], {self._description["rgb"]: rgb})
 
     def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays:
         count = len(batch)
-        size = self._names["fixed_batch_size"] or count
-        numeric = self._net(batch[np.arange(size) % count])
-        feeds = {tensor: numeric[name][:count] for name, tensor in self._names["numeric"].items()}
-        return self._session.run({name: self._names["outputs"][name] for name in names}, feeds)
+        size = self._description["fixed_batch_size"] or count
+        filled_with_repeats = batch[np.arange(size) % count]
+        numeric = self._net(filled_with_repeats)
+
+        feeds = {tensor: numeric[name][:count] for name, tensor in self._description["numeric"].items()}
+        fetches = {name: self._description["outputs"][name] for name in names}
+        return self._session.run(fetches, feeds)
 
 
 def _open(path: Path, form: Format) -> Opened:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ..console import progress, warn
 from ..errors import Failure, UsageError
 from ..inputs import examples as sources
-from ..inputs.examples import Example, Examples, UnusableExample
+from ..inputs.examples import Example, Examples, UnusableExample, batched
 from .description import Arrays, Inference, Metrics, label_of
 from .weights import DescribedModel
 
@@ -49,8 +48,7 @@ def answer_in_batches(
     model: DescribedModel, usable: Iterable[tuple[int, Example]], outputs: Sequence[str]
 ) -> Iterator[Answers]:
     """`usable` are numbered examples, whose first part is the input."""
-    rest = iter(usable)
-    while batch := list(islice(rest, model.inference.batch_size)):
+    for batch in batched(usable, model.inference.batch_size):
         indices, examples = zip(*batch)
         inputs = [example[0] for example in examples]
         yield Answers(indices, examples, model.predict(inputs, outputs=outputs, preprocessed=True))

@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +14,7 @@ from PIL import Image
 from ..console import listing
 from ..errors import Failure, UsageError
 from ..inputs.decoding import read_rgb
+from ..inputs.examples import batched
 from ..inputs.image_folders import find_images
 from ..tf1.gpus import gpu_config
 from .description import Arrays, Outputs
@@ -71,9 +71,7 @@ class Model(ABC):
             items = _as_images(inputs)
             rows = (self.preprocess(item) for item in items)
 
-        batches = []
-        while batch := list(islice(rows, self._interface.batch_size)):
-            batches.append(self._answer(batch, names))
+        batches = [self._answer(batch, names) for batch in batched(rows, self._interface.batch_size)]
         if not batches:
             raise UsageError("predict was given no inputs.")
 

@@ -34,6 +34,7 @@ def write(model: DescribedModel, folder: Path) -> list[str]:
         net = Net(inference, Target.ANY_TENSORFLOW)
     refuse_python_ops(net.graph)
 
+    # What `load` needs goes into the graph, beside the two signatures.
     name = input_name(inference)
     default_input = net.inputs if net.encoded is None else net.encoded
     description: dict[str, object] = {"interface": asdict(interface_of(inference, net))}
@@ -64,8 +65,8 @@ def save(session: tf.Session, signatures: Mapping[str, object], folder: Path) ->
 
 def refuse_python_ops(graph: tf.Graph) -> None:
     definition = graph.as_graph_def()
-    nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]
-    for node in nodes:
+    in_functions = [node for function in definition.library.function for node in function.node_def]
+    for node in [*definition.node, *in_functions]:
         if "PyFunc" in node.op:
             raise Failure(f"this model cannot be exported: {node.name} calls Python. Write it with TensorFlow's ops.")
 
@@ -85,10 +86,14 @@ def read(folder: Path) -> SessionModel:
     (inputs,) = _tensors(graph, signatures[_TENSORS].inputs).values()
     outputs = _tensors(graph, signatures[_TENSORS].outputs)
     description = json.loads(session.run(f"{_DESCRIPTION}:0"))
-    ends = [
-        graph.get_tensor_by_name(description[end]) if end in description else None for end in ("rgb", "preprocessed")
-    ]
-    return SessionModel(Interface(**description["interface"]), session, inputs, outputs, *ends)
+    interface = Interface(**description["interface"])
+
+    rgb = None
+    preprocessed = None
+    if "rgb" in description:
+        rgb = graph.get_tensor_by_name(description["rgb"])
+        preprocessed = graph.get_tensor_by_name(description["preprocessed"])
+    return SessionModel(interface, session, inputs, outputs, rgb, preprocessed)
 
 
 def _of_first_release(session: tf.Session, signatures: Mapping[str, Any], folder: Path) -> SessionModel:

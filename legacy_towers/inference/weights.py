@@ -25,7 +25,8 @@ class DescribedModel(SessionModel):
 
     def __init__(self, inference: Inference, net: Net | None = None) -> None:
         self.inference = inference
-        self.net = net = net or Net(inference)
+        net = net or Net(inference)
+        self.net = net
         self.session = new_session(net.graph)
         interface = interface_of(inference, net)
         super().__init__(interface, self.session, net.inputs, net.outputs, net.rgb, net.preprocessed)
@@ -63,6 +64,7 @@ def open_checkpoint(
     variables = model.net.variables
     policy = inference.checkpoint_policy or CheckpointPolicy()
 
+    # From the stored tensors to those that this net's variables take.
     checkpoint = replace(stored, tensors=layout.unpack(stored.tensors, policy, variables))
     if policy.migrate:
         checkpoint = policy.migrate(checkpoint)

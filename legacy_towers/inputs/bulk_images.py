@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from .examples import BulkReader, Piece, UnusableExample
+from .examples import BulkReader, Piece, UnusableExample, batched
 from .images import ImageReader, host_session
 from .plain_images import read_if_plain
 
@@ -32,11 +32,11 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
         except Exception:  # a user's transform that cannot be built in a loop
             return None
 
-    def read_piece(places: range, indices: list[int]) -> Piece | None:
+    def read_piece(places_and_indices: list[tuple[int, int]]) -> Piece | None:
         found = []
-        for place in places:
+        for place, index in places_and_indices:
             with suppress(UnusableExample):
-                path, label = entry(indices[place])
+                path, label = entry(index)
                 if data := read_if_plain(path):
                     found.append((place, data, label))
         if not found:
@@ -49,11 +49,8 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
         return Piece(plain_places, (transformed, np.array(labels)))
 
     def read(indices: np.ndarray) -> list[Piece]:
-        places = range(len(indices))
-        numbers = indices.tolist()
-        groups = [places[start : start + _FILES_PER_CALL] for start in places[::_FILES_PER_CALL]]
-        pieces = [read_piece(group, numbers) for group in groups]
-        return [piece for piece in pieces if piece]
+        groups = batched(enumerate(indices.tolist()), _FILES_PER_CALL)
+        return [piece for piece in map(read_piece, groups) if piece]
 
     return read
 

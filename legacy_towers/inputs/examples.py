@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..errors import Failure, UsageError
 from .values import Shape, Signature, as_bytes
 
 Example = tuple[np.ndarray, ...]
+T = TypeVar("T")
 
 _PROBES = 200
 _BULK_PROBES = 16
@@ -72,7 +73,7 @@ class Examples(ABC):
         """One pass in file order, each usable example once, as numbers and stacked arrays."""
         self.sample()
         examples = self.usable(progress(range(len(self))[:most], self.name, unit=" examples"))
-        while batch := list(islice(examples, size)):
+        for batch in batched(examples, size):
             indices, rows = zip(*batch)
             yield indices, stack(rows)
 
@@ -92,6 +93,13 @@ class Examples(ABC):
 
 def stack(examples: Sequence[Example]) -> Example:
     return tuple(np.stack(column) for column in zip(*examples))
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """As `itertools.batched`, which needs Python 3.12."""
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
 
 
 class Arrays(Examples):

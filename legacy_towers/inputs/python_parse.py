@@ -49,7 +49,9 @@ def is_plain_python(parse: Callable[[Any, Any], Any], sequence: Any) -> bool:
             return False  # it needs tensors; if it is simply wrong, tf.data will say how
         if graph.get_operations():
             return False
-        if random.random() != random.Random(0).random() or np.random.rand() != np.random.RandomState(0).rand():
+        drew_from_python = random.random() != random.Random(0).random()
+        drew_from_numpy = np.random.rand() != np.random.RandomState(0).rand()
+        if drew_from_python or drew_from_numpy:
             warn("parse draws from a global generator, so runs will not repeat. Use np.random.RandomState(seed).")
             return True
         return not _takes_tensors(parse, example)

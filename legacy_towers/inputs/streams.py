@@ -64,6 +64,8 @@ def generator_inputs(
         if shapes is not None:
             signature.shapes = _flat_shapes(shapes, signature)
         _check_batch_size(first[0], signature, share)
+
+        # Drop the batches that were already used.
         remaining = chain(first, batches)
         for _ in progress(islice(remaining, skipped), "skipping used batches", total=skipped, unit=" batches"):
             pass
@@ -138,8 +140,8 @@ def _check_batch_size(batch: Any, signature: Signature, share: Share) -> None:
 def _own_part(steps: tf.data.Dataset, share: Share) -> tf.data.Dataset:
     """Every worker reads every batch, and keeps its own towers' rows."""
 
-    def rows_of(whole: tf.Tensor) -> tf.Tensor:
-        towers = tf.split(whole, share.total_towers)
+    def rows_of(batch: tf.Tensor) -> tf.Tensor:
+        towers = tf.split(batch, share.total_towers)
         return tf.concat(towers[share.first_tower : share.first_tower + share.local_towers], 0)
 
     def own(*parts: Any) -> Any:

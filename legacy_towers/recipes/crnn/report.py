@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...console import note, progress
-from ...inputs.examples import stack
+from ...inputs.examples import batched, stack
 from ...towers.built_step import StepGraph
 from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
@@ -53,7 +52,8 @@ class LegacyReport(Hook):
         log(103, f"max word len: {self._train.longest_word}")
 
     def build(self, graph: StepGraph) -> None:
-        self._on_batch = [(ctc.read(t.outputs["logits"]).classes, t.outputs["labels"]) for t in graph.towers]
+        outputs = [tower.outputs for tower in graph.towers]
+        self._on_batch = [(ctc.read(output["logits"]).classes, output["labels"]) for output in outputs]
         self._images = tf.placeholder(tf.uint8, [None, data.HEIGHT, self._settings.image_width, 1])
         tower = graph.towers[0]
         with tf.device(tower.device):
@@ -66,12 +66,14 @@ class LegacyReport(Hook):
         if not step.fetched:
             return
         done = step.number + 1
-        error, _ = data.score(*map(np.concatenate, zip(*step.fetched)))
+        found, labels = map(np.concatenate, zip(*step.fetched))
+        error, _ = data.score(found, labels)
         epoch = done * self._batch_size // len(self._train)
         log(64, f"step {done}, epoch {epoch}, loss {_shown(step.loss)}, train err {_shown(error)}")
         if len(self._val) >= self._settings.batch_size:
             start = (done // self._settings.validate_every - 1) * self._batch_size
-            self._validate(run, step, (np.arange(start, start + self._batch_size) % len(self._val)).tolist())
+            indices = np.arange(start, start + self._batch_size) % len(self._val)
+            self._validate(run, step, indices.tolist())
 
     def before_save(self, run: Run, step: Step) -> None:
         log(22, f"Storing checkpoint {step.number} to {self._settings.checkpoint_dir}.")
@@ -99,7 +101,7 @@ class LegacyReport(Hook):
         found = []
         labels = []
         examples = (example for _, example in words.usable(indices))
-        while batch := list(islice(examples, self._per_tower)):
+        for batch in batched(examples, self._per_tower):
             images, batch_labels = stack(batch)
             found.append(run.session.run(self._found, {self._images: images}))
             labels.append(batch_labels)
