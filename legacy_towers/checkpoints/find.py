@@ -1,5 +1,6 @@
 """Which checkpoints a folder holds, judged by its own files and never by stored absolute paths."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -34,7 +35,7 @@ def files_by_checkpoint(folder: Path) -> dict[Path, list[Path]]:
     """The files that would belong to each checkpoint, the index first: it is what makes a checkpoint count."""
     grouped = defaultdict(list)
     files = [file for file in folder.iterdir() if file.is_file()] if folder.is_dir() else []
-    for file in sorted(files, key=lambda file: (file.suffix != ".index", file.name)):
+    for file in sorted(files, key=_index_first):
         grouped[prefix_of(file)].append(file)
     return dict(grouped)
 
@@ -44,7 +45,11 @@ def files_of(checkpoint: Path) -> list[Path]:
     folder = checkpoint.parent
     named = [file for file in folder.iterdir() if file.name.startswith(checkpoint.name)] if folder.is_dir() else []
     files = [file for file in named if prefix_of(file) == checkpoint and file.is_file()]
-    return sorted(files, key=lambda file: (file.suffix != ".index", file.name))
+    return sorted(files, key=_index_first)
+
+
+def _index_first(file: Path) -> tuple[bool, str]:
+    return file.suffix != ".index", file.name
 
 
 def is_v1(checkpoint: Path) -> bool:
@@ -55,12 +60,16 @@ def is_v1(checkpoint: Path) -> bool:
 def missing_files(checkpoint: Path) -> list[str]:
     """The names of the files that the checkpoint's other files call for, and that are not there."""
     present = {file.name for file in files_of(checkpoint)}
+
+    # A shard calls for all the others.
     wanted = set()
     for name in present:
         shard = _SHARD.search(name)
         if shard:
             stem = name[: shard.start(2)]
             wanted |= {f"{stem}{number:05d}-of-{shard[3]}" for number in range(int(shard[3]))}
+
+    # In the V2 format, an index and its data call for each other.
     if any(".data-" in name.removeprefix(checkpoint.name) for name in present):
         wanted.add(f"{checkpoint.name}.index")
     elif f"{checkpoint.name}.index" in present:
@@ -132,5 +141,5 @@ def _holds_tensors(file: Path) -> bool:
     if file.stat().st_size < len(_TABLE_MAGIC):
         return False
     with file.open("rb") as table:
-        table.seek(-len(_TABLE_MAGIC), 2)
+        table.seek(-len(_TABLE_MAGIC), os.SEEK_END)
         return table.read() == _TABLE_MAGIC

@@ -45,6 +45,7 @@ def refuse_differences(everyones: list[Facts]) -> None:
     chiefs, *others = everyones
     for worker, theirs in enumerate(others, 1):
         differing = differences(chiefs, theirs)
+        # A flag that names files on both machines is a path, whatever it is called.
         for name in set(chiefs["found_paths"]) & set(theirs["found_paths"]):
             differing.pop(f"--{name}", None)
         for name, value in chiefs["ending"].items():
@@ -101,5 +102,13 @@ def _cards(towers: list[str]) -> list[dict[str, str]]:
     devices = map(tf.DeviceSpec.from_string, set(towers))
     numbers = sorted(device.device_index for device in devices if device.device_type == "GPU")
     lines = describe_gpus() if numbers else []
-    fields = ("name", "pci bus id")
-    return [{field: lines[number].partition(f"{field}: ")[2].split(",")[0] for field in fields} for number in numbers]
+    return [_card(lines[number]) for number in numbers]
+
+
+def _card(description: str) -> dict[str, str]:
+    """TensorFlow describes a GPU as `device: 0, name: NAME, pci bus id: ADDRESS, ...`."""
+    card = {}
+    for field in ("name", "pci bus id"):
+        _, _, rest = description.partition(f"{field}: ")
+        card[field] = rest.split(",")[0]
+    return card

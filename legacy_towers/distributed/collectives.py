@@ -47,9 +47,11 @@ class WorkerCollectives(Collectives):
         return reduced
 
     def all_gather(self, rows: tf.Tensor, *, after: Sequence[tf.Tensor]) -> tf.Tensor:
+        # A sum of tables, in which each worker fills only its own rows.
         count = rows.shape[0]
-        before = self.index * count
-        padded = tf.pad(rows, [[before, self.size * count - before - count], [0, 0]])
+        above = self.index * count
+        below = (self.size - self.index - 1) * count
+        padded = tf.pad(rows, [[above, below], [0, 0]])
         (table,) = self._sums([padded], wait_for(after))
         return table
 
@@ -78,19 +80,26 @@ class WorkerCollectives(Collectives):
             values = self._sums(parts, start)
         if source == self.index:
             return tf.group(values)
-        return tf.group([v.assign(tf.cast(value, v.dtype), read_value=False) for v, value in zip(variables, values)])
+        assignments = []
+        for variable, value in zip(variables, values):
+            assignments.append(variable.assign(tf.cast(value, variable.dtype), read_value=False))
+        return tf.group(assignments)
 
     def _sums(self, parts: list[tf.Tensor], start: tf.Operation, factor: float = 1) -> list[tf.Tensor]:
         current_device = ""
         return packed_sums({current_device: parts}, self.size, start, factor)[current_device]
 
     def check_same(self, gradients: GradientList) -> None:
-        entries = [[v.op.name, v.shape.as_list(), type(gradient).__name__] for gradient, v in gradients]
+        entries = []
+        for gradient, variable in gradients:
+            entries.append([variable.op.name, variable.shape.as_list(), type(gradient).__name__])
+
+        # For each worker, its entries as text, with their variables' names.
         everyones = [{repr(entry): entry[0] for entry in theirs} for theirs in self._exchange(entries)]
         common = set(everyones[0]).intersection(*everyones)
-        odd = {name: None for theirs in everyones for entry, name in theirs.items() if entry not in common}
+        odd = [name for theirs in everyones for entry, name in theirs.items() if entry not in common]
         if odd:
-            raise Failure(f"the workers built different nets; they disagree on {listing(odd)}.")
+            raise Failure(f"the workers built different nets; they disagree on {listing(dict.fromkeys(odd))}.")
 
 
 def _travels_as(variable: tf.Variable) -> tf.DType:

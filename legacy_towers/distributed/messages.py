@@ -1,6 +1,7 @@
 """What workers send each other between steps: numbers, JSON and arrays, all as sums of int32 words."""
 
 import json
+import math
 from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
@@ -10,6 +11,8 @@ import tensorflow.compat.v1 as tf
 
 from ..checkpoints.read import Tensors
 from ..towers.all_reduce import BUCKET_BYTES, collective_sum, instance_keys
+
+_WORD_BYTES = 4
 
 
 class Messages:
@@ -39,15 +42,18 @@ class Messages:
 
     def gather_json(self, message: Any) -> list[Any]:
         text = json.dumps(message).encode()
-        length = self.gather_words(np.array([len(text) // 4 + 1])).max()
-        words = np.frombuffer(text.ljust(4 * length), np.int32)
+        own_length = len(text) // _WORD_BYTES + 1
+        longest = self.gather_words(np.array([own_length])).max()
+        words = np.frombuffer(text.ljust(longest * _WORD_BYTES), np.int32)  # JSON ignores the spaces
         return [json.loads(row.tobytes()) for row in self.gather_words(words)]
 
     def broadcast_bytes(self, data: bytes, length: int) -> bytes:
         """One worker passes `length` bytes, and the others none: they add zeros."""
-        words = np.frombuffer(data.ljust(-(-length // 4) * 4, b"\0"), np.int32)
-        step = BUCKET_BYTES // 4
-        return b"".join(self._sum(words[start : start + step]).tobytes() for start in range(0, len(words), step))
+        padded_length = math.ceil(length / _WORD_BYTES) * _WORD_BYTES
+        words = np.frombuffer(data.ljust(padded_length, b"\0"), np.int32)
+        size = BUCKET_BYTES // _WORD_BYTES
+        buckets = (words[start : start + size] for start in range(0, len(words), size))
+        return b"".join(self._sum(bucket).tobytes() for bucket in buckets)
 
     def _sum(self, words: np.ndarray) -> np.ndarray:
         feeds = {self._words: words, self._key: next(instance_keys)}

@@ -8,7 +8,7 @@ from ..console import listing
 
 _SECONDS = 3
 # How an HTTP/2 client begins: the preface, and an empty SETTINGS frame. A gRPC server that is running replies.
-_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+_CLIENT_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
 
 class _State(Enum):
@@ -25,8 +25,12 @@ def lost_peers(addresses: tuple[str, ...], own_index: int) -> str:
 
     # A frozen worker comes first, since others may have left because of it.
     meanings = {_State.FROZEN: "is frozen", _State.GONE: "cannot be reached: it died, gave up or never started"}
-    found = {meaning: [name for name in states if states[name] is state] for state, meaning in meanings.items()}
-    return "; ".join(f"{listing(names)} {meaning}" for meaning, names in found.items() if names)
+    findings = []
+    for state, meaning in meanings.items():
+        names = [name for name in states if states[name] is state]
+        if names:
+            findings.append(f"{listing(names)} {meaning}")
+    return "; ".join(findings)
 
 
 def _state_of(address: str) -> _State:
@@ -34,7 +38,7 @@ def _state_of(address: str) -> _State:
     host, _, port = address.rpartition(":")
     try:
         with socket.create_connection((host.strip("[]"), int(port)), timeout=_SECONDS) as connection:
-            connection.sendall(_GREETING)
+            connection.sendall(_CLIENT_PREFACE)
             try:
                 return _State.RUNNING if connection.recv(1) else _State.GONE
             except TimeoutError:

@@ -97,6 +97,8 @@ class CheckpointStore:
         ours = [path for path in present if path.name in self._ledger]
         surplus = ours[self._keep :] if self._keep else []
         doomed = {path for path in surplus if self._ledger.may_prune(path)}
+
+        # The `checkpoint` file goes first, so that it never names a checkpoint that is gone.
         self._write_state([path for path in present if path not in doomed])
         files_of = find.files_by_checkpoint(self._folder)
         for path in doomed:

@@ -87,11 +87,13 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differences:
     ratios = {name: _ratio(*values) for name, values in changed.items()}
     flag_ratios = {ratio for name, ratio in ratios.items() if name.startswith("--") and ratio}
     towers_ratio = ratios.get("towers") or Fraction(1)
+    batch_ratios = {towers_ratio, *flag_ratios, *(towers_ratio * ratio for ratio in flag_ratios)}
+    data_flags = [name for name in after.get("paths", ()) if name != "init_checkpoint"]
 
     follows = {
         "towers": towers_ratio in flag_ratios,
-        "batch": ratios.get("batch") in flag_ratios | {towers_ratio} | {towers_ratio * ratio for ratio in flag_ratios},
-        "data": any(f"--{name}" in changed for name in after.get("paths", ()) if name != "init_checkpoint"),
+        "batch": ratios.get("batch") in batch_ratios,
+        "data": any(f"--{name}" in changed for name in data_flags),
     }
     return {name: values for name, values in changed.items() if not follows.get(name)}
 

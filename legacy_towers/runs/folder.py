@@ -146,9 +146,8 @@ class RunFolder:
         if not step:
             self._set_aside([path])
             return
-        if went_back and self._aside:
-            with files.writing(self._aside):
-                shutil.copy(path, self._aside)
+        if went_back:
+            self._copy_aside(path)
         validations.trim(path, step)
 
     def _keep_history(self, *, went_back: bool) -> None:
@@ -158,9 +157,14 @@ class RunFolder:
             self._set_aside([metrics_path])
         if names.description(self.path).exists() and not self.earlier:
             self._set_aside([names.description(self.path)])
-        if went_back and self._aside and metrics_path.exists():
+        if went_back and metrics_path.exists():
+            self._copy_aside(metrics_path)
+
+    def _copy_aside(self, path: Path) -> None:
+        """Keeps a copy with the checkpoints that were set aside."""
+        if self._aside:
             with files.writing(self._aside):
-                shutil.copy(metrics_path, self._aside)
+                shutil.copy(path, self._aside)
 
     def _set_aside(self, paths: list[Path]) -> None:
         if not paths:

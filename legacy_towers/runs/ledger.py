@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from .. import files
 from ..checkpoints import find
@@ -58,9 +59,7 @@ class Ledger:
     def _read(self) -> dict[str, _Entry]:
         try:
             rows = json.loads(self._path.read_bytes()) if self._path.exists() else {}
-            return {
-                name: _Entry(row["hourly"], float(row["hour_began"]), row.get("digest")) for name, row in rows.items()
-            }
+            return {name: _entry_from(row) for name, row in rows.items()}
         except (ValueError, KeyError, TypeError, AttributeError):
             warn(f"{self._path} cannot be read, so no earlier checkpoint will be pruned.")
             return {}
@@ -68,6 +67,10 @@ class Ledger:
     def _write(self) -> None:
         rows = {name: asdict(entry) for name, entry in self._entries.items()}
         files.write_text(self._path, json.dumps(rows, indent=1) + "\n")
+
+
+def _entry_from(row: dict[str, Any]) -> _Entry:
+    return _Entry(row["hourly"], float(row["hour_began"]), row.get("digest"))
 
 
 def _digest(checkpoint: Path) -> str:

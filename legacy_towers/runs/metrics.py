@@ -13,10 +13,11 @@ from ..errors import Failure
 _FIELDS = ("step", "loss", "tower_losses", "learning_rate", "seconds")
 
 
-def check_loss_names(names: Iterable[str], first_updates: str) -> None:
+def check_loss_names(names: Iterable[str], first_update_loss: str) -> None:
     """Named losses stand beside the fixed fields, and may not hide one."""
     for name in names:
-        if name in _FIELDS and not name == first_updates == "loss":
+        is_the_loss = name == "loss" and first_update_loss == "loss"
+        if name in _FIELDS and not is_the_loss:
             raise Failure(f"a loss cannot be named {name!r}, which has another meaning in the metrics. Rename it.")
 
 
@@ -48,7 +49,7 @@ class MetricsFile:
         named_losses: Mapping[str, float],
     ) -> None:
         row = dict(zip(_FIELDS, (step, loss, tower_losses, learning_rate, seconds)))
-        # A figure that is only reported need not be finite, and JSON has no NaN.
+        # A metric that is only reported need not be finite, and JSON has no NaN.
         row |= {name: value if math.isfinite(value) else None for name, value in named_losses.items()}
         files.write_all(self._file, json.dumps(row).encode() + b"\n")
 
