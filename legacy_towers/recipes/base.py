@@ -59,13 +59,16 @@ class Recipe(Interface, ABC, Generic[S]):
         """With the owner's net, if the values bring one that is not the built-in net's equal. It says which."""
         settings = values.settings(cls.settings_type)
         code = values.code
-        is_own = bool(code and code.clone.model and (code.clone.net_edits() or cls.original.needs_own_net(settings)))
+        is_own = False
+        if code and code.clone.model:
+            is_own = bool(code.clone.net_edits()) or cls.original.needs_own_net(settings)
         announce(values, own_net=is_own)
         if not code or not is_own:
             return cls(settings)
 
         for name in cls.built_in_flags:
-            if values.given.get(name, getattr(cls.settings_type, name)) != getattr(cls.settings_type, name):
+            default = getattr(cls.settings_type, name)
+            if values.given.get(name, default) != default:
                 raise UsageError(f"--{name} is for the built-in net. Leave it out, or pass --model_code= to use that.")
         return cls(replace(settings, net_digest=code.clone.net_digest()), code)
 

@@ -34,6 +34,7 @@ def with_model_code(
         _point_out_edits(original, classes)
         return values
 
+    # Find the files, without running any.
     folders = [local_path(named, "--model_code")] if named else [Path(drop_in or "").parent, Path()]
     clone = Clone(original, folders, drop_in.name if drop_in else None)
     if named and not clone:
@@ -45,6 +46,7 @@ def with_model_code(
     if not clone:
         return values
 
+    # Their constants become values of flags.
     code = OwnCode(clone)
     if code.must_run_config():
         start_tensorflow()
@@ -64,7 +66,8 @@ def announce(values: FlagValues, *, own_net: bool | None = None) -> None:
     if clone.config:
         note(f"using the constants of {clone.config.path}")
     script_flags = clone.script.edited_flags() if clone.script else {}
-    in_force = {name: value for name, value in script_flags.items() if name in values.constants.keys() - values.given}
+    not_overridden = values.constants.keys() - values.given
+    in_force = {name: value for name, value in script_flags.items() if name in not_overridden}
     if clone.script and in_force:
         note(f"using the constants edited in {clone.script.path}: {as_typed(in_force)}")
 
@@ -123,7 +126,8 @@ def _warn_of_passed_over(clone: Clone) -> None:
     config = clone.original.config
     for path, lacking in clone.passed_over.items():
         is_config = path.name == Path(config.path).name
-        if clone.config if is_config else clone.model:
+        found_instead = clone.config if is_config else clone.model
+        if found_instead:
             continue
         flags = dict.fromkeys(f"--{flag}" for flag in config.constants.values() if flag)
         advice = f" If it is this model's, pass its values as {listing(flags)}." if is_config else ""
@@ -149,7 +153,8 @@ def _checked(constants: Mapping[str, Any], file: OwnFile | None, types: Mapping[
     for name, value in constants.items():
         if name not in types or not file:
             continue
-        kind = (typing.get_args(types[name]) or [types[name]])[0]
+        alternatives = typing.get_args(types[name])  # as in `int | None`
+        kind = alternatives[0] if alternatives else types[name]
         # Old scripts wrote 1e6 for a count, and 1 for a rate.
         is_same_number = kind in (int, float, bool) and isinstance(value, int | float) and kind(value) == value
         if not is_same_number and not isinstance(value, types[name]):

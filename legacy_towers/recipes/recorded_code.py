@@ -36,6 +36,7 @@ def with_recorded_code(
     if is_elsewhere and run["flags"].get("model_code", "") is None:
         return values  # `legacy-towers train` made that run, and the files ask for another
 
+    # Where the files change nothing, they may as well be used.
     recorded = {}
     differing = {}
     for name, constant in values.constants.items():

@@ -16,6 +16,7 @@ from . import data
 from .settings import Preparation
 
 _CHUNK_BYTES = 1 << 20
+_MD5_DIGITS = 32
 _NAMES = (*data.file_names("train"), *data.file_names("t10k"))
 _URLS = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",
@@ -42,7 +43,7 @@ def prepare(flags: Preparation) -> None:
     folder = data.folder_of(flags.dataset)
     for name, expected in _checksums(flags, folder.name).items():
         if path := find_idx(folder, name):
-            _verify(path, expected, f"{path}", "Move it away, and it will be downloaded again.")
+            _verify(path, expected, str(path), "Move it away, and it will be downloaded again.")
             say(f"{path}: checksum right")
             continue
 
@@ -64,7 +65,7 @@ def _checksums(flags: Preparation, dataset: str) -> dict[str, str]:
             raise UsageError(f"--dataset must be {' or '.join(_MD5)}, unless --checksums is given; not {dataset!r}.")
         return dict(zip(_NAMES, _MD5[dataset]))
     lines = [line.replace(".idx", "-idx") for _, line in numbered_lines(Path(flags.checksums))]
-    sums = {name: line[:32].lower() for line in lines for name in _NAMES if line.endswith(name)}
+    sums = {name: line[:_MD5_DIGITS].lower() for line in lines for name in _NAMES if line.endswith(name)}
     if absent := [name for name in _NAMES if name not in sums]:
         raise Failure(f"{flags.checksums} has no line for {absent[0]}.")
     return {name: sums[name] for name in _NAMES}

@@ -6,7 +6,7 @@ from datetime import datetime
 from ...console import say
 from ...inference.evaluation import answer_all
 from ...inputs.examples import stack
-from ...inputs.images import find_images
+from ...inputs.image_folders import find_images
 from ..flag_values import FlagValues
 from ..loading import load_model, recipe_to_train
 from . import prepare

@@ -13,7 +13,8 @@ import numpy as np
 from ... import files
 from ...console import counted, listing, note, progress, say
 from ...errors import Failure, UsageError, require
-from ...inputs.images import ImageFiles, find_images
+from ...inputs.image_folders import find_images
+from ...inputs.images import ImageFiles
 from ...inputs.records import write_records
 from . import data
 from .settings import Folders, Format, Generation, Preparation
@@ -27,19 +28,11 @@ def prepare(flags: Preparation) -> None:
 
 
 def generate(flags: Generation) -> None:
-    """As the legacy generator did, it draws distinct capitals, if the alphabet has enough of them."""
-    drawer = require("captcha.image", "captcha").ImageCaptcha(flags.image_width, flags.image_height, font_sizes=(40,))
+    library = require("captcha.image", "captcha")
+    drawer = library.ImageCaptcha(flags.image_width, flags.image_height, font_sizes=(40,))
     # The package had no gaps when the original was written. Its setting is the chance of having none.
     drawer.word_space_probability = 1 - flags.gap_probability
-    capitals = [character for character in flags.alphabet if character.isupper()]
-    characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
-    if flags.characters:
-        characters = list(flags.characters)
-        unknown = sorted(set(characters) - set(flags.alphabet))
-        if unknown:
-            raise UsageError(f"--characters has {listing(map(repr, unknown))}, which --alphabet lacks.")
-    if len(characters) < flags.string_length or set(characters) & set("_/."):
-        raise UsageError("--alphabet needs --string_length characters to draw from, and none of _ / .")
+    characters = _characters_to_draw(flags)
 
     wanted = {flags.train_dir: flags.train_count, flags.valid_dir: flags.valid_count, flags.test_dir: flags.test_count}
     counts = {Path(folder): count for folder, count in wanted.items() if folder}
@@ -61,6 +54,20 @@ def generate(flags: Generation) -> None:
         for folder, scratch in drawn.items():
             _add_images(scratch, folder)
             say(f"{counts[folder]} captchas in {folder}")
+
+
+def _characters_to_draw(flags: Generation) -> list[str]:
+    """By default the capitals, as in the legacy generator, if the alphabet has enough of them."""
+    capitals = [character for character in flags.alphabet if character.isupper()]
+    characters = capitals if len(capitals) >= flags.string_length else list(flags.alphabet)
+    if flags.characters:
+        characters = list(flags.characters)
+        unknown = sorted(set(characters) - set(flags.alphabet))
+        if unknown:
+            raise UsageError(f"--characters has {listing(map(repr, unknown))}, which --alphabet lacks.")
+    if len(characters) < flags.string_length or set(characters) & set("_/."):
+        raise UsageError("--alphabet needs --string_length characters to draw from, and none of _ / .")
+    return characters
 
 
 def _add_images(scratch: Path, folder: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ... import files
 from ...console import progress, say, warn
 from ...errors import Failure
-from ...inputs.images import find_images
+from ...inputs.image_folders import find_images
 from ...inputs.lists import Column, unquoted
 from . import ctc
 from .annotations import Annotation, read_annotations
