@@ -47,8 +47,8 @@ def norm(value: np.ndarray) -> float:
 def gaps(old: Outcome, new: Outcome, variables: list[str]) -> Iterator[Gap]:
     """The losses first, then the gradients from the last layer back, then the changes."""
     for update, theirs in old.losses.items():
-        ours = comparable_losses(theirs, new.losses[update])
-        yield _gap(Quantity("loss", update), *ours, floor=1e-7)
+        old_losses, new_losses = comparable_losses(theirs, new.losses[update])
+        yield _gap(Quantity("loss", update), old_losses, new_losses, floor=1e-7)
 
     largest = max((norm(gradient) for gradient in old.gradients.values()), default=0)
     for node in reversed(old.gradients):
@@ -65,12 +65,11 @@ def comparable_losses(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.
     Some scripts averaged the losses before one backward pass, and some divided each by the number of towers and summed
     the gradients. The totals then agree, and the gradients show whether the scale is right.
     """
-    totals = [(old.mean(), new.mean()), (old.sum(), new.mean())]
-    if len(old) != len(new):
-        totals.append((old.sum(), new.sum()))
-    forms = [(np.array([a]), np.array([b])) for a, b in totals]
-    if len(old) == len(new):
-        forms.insert(0, (old, new))
+    means = (old.mean(keepdims=True), new.mean(keepdims=True))
+    divided = (old.sum(keepdims=True), new.mean(keepdims=True))
+    sums = (old.sum(keepdims=True), new.sum(keepdims=True))
+    forms = [(old, new), means, divided] if len(old) == len(new) else [means, divided, sums]
+
     near = [(a, b) for a, b in forms if norm(a - b) <= 1e-3 * norm(a)]
     return (near or forms)[0]
 

@@ -50,24 +50,19 @@ def _run_stages(
     pairs = Pairs(old, port, policy, bridge.repaired, findings)
     if not pairs.fit:
         return
-    draws = Draws(old, port, {name: pairs.places[name].variable for name in pairs.weights if name in pairs.places})
+    names_in_port = {name: pairs.places[name].variable for name in pairs.weights if name in pairs.places}
+    draws = Draws(old, port, names_in_port)
 
     # Give both programs the checkpoint's state.
     state = _starting_state(old, findings)
-    first = int(state[old.step]) if old.step in old.run.stored.keys() & state.keys() else old.run.checkpoint.step
+    first = old.run.checkpoint.step
+    if old.step in old.run.stored.keys() & state.keys():
+        first = int(state[old.step])
     port.initialize()
     _compare_initial_slots(old, port, pairs, findings)
     both = SideBySide(old, port, pairs, draws, state)
     with both.program.session:
-        if both.program.raced:
-            findings.repaired.append("The old moving averages raced with the update. They now follow it.")
-        if both.program.read_in_a_race:
-            racing = listing(both.program.read_in_a_race, 2)
-            findings.doubts.append(
-                f"The old step reads {racing} while it writes them, so its result is left to chance."
-            )
-        if len(port.step.updates) > 1:
-            findings.not_seen.append("At which steps the old loop ran each update: it followed the port's `when`.")
+        _report_what_was_left_open(both, findings)
 
         # Find what to feed the old graph, and compare the optimizers' settings over their schedules.
         both.load_port()
@@ -83,9 +78,22 @@ def _run_stages(
             Trials(both, forward, findings).run(first)
         except (ValueError, tf.errors.OpError) as error:
             raise Undecided(f"A later batch of the port does not fit the old graph's inputs: {error}") from None
-    if findings.measured and draws.lone_dropout():
+
+    lone_dropout = draws.lone_dropout()
+    if findings.measured and lone_dropout:
         found = findings.measured[0]
-        findings.measured[0] = replace(found, detail=f"{draws.lone_dropout()} {found.detail}".strip())
+        findings.measured[0] = replace(found, detail=f"{lone_dropout} {found.detail}".strip())
+
+
+def _report_what_was_left_open(both: SideBySide, findings: Findings) -> None:
+    """The orders that the old graph left to chance, or to its loop."""
+    if both.program.raced:
+        findings.repaired.append("The old moving averages raced with the update. They now follow it.")
+    if both.program.read_in_a_race:
+        racing = listing(both.program.read_in_a_race, 2)
+        findings.doubts.append(f"The old step reads {racing} while it writes them, so its result is left to chance.")
+    if len(both.port.step.updates) > 1:
+        findings.not_seen.append("At which steps the old loop ran each update: it followed the port's `when`.")
 
 
 def _starting_state(old: OldStep, findings: Findings) -> Tensors:
@@ -93,9 +101,12 @@ def _starting_state(old: OldStep, findings: Findings) -> Tensors:
     absent = [name for name in old.variables if name not in run.stored]
     if absent:
         findings.paired.append(f"The checkpoint lacks {listing(absent, 2)}: both sides took the old initial values.")
-    state = {name: run.stored[name] for name in old.variables if name in run.stored} | run.initial_values(absent)
+    state = {name: run.stored[name] for name in old.variables if name in run.stored}
+    state |= run.initial_values(absent)
+
     for name, value in state.items():
-        if not tf.TensorShape(old.nodes.shape(name) or None).is_compatible_with(value.shape) and value.ndim:
+        declared = tf.TensorShape(old.nodes.shape(name) or None)
+        if value.ndim and not declared.is_compatible_with(value.shape):
             raise Undecided(f"The checkpoint's {name} does not have the shape that it has in the .meta file.")
     return state
 

@@ -1,7 +1,8 @@
 """Pairing the random ops of the two graphs."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,6 +27,8 @@ SEEDED = {
 _KINDS = {stateless: kind for kind, stateless in SEEDED.items()}
 _RANDOM = re.compile(r"Random(Uniform|Standard|Shuffle|Gamma|Poisson|Crop)|Multinomial|TruncatedNormal|Sample[rD]")
 _ON_THE_WAY_TO_A_MASK = ("Mul", "Add", "AddV2", "Cast", "Identity")
+# How many ops may lie between a draw and the tensor that it acts on.
+_FURTHEST_USE = 12
 
 
 @dataclass(frozen=True)
@@ -90,8 +93,11 @@ class Draws:
         if not theirs and not ours:
             self._compare_keep_probs(findings)
             return
-        sides = [listing([draw.name for draw in draws], 3) or "none" for draws in (theirs, ours)]
-        reason = f"These random ops could not be paired: in the old graph {sides[0]}; in the port {sides[1]}."
+
+        # Dropout that only one side has is a slip, which the steps will show. Anything else clouds the verdict.
+        in_old = listing([draw.name for draw in theirs], 3) or "none"
+        in_port = listing([draw.name for draw in ours], 3) or "none"
+        reason = f"These random ops could not be paired: in the old graph {in_old}; in the port {in_port}."
         only_dropout = all(draw.is_dropout for draw in theirs + ours)
         if not only_dropout:
             findings.gaps.append(reason)
@@ -122,7 +128,9 @@ class Draws:
 
     def _unpaired(self) -> tuple[list[Draw], list[Draw]]:
         paired = {draw for pair in self.pairs for draw in pair}
-        return [draw for draw in self.old if draw not in paired], [draw for draw in self.port if draw not in paired]
+        theirs = [draw for draw in self.old if draw not in paired]
+        ours = [draw for draw in self.port if draw not in paired]
+        return theirs, ours
 
     def _pair(self, alike: Callable[[Draw, Draw], bool]) -> None:
         theirs, ours = self._unpaired()
@@ -140,49 +148,64 @@ def _old_draws(old: OldStep, names_in_port: dict[str, str]) -> list[Draw]:
     nodes = old.nodes
     upstream = _upstream_weights(nodes, names_in_port)
     draws = []
-    for name in nodes.in_order(old.needed):
-        if not _RANDOM.search(nodes.types[name]) or nodes.types[name].startswith("Stateless") or name in old.sources:
+    for name in nodes.in_order(old.needed - old.sources):
+        kind = nodes.types[name]
+        if not _is_stateful_random(kind):
             continue
         towers = [index for index, tower in enumerate(old.towers) if name in tower]
-        loops = len(nodes.nesting[name].loops) if name in nodes.nesting else 0
-        mask = _mask(name, lambda op: nodes.consumers[op], lambda op: _old_operands(nodes, op))
         tower = towers[0] if len(towers) == 1 else None
-        draws.append(Draw(name, nodes.types[name], tower, loops, nodes.shape(name), mask, upstream(name)))
+        loops = len(nodes.loops_around(name))
+        mask = _mask(name, lambda op: nodes.consumers[op], lambda op: _old_operands(nodes, op))
+        draws.append(Draw(name, kind, tower, loops, nodes.shape(name), mask, upstream(name)))
     return draws
 
 
 def _port_draws(port: Port) -> list[Draw]:
-    nodes = port.nodes
-    upstream = _upstream_weights(nodes, {name: name for name in port.trainable})
-    draws = []
-    for tower, forward in enumerate(port.passes):
-        random_ops = forward.tower._random_ops
-
-        def is_used(op: tf.Operation) -> bool:
-            return op.graph is not port.session.graph or op.name in port.needed
-
-        for seed in random_ops.seeds:
-            op = _drawing_op(seed)
-            if not op or not is_used(op):
-                continue
-            kind = _KINDS.get(op.type.removesuffix("V2"), op.type)
-            is_outermost = op.graph is port.session.graph
-            outputs = []
-            for stateful, tensors in random_ops.replaced.items():
-                if kind not in SEEDED and seed.tensor.name.startswith(f"{stateful.name}_stateless/"):
-                    kind = stateful.type
-                    outputs = [t.name for t in tensors if is_outermost and nodes.is_plain(t.name)]
-            shape = None if op.outputs[0].shape.rank is None else tuple(op.outputs[0].shape.as_list())
-            mask = _mask(op, lambda op: op.outputs[0].consumers() if op.outputs else [], _port_operands)
-            weights = upstream(op.name) if is_outermost else None
-            draws.append(Draw(op.name, kind, tower, seed.loops, shape, mask, weights, seed.key, outputs))
-
-        # Candidate samplers have no stateless form.
-        for name in nodes.in_order(nodes.ancestors(losses[tower] for losses in port.all_losses())):
-            if _RANDOM.search(nodes.types[name]) and not nodes.types[name].startswith("Stateless"):
-                outputs = nodes.outputs(name) if nodes.is_plain(name) else []
-                draws.append(Draw(name, nodes.types[name], tower, 0, nodes.shape(name), None, outputs=outputs))
+    upstream = _upstream_weights(port.nodes, {name: name for name in port.trainable})
+    draws: list[Draw] = []
+    for tower in range(len(port.passes)):
+        draws += _stateless_draws(port, tower, upstream)
+        draws += _stateful_draws(port, tower)
     return draws
+
+
+def _stateless_draws(port: Port, tower: int, upstream: Callable[[str], frozenset[str]]) -> Iterator[Draw]:
+    random_ops = port.passes[tower].tower._random_ops
+    for seed in random_ops.seeds:
+        op = _drawing_op(seed)
+        if not op:
+            continue
+        is_outermost = op.graph is port.session.graph
+        if is_outermost and op.name not in port.needed:
+            continue
+
+        # Where the old op cannot be given the seed, it is given the results.
+        kind = _KINDS.get(op.type.removesuffix("V2"), op.type)
+        outputs = []
+        for stateful, tensors in random_ops.replaced.items():
+            if kind not in SEEDED and seed.tensor.name.startswith(f"{stateful.name}_stateless/"):
+                kind = stateful.type
+                outputs = [tensor.name for tensor in tensors if is_outermost and port.nodes.is_plain(tensor.name)]
+
+        static_shape = op.outputs[0].shape
+        shape = None if static_shape.rank is None else tuple(static_shape.as_list())
+        mask = _mask(op, _port_consumers, _port_operands)
+        weights = upstream(op.name) if is_outermost else None
+        yield Draw(op.name, kind, tower, seed.loops, shape, mask, weights, seed.key, outputs)
+
+
+def _stateful_draws(port: Port, tower: int) -> Iterator[Draw]:
+    """Candidate samplers have no stateless form."""
+    nodes = port.nodes
+    for name in nodes.in_order(port.forward_nodes(tower)):
+        kind = nodes.types[name]
+        if _is_stateful_random(kind):
+            outputs = nodes.outputs(name) if nodes.is_plain(name) else []
+            yield Draw(name, kind, tower, loops=0, shape=nodes.shape(name), mask=None, outputs=outputs)
+
+
+def _is_stateful_random(kind: str) -> bool:
+    return bool(_RANDOM.search(kind)) and not kind.startswith("Stateless")
 
 
 def _drawing_op(seed: Seed) -> tf.Operation | None:
@@ -199,7 +222,7 @@ def _upstream_weights(nodes: Nodes, names: dict[str, str]) -> Callable[[str], fr
     def upstream(draw: str) -> frozenset[str]:
         # The first op that brings in another tensor is the one that the draw acts on.
         name = draw
-        for _ in range(12):
+        for _ in range(_FURTHEST_USE):
             if not nodes.consumers[name]:
                 break
             previous = name
@@ -216,14 +239,21 @@ Operands = tuple[str, list[Any], list[Any]]  # an op's type, the ops behind its 
 
 
 def _old_operands(nodes: Nodes, name: str) -> Operands:
-    return nodes.types[name], nodes.producers(name), [_old_value(nodes, tensor) for tensor in nodes.inputs[name]]
+    values = [_old_value(nodes, tensor) for tensor in nodes.inputs[name]]
+    return nodes.types[name], nodes.producers(name), values
 
 
 def _old_value(nodes: Nodes, tensor: str) -> Any:
-    if nodes.types[node_of(tensor)] == "Sub":
-        values = [nodes.constant(operand) for operand in nodes.inputs[node_of(tensor)]]
-        return None if values[0] is None or values[1] is None else values[0] - values[1]
-    return nodes.constant(tensor)
+    """A constant, or the difference of two, as in `1 - keep_prob`."""
+    name = node_of(tensor)
+    if nodes.types[name] != "Sub":
+        return nodes.constant(tensor)
+    left, right = map(nodes.constant, nodes.inputs[name])
+    return None if left is None or right is None else left - right
+
+
+def _port_consumers(op: tf.Operation) -> list[tf.Operation]:
+    return op.outputs[0].consumers() if op.outputs else []
 
 
 def _port_operands(op: tf.Operation) -> Operands:
@@ -253,6 +283,7 @@ def _mask(draw: Any, consumers: Callable[[Any], list[Any]], operands: Callable[[
 
 
 def _same_layout(a: Shape, b: Shape) -> bool:
+    """Whether one seed gives both shapes the same numbers, in the same order."""
     if a is None or b is None or tf.TensorShape(a).is_compatible_with(b):
         return True
     return None not in a + b and np.prod(a) == np.prod(b)  # type: ignore[arg-type]
@@ -261,5 +292,6 @@ def _same_layout(a: Shape, b: Shape) -> bool:
 def _is_permuted(a: Shape, b: Shape) -> bool:
     if a is None or b is None:
         return False
-    sizes = [[size for size in shape if size not in (1, None)] for shape in (a, b)]
-    return sizes[0] != sizes[1] and sorted(map(str, sizes[0])) == sorted(map(str, sizes[1]))
+    sizes_of_a = [size for size in a if size not in (1, None)]
+    sizes_of_b = [size for size in b if size not in (1, None)]
+    return sizes_of_a != sizes_of_b and Counter(sizes_of_a) == Counter(sizes_of_b)

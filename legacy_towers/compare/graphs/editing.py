@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from ...tf1.gpus import gpu_config
 from .nodes import Nodes, node_of
-from .safety import objection
+from .safety import objection, refuse_unsafe
 from .verdict import Undecided
 
 _SCOPE = "legacy_towers_verify"
@@ -82,17 +82,17 @@ class Editor:
             trusted: The graph was built by the port, in this process.
         """
         definition = self._needed_by(targets, ordered)
-        part = Nodes(definition)
-        for name in () if trusted else part.by_name:
-            reason = objection(part, name)
-            if reason:
-                raise Undecided(f"The old step cannot be run: {reason}.")
+        if not trusted:
+            part = Nodes(definition)
+            refuse_unsafe(part, part.by_name)
 
         with tf.Graph().as_default() as graph:
             try:
                 tf.import_graph_def(definition, name="")
             except (ValueError, TypeError, tf.errors.OpError) as error:
                 raise Undecided(f"This TensorFlow cannot load the old graph: {cause_of(error)}") from None
+
+        # The graph must run as it was written.
         config = gpu_config()
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
@@ -109,6 +109,8 @@ class Editor:
             found.add(name)
             node = definition.node.add()
             node.CopyFrom(self._changed.get(name) or self._nodes.by_name[name])
+
+            # Drop the edges that are not wanted, and follow the rest.
             edges = [edge for edge in node.input if not edge.startswith("^") or self._keeps(edge[1:], ordered)]
             if node.op == "Print":
                 edges = edges[:1] + [edge for edge in edges if edge.startswith("^")]

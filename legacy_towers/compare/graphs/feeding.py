@@ -32,7 +32,8 @@ def given_feeds(entries: Sequence[str], nodes: Nodes) -> dict[str, str]:
         if not equals or not value:
             raise UsageError(f"--verify_feed takes PLACEHOLDER=VALUE, such as keep_prob=0.5, not {entry!r}.")
         placeholders = [other for other, kind in nodes.types.items() if kind.startswith("Placeholder")]
-        matched = [name] if node_of(name) in nodes.by_name else [p for p in placeholders if last_name(p) == name]
+        namesakes = [other for other in placeholders if last_name(other) == name]
+        matched = [name] if node_of(name) in nodes.by_name else namesakes
         if not matched:
             known = listing(placeholders, 12) or "none"
             raise UsageError(f"--verify_feed: the old graph has no {name}. Its placeholders are: {known}.")
@@ -54,13 +55,14 @@ class Choices:
     def wanted(self) -> set[str]:
         """The port's tensors whose values `of` needs."""
         settings = {tensor for _, ours in self._pairs.applies for tensor in ours.settings.values()}
-        rate = self._port.step.fetches.get("learning_rate")
-        return self.tensors.all_names() | settings | ({rate.name} if rate is not None else set())
+        return {*self.tensors.all_names(), *settings, *self._logged_rate()}
 
     def of(self, entry: Input, values: Values, number: int) -> list[Supply]:
         """Those that fit, the likeliest first. What the Bridge gives rules out the rest."""
-        is_open = self._old.nodes.shape(entry.tensors[0]) and self._given.keys().isdisjoint(entry.tensors)
-        bridged = self._fitting(self.tensors.from_bridge(entry), entry, values, number) if is_open else []
+        is_array = bool(self._old.nodes.shape(entry.tensors[0]))
+        bridged = []
+        if is_array and self._given.keys().isdisjoint(entry.tensors):
+            bridged = self._fitting(self.tensors.from_bridge(entry), entry, values, number)
         fitting = bridged or self._fitting(self._supplies(entry, values), entry, values, number)
         if not fitting:
             raise Undecided(self._nothing_fits(entry, values))
@@ -86,26 +88,35 @@ class Choices:
             yield self._as_given(entry, given)
             return
 
-        if nodes.types[node_of(first)] in NOISE:
-            yield from self._noise(nodes.types[node_of(first)])
+        kind = nodes.types[node_of(first)]
+        if kind in NOISE:
+            yield from self._noise(kind)
             return
-
-        is_placeholder = nodes.types[node_of(first)].startswith("Placeholder")
-        settings = []
-        for supply in self._settings(entry, values) if is_placeholder and not nodes.shape(first) else ():
-            settings.append(replace(supply, not_seen=f"What the old loop fed to {entry}: it took {supply.label}."))
 
         # A placeholder of no stated shape may be a setting or an array.
-        if nodes.shape(first) == () or self._sets_dropout(first) or (settings and not settings[0].is_found):
-            yield from settings
-            return
+        settings = []
+        if kind.startswith("Placeholder") and not nodes.shape(first):
+            for supply in self._settings(entry, values):
+                unseen = f"What the old loop fed to {entry}: it took {supply.label}."
+                settings.append(replace(supply, not_seen=unseen))
 
-        # A placeholder that the port's model makes too is likeliest to take what the port feeds it.
-        supplies = [supply for supply in self.tensors.supplies(self._old, entry, values) if _is_array(supply, values)]
-        alike = [values[names[0]] for name, names in self.tensors.fed if name == last_name(first) != "Placeholder"]
-        yield from sorted(supplies, key=lambda s: not any(np.array_equal(values[s.tensors[0]], v) for v in alike))
-        yield from self._default(entry)
+        is_recognised = bool(settings) and not settings[0].is_found
+        is_setting = nodes.shape(first) == () or self._sets_dropout(first) or is_recognised
+        if not is_setting:
+            yield from self._arrays(entry, values)
+            yield from self._default(entry)
         yield from settings
+
+    def _arrays(self, entry: Input, values: Values) -> list[Supply]:
+        """A placeholder that the port's model makes too is likeliest to take what the port feeds it."""
+        name = last_name(entry.tensors[0])
+        fed_by_port = [values[names[0]] for key, names in self.tensors.fed if key == name != "Placeholder"]
+
+        def is_fed_by_port(supply: Supply) -> bool:
+            return any(np.array_equal(values[supply.tensors[0]], value) for value in fed_by_port)
+
+        arrays = [supply for supply in self.tensors.supplies(self._old, entry, values) if _is_array(supply, values)]
+        return sorted(arrays, key=is_fed_by_port, reverse=True)
 
     def _noise(self, kind: str) -> Iterator[Supply]:
         drawn = {draw.name for draw in self._draws.port if draw.kind == kind}
@@ -130,21 +141,15 @@ class Choices:
 
     def _settings(self, entry: Input, values: Values) -> Iterator[Supply]:
         """For a scalar. Each kind of setting that is recognised ends the list."""
-        nodes = self._old.nodes
         first = entry.tensors[0]
         name = last_name(first)
-        dtype = nodes.dtype(first)
-        for theirs, ours in self._pairs.applies:
-            for part in theirs.settings.keys() & ours.settings.keys():
-                if nodes.behind(theirs.settings[part]) == first:
-                    yield Supply(f"the port's {part} at each step", [ours.settings[part]])
-                    return
-        rate = self._port.step.fetches.get("learning_rate")
-        rates = [ours.settings["lr"] for _, ours in self._pairs.applies] + ([rate.name] if rate is not None else [])
-        if _RATE.search(name) and rates and dtype.is_floating and not self.affects_losses(entry):
-            yield Supply("the port's learning rate at each step", rates[-1:])
+        dtype = self._old.nodes.dtype(first)
+        optimizer_setting = self._optimizer_setting(entry)
+        if optimizer_setting:
+            yield optimizer_setting
             return
 
+        # A switch such as is_training.
         if dtype == tf.bool:
             in_training = not _TESTING.search(name)
             yield constant(in_training)
@@ -152,16 +157,12 @@ class Choices:
                 yield constant(False, is_guess=True)
             return
 
+        # What the port feeds to placeholders of its own.
         scalars = [(key, names) for key, names in self.tensors.fed if not np.ndim(values[names[0]])]
-        fed = [Supply(f"the port's {values[names[0]]:.6g}", names) for key, names in scalars]
+        fed = [Supply(f"the port's {values[names[0]]:.6g}", names) for _, names in scalars]
         namesakes = [supply for supply, (key, _) in zip(fed, scalars) if key == name]
         if self._sets_dropout(first):
-            if any(draw.is_dropout for draw in self._draws.port):
-                constants = [constant(keep, f"the port's {keep:.6g}") for keep in self._keep_probs()]
-                for supply in (*namesakes, *constants, *fed):
-                    # A net with dropout was hardly trained with it off.
-                    value = values[supply.tensors[0]] if supply.tensors else supply.convert(0)
-                    yield replace(supply, is_guess=not 0 < value < 1)
+            yield from self._dropout_settings(namesakes, fed, values)
             return
         if namesakes:
             yield from namesakes
@@ -171,10 +172,42 @@ class Choices:
             yield Supply("the step")
             return
 
+        # Nothing was recognised, so try whatever there is.
         guesses = [*fed, *self._default(entry)]
         if dtype.is_integer:
-            guesses += [Supply("the step"), constant(len(values[self.tensors.batch[0][0]]), "the batch size")]
-        yield from (replace(guess, is_found=True, is_guess=not self.affects_losses(entry)) for guess in guesses)
+            batch_size = len(values[self.tensors.batch[0][0]])
+            guesses += [Supply("the step"), constant(batch_size, "the batch size")]
+        for guess in guesses:
+            yield replace(guess, is_found=True, is_guess=not self.affects_losses(entry))
+
+    def _optimizer_setting(self, entry: Input) -> Supply | None:
+        """The port's counterpart, if the input goes straight to an optimizer op or is named like a learning rate."""
+        nodes = self._old.nodes
+        first = entry.tensors[0]
+        for theirs, ours in self._pairs.applies:
+            for part in theirs.shared_settings(ours):
+                if nodes.behind(theirs.settings[part]) == first:
+                    return Supply(f"the port's {part} at each step", [ours.settings[part]])
+
+        rates = [ours.settings["lr"] for _, ours in self._pairs.applies] + self._logged_rate()
+        is_named_like_a_rate = _RATE.search(last_name(first)) and nodes.dtype(first).is_floating
+        if rates and is_named_like_a_rate and not self.affects_losses(entry):
+            return Supply("the port's learning rate at each step", rates[-1:])
+        return None
+
+    def _logged_rate(self) -> list[str]:
+        """The tensor that the port's metrics show as the learning rate, if there is one."""
+        rate = self._port.step.fetches.get("learning_rate")
+        return [] if rate is None else [rate.name]
+
+    def _dropout_settings(self, namesakes: list[Supply], fed: list[Supply], values: Values) -> Iterator[Supply]:
+        if not any(draw.is_dropout for draw in self._draws.port):
+            return
+        constants = [constant(keep, f"the port's {keep:.6g}") for keep in self._keep_probs()]
+        for supply in (*namesakes, *constants, *fed):
+            # A net with dropout was hardly trained with it off.
+            value = values[supply.tensors[0]] if supply.tensors else supply.convert(0)
+            yield replace(supply, is_guess=not 0 < value < 1)
 
     def affects_losses(self, entry: Input) -> bool:
         return any(node_of(entry.tensors[0]) in tower for tower in self._old.towers)
@@ -182,11 +215,15 @@ class Choices:
     def _sets_dropout(self, tensor: str) -> bool:
         """Whether it is the threshold, or the term added, that makes a mask of a draw."""
         nodes = self._old.nodes
+
+        # The ops that use it, perhaps as `1 - keep_prob` or inside a loop.
         passing = ("Identity", "Cast", "Enter", "Switch", "Sub")
         near = {node_of(tensor)}
         for _ in range(4):
             near |= {other for name in near for other in nodes.consumers[name] if nodes.types[other] in passing}
         users = {other for name in near for other in nodes.consumers[name]}
+
+        # One of them must come soon after a dropout's draw.
         after_draws = {draw.name for draw in self._draws.old if draw.is_dropout}
         for _ in range(3):
             after_draws |= {other for name in after_draws for other in nodes.consumers[name]}

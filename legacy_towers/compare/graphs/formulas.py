@@ -25,7 +25,7 @@ class Formula:
         self._placeholders: list[tuple[str, str]] = []
         editor = Editor(nodes)
         needed = nodes.ancestors(tensors, stop=given)
-        read = {tensor for name in needed if name not in given for tensor in nodes.inputs[name]} | set(tensors)
+        read = nodes.tensors_read_by(name for name in needed if name not in given) | set(tensors)
 
         for name in needed:
             if name in given:

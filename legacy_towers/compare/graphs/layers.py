@@ -16,6 +16,8 @@ from .verdict import Difference, shown
 from .writes import variable_behind
 
 _MOST_TENSORS = 3000
+# In a larger net, this many at each end are still all compared.
+_AT_EACH_END = 200
 _TOLERANCE = 1e-5
 _TELLING_ATTRIBUTES = ("padding", "strides", "ksize", "dilations", "epsilon", "is_training", "alpha", "beta", "bias")
 _PASSING = ("Identity", "ReadVariableOp", "Cast", "Reshape", "Fill", "Merge")
@@ -41,18 +43,10 @@ class Layers:
         self.nodes = nodes
         self.weights = set(weights)
         self.forward = forward
-        names = [name for name in nodes.in_order(forward & nodes.descendants(self.weights)) if nodes.is_plain(name)]
-        names = [name for name in names if nodes.types[name] not in _PASSING and name not in self.weights]
-        names = [name for name in names if nodes.output_types(name)[:1] in ([tf.float32], [tf.float64])]
-        stride = math.ceil(len(names) / _MOST_TENSORS) or 1
-        self._sketches = {}
+        from_weights = (forward & nodes.descendants(self.weights)) - self.weights
+        names = [name for name in nodes.in_order(from_weights) if _is_layer(nodes, name)]
         with graph.as_default():
-            for name in dict.fromkeys([*names[:200], *names[200:-200:stride], *names[-200:]]):
-                values = tf.cast(graph.get_tensor_by_name(f"{name}:0"), tf.float64)
-                size = tf.cast(tf.size(values), tf.float64)
-                rms = tf.sqrt(tf.reduce_mean(values * values))
-                sketch = tf.stack([size, tf.reduce_mean(values), rms, tf.reduce_mean(tf.abs(values))])
-                self._sketches[name] = sketch.name
+            self._sketches = {name: _sketch(graph.get_tensor_by_name(f"{name}:0")).name for name in _thinned(names)}
 
     def sketch(self, run: Callable[[list[str]], Mapping[str, np.ndarray]]) -> dict[str, Sketch]:
         values = run(list(self._sketches.values()))
@@ -85,7 +79,8 @@ class Layers:
 
     def describe(self, name: str) -> str:
         nodes = self.nodes
-        facts = [f"{key} {_text(nodes.attribute(name, key))}" for key in _TELLING_ATTRIBUTES if self._has(name, key)]
+        attributes = nodes.by_name[name].attr
+        facts = [f"{key} {_text(attributes[key])}" for key in _TELLING_ATTRIBUTES if key in attributes]
         for tensor in nodes.inputs[name]:
             value = nodes.constant(tensor)
             if value is not None and value.shape == () and value.dtype.kind == "f":
@@ -94,13 +89,34 @@ class Layers:
 
     def is_part_of_the_loss(self, name: str, sketch: Sketch) -> bool:
         """Whether no layer with weights follows, and it is a scalar or named like a loss."""
-        later = self.nodes.descendants([name]) & self.forward - {name}
-        has_weights = any(variable_behind(self.nodes, t) in self.weights for op in later for t in self.nodes.inputs[op])
-        is_named = any(word in f"{name} {self.nodes.types[name]}".lower() for word in ("loss", "entropy"))
+        nodes = self.nodes
+        later = (nodes.descendants([name]) & self.forward) - {name}
+        has_weights = any(variable_behind(nodes, tensor) in self.weights for tensor in nodes.tensors_read_by(later))
+        label = f"{name} {nodes.types[name]}".lower()
+        is_named = "loss" in label or "entropy" in label
         return not has_weights and (sketch.size == 1 or is_named)
 
-    def _has(self, name: str, key: str) -> bool:
-        return key in self.nodes.by_name[name].attr
+
+def _is_layer(nodes: Nodes, name: str) -> bool:
+    """Whether the node computes floats, and can be fetched."""
+    if not nodes.is_plain(name) or nodes.types[name] in _PASSING:
+        return False
+    types = nodes.output_types(name)
+    return bool(types) and types[0] in (tf.float32, tf.float64)
+
+
+def _thinned(names: list[str]) -> list[str]:
+    stride = math.ceil(len(names) / _MOST_TENSORS) or 1
+    middle = names[_AT_EACH_END:-_AT_EACH_END:stride]
+    return list(dict.fromkeys([*names[:_AT_EACH_END], *middle, *names[-_AT_EACH_END:]]))
+
+
+def _sketch(tensor: tf.Tensor) -> tf.Tensor:
+    """The numbers of a `Sketch`."""
+    values = tf.cast(tensor, tf.float64)
+    size = tf.cast(tf.size(values), tf.float64)
+    rms = tf.sqrt(tf.reduce_mean(values * values))
+    return tf.stack([size, tf.reduce_mean(values), rms, tf.reduce_mean(tf.abs(values))])
 
 
 def matched(own: Mapping[str, Sketch], others: Mapping[str, Sketch]) -> list[str]:
@@ -122,8 +138,11 @@ def first_departure(
 
     # The port's counterpart is its own first departure, or the first of the same type just after that.
     name = old_names[0]
-    alike = [other for other in port_names[:4] if port.nodes.types[other][:9] == old.nodes.types[name][:9]]
+    family = old.nodes.types[name][:9]  # its start, so that FusedBatchNorm and FusedBatchNormV3 are one type
+    alike = [other for other in port_names[:4] if port.nodes.types[other][:9] == family]
     other = (alike or port_names)[0]
+
+    # Say where it is.
     weight = old.last_weight(name)
     cause = "loss" if old.is_part_of_the_loss(name, theirs[name]) else "net"
     where = f"the first tensor that departs is {short_name(name)}"
@@ -134,6 +153,8 @@ def first_departure(
         where = f"the first term of the loss that departs is {short_name(name)}"
     if weight and cause == "net":
         where += f", after the weight {node_of(weight)}"
+
+    # Show the number that best tells the two apart.
     detail = f"The old op is {old.describe(name)}; the port's is {port.describe(other)}."
     if theirs[name].size != ours[other].size:
         return Difference(cause, f"{where}; its size", theirs[name].size, ours[other].size, detail)

@@ -1,7 +1,7 @@
 """A GraphDef as data: its edges, types and shapes. Nothing here runs an op."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -78,26 +78,15 @@ class Nodes:
 
     def ancestors(self, names: Iterable[str], *, stop: Container[str] = (), control: bool = False) -> set[str]:
         """These nodes or tensors, and all that they need. A node in `stop` is included, but not what lies behind."""
-        step = self.predecessors if control else self.producers
-        found = set()
-        waiting = [node_of(name) for name in names]
-        while waiting:
-            name = waiting.pop()
-            if name not in found:
-                found.add(name)
-                waiting += [] if name in stop else step(name)
-        return found
+        earlier = self.predecessors if control else self.producers
+        return _reachable(names, lambda name: () if name in stop else earlier(name))
 
     def descendants(self, names: Iterable[str], *, control: bool = False) -> set[str]:
         edges: Mapping[str, list[str]] = self.followers if control else self.consumers
-        found = set()
-        waiting = [node_of(name) for name in names]
-        while waiting:
-            name = waiting.pop()
-            if name not in found:
-                found.add(name)
-                waiting += edges.get(name, ())
-        return found
+        return _reachable(names, lambda name: edges.get(name, ()))
+
+    def tensors_read_by(self, names: Iterable[str]) -> set[str]:
+        return {tensor for name in names for tensor in self.inputs[name]}
 
     def behind(self, tensor: str, types: Container[str] = ("Identity", "Cast")) -> str:
         """The tensor that ops of those types only pass on."""
@@ -111,7 +100,9 @@ class Nodes:
         if key in node.attr:
             return node.attr[key]
         definition = op_definition(node.op)
-        return next((attr.default_value for attr in definition.attr if attr.name == key), None) if definition else None
+        if not definition:
+            return None
+        return next((attr.default_value for attr in definition.attr if attr.name == key), None)
 
     def output_types(self, name: str) -> list[tf.DType]:
         definition = op_definition(self.types[name])
@@ -145,7 +136,9 @@ class Nodes:
 
     def constant(self, tensor: str) -> np.ndarray | None:
         name = node_of(self.behind(tensor, ("Identity", "Cast", "Enter", "Switch")))
-        return tf.make_ndarray(self.by_name[name].attr["value"].tensor) if self.types[name] == "Const" else None
+        if self.types[name] != "Const":
+            return None
+        return tf.make_ndarray(self.by_name[name].attr["value"].tensor)
 
     def called_nodes(self, name: str) -> Iterator[Any]:
         """The NodeDefs in every function that the node may call."""
@@ -169,6 +162,10 @@ class Nodes:
         """Whether the node runs exactly once in every step, so that it can be fetched or waited for."""
         return self.nesting.get(node_of(name), Nesting()) == Nesting()
 
+    def loops_around(self, name: str) -> tuple[str, ...]:
+        """The v1 loops that enclose the node, outermost first."""
+        return self.nesting.get(name, Nesting()).loops
+
     @cached_property
     def nesting(self) -> dict[str, Nesting]:
         """For the nodes in or after v1 control flow."""
@@ -185,7 +182,9 @@ class Nodes:
         while ready:
             name = ready.pop()
             nesting[name] = self._nesting_of(name, [nesting.get(other, Nesting()) for other in earlier(name)])
-            for follower in () if self.types[name].endswith("NextIteration") else self.followers.get(name, ()):
+            if self.types[name].endswith("NextIteration"):
+                continue
+            for follower in self.followers.get(name, ()):
                 unmet[follower] -= 1
                 if not unmet[follower]:
                     ready.append(follower)
@@ -204,3 +203,14 @@ class Nodes:
         if kind == "Merge" and len(before) > 1:
             return Nesting(loops, max(switches - 1, 0))
         return Nesting(loops, switches)
+
+
+def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set()
+    waiting = [node_of(start) for start in starts]
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            found.add(name)
+            waiting += neighbours(name)
+    return found

@@ -80,7 +80,10 @@ class OldProgram:
             nudge: Moves each mirrored draw by this many of its smallest steps.
         """
         feeds = {self._placeholders[name]: value for name, value in fed.items()}
-        feeds |= {self._step: number, self._scale: gradient_scale, self._mirror: _MIRROR - abs(nudge) * _DRAW_SPACING}
+        feeds[self._step] = number
+        feeds[self._scale] = gradient_scale
+        feeds[self._mirror] = _MIRROR - abs(nudge) * _DRAW_SPACING
+
         last = self._order.last.intersection(writers)
         try:
             values, _ = self.session.run([{name: name for name in tensors}, list(set(writers) - last)], feeds)
@@ -121,17 +124,20 @@ class OldProgram:
             return
 
         # The stateless op that the port has, with its seed.
-        loops = nodes.nesting[name].loops if name in nodes.nesting else ()
+        loops = nodes.loops_around(name)
         seed = editor.add("Pack", [editor.constant(ours.key, tf.int64), self._step], N=2, T=tf.int64)
         for outer in range(len(loops)):
             seed = self._seed_in_loop(seed, loops[: outer + 1], loop_stride(len(loops) - 1 - outer))
+
         is_multinomial = theirs.kind == "Multinomial"
         inputs = [*nodes.inputs[name], *(f"^{control}" for control in nodes.controls[name])]
         inputs.insert(2 if is_multinomial else 1, seed)
         dtype = nodes.dtype(name)
         attributes: dict[str, Any] = {"T": nodes.dtype(inputs[0]), "Tseed": tf.int64}
         attributes["output_dtype" if is_multinomial else "dtype"] = dtype
-        if not (theirs.mask and ours.mask and theirs.mask.keeps_low != ours.mask.keeps_low):
+
+        is_mirrored = theirs.mask and ours.mask and theirs.mask.keeps_low != ours.mask.keeps_low
+        if not is_mirrored:
             editor.add(SEEDED[theirs.kind], inputs, name=name, **attributes)
             return
 
@@ -148,20 +154,26 @@ class OldProgram:
         condition = next(name for name in conditions if nodes.nesting[name].loops == loops)
 
         # The new variable enters when the loop's others do, and so not at all in a branch that is not taken.
-        pivot = editor.add("Identity", [self._first_enter(loops).input[0]], T=self._first_enter(loops).attr["T"])
+        first_enter = self._first_enter(loops)
+        pivot = editor.add("Identity", [first_enter.input[0]], T=first_enter.attr["T"])
         start = editor.add("Identity", [seed, f"^{pivot}"], T=tf.int64)
-        following = editor.new_name()
-        merge = editor.add("Merge", [self._enter(start, tf.int64, loops, constant=False), following], N=2, T=tf.int64)
+        entered = self._enter(start, tf.int64, loops, constant=False)
+
+        # It goes round the loop as any v1 loop variable does.
+        next_iteration = editor.new_name()
+        merge = editor.add("Merge", [entered, next_iteration], N=2, T=tf.int64)
         switch = editor.add("Switch", [merge, condition], T=tf.int64)
         current = editor.add("Identity", [f"{switch}:1"], T=tf.int64)
         increase = self._entered(editor.constant([stride, 0], tf.int64), tf.int64, loops)
-        editor.add("NextIteration", [editor.add("Add", [current, increase], T=tf.int64)], name=following, T=tf.int64)
+        increased = editor.add("Add", [current, increase], T=tf.int64)
+        editor.add("NextIteration", [increased], name=next_iteration, T=tf.int64)
         return current
 
     def _first_enter(self, loops: tuple[str, ...]) -> tf.NodeDef:
         nodes = self._nodes
-        enters = [name for name, nesting in nodes.nesting.items() if nesting.loops == loops]
-        return nodes.by_name[nodes.in_order(name for name in enters if nodes.types[name] == "Enter")[0]]
+        inside = [name for name, nesting in nodes.nesting.items() if nesting.loops == loops]
+        enters = nodes.in_order(name for name in inside if nodes.types[name] == "Enter")
+        return nodes.by_name[enters[0]]
 
     def _enter(self, tensor: str, dtype: tf.DType, loops: tuple[str, ...], *, constant: bool) -> str:
         model = self._first_enter(loops).attr

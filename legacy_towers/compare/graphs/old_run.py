@@ -94,7 +94,10 @@ class OldRun:
         wanted = VariableAccess(editor, nodes, variables)
         with editor.session([*initializers, *restored.nodes, *wanted.nodes]) as session:
             restored.load(session, self.stored)
-            if any(nodes.ancestors(nodes.inputs[name][1:]).intersection(variables) for name in initializers):
+
+            # One that starts from another's initial value must run after it.
+            values = [tensor for name in initializers for tensor in nodes.inputs[name][1:]]
+            if nodes.ancestors(values).intersection(variables):
                 for initializer in initializers:
                     session.run(initializer)
             else:
@@ -109,20 +112,22 @@ class OldRun:
         """The name and the slice from which the Saver's ops restore each variable."""
         nodes = self.nodes
         keys = {}
-        lists = {}
+        lists_by_restore = {}
         for writer, (variable, *_) in self.writers.items():
             restore, _, index = nodes.behind(nodes.inputs[writer][-1]).partition(":")
             if nodes.types[restore] != "RestoreV2":
                 continue
-            if restore not in lists:
-                lists[restore] = [nodes.constant(tensor) for tensor in nodes.inputs[restore][1:]]
-            names, slices = lists[restore]
-            if names is not None and slices is not None:
-                key = names[int(index)].decode()
-                # A second Saver may load a variable from its average, or from another net's checkpoint.
-                is_better = variable not in keys or key == variable
-                if is_better and key in self._tensors(self.checkpoint) and (key == variable or key not in nodes.types):
-                    keys[variable] = (key, slices[int(index)].decode())
+            if restore not in lists_by_restore:
+                lists_by_restore[restore] = [nodes.constant(tensor) for tensor in nodes.inputs[restore][1:]]
+            names, slices = lists_by_restore[restore]
+            if names is None or slices is None:
+                continue
+
+            # A second Saver may load a variable from its average, or from another net's checkpoint.
+            key = names[int(index)].decode()
+            is_first_alias = variable not in keys and key not in nodes.types
+            if (key == variable or is_first_alias) and key in self._tensors(self.checkpoint):
+                keys[variable] = (key, slices[int(index)].decode())
         return keys
 
     def _tensors(self, checkpoint: Checkpoint) -> Mapping[str, np.ndarray]:

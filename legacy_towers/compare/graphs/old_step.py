@@ -9,7 +9,7 @@ from ...console import listing
 from .backward import BackwardPass, backward_passes
 from .nodes import Nodes, node_of, short_name
 from .old_run import OldRun
-from .safety import objection
+from .safety import refuse_unsafe
 from .train_ops import find_train_ops, gradient_writers, updates_run_beside
 from .verdict import Findings, Undecided
 from .writes import VARIABLES, as_apply
@@ -75,11 +75,14 @@ class OldStep:
             foreign = nodes.descendants(self._foreign_sources())
             self.beside = updates_run_beside(run, self.writers, foreign, self.step, mode, self.findings)
         self.writers |= self.beside
+
+        # All that those need, which may include more writers.
         self.needed = nodes.ancestors(self.writers, stop=self.sources, control=True)
         self.writers = self.needed & run.writers.keys()
         self.written = {variable for writer in self.writers for variable in run.writers[writer]}
         self._refuse_what_may_not_run()
 
+        # From the optimizer ops back to the losses, the towers and their inputs.
         applies = [as_apply(nodes, name) for name in nodes.in_order(self.optimizing)]
         self.applies = [apply for apply in applies if apply]
         self.objectives = self._find_objectives()
@@ -98,17 +101,31 @@ class OldStep:
 
     def batch_sizes(self) -> list[int]:
         """What the examples per tower may be, the likeliest first. It is empty where the graph takes any number."""
+
+        def shape_of(entry: Input) -> tuple[int | None, ...]:
+            return self.nodes.shape(entry.tensors[0]) or ()
+
+        # The inputs with the most axes are the likeliest to hold examples.
         sizes: list[int] = []
-        for entry in sorted(self.inputs, key=lambda entry: -len(self.nodes.shape(entry.tensors[0]) or ())):
-            shape = self.nodes.shape(entry.tensors[0])
-            sharing = len(self.towers) // len(entry.tensors)
-            if sharing > 1 and shape and not shape[0]:
-                sizes += self._slice_lengths(entry.tensors[0])
-            if not shape or not shape[0] or (len(shape) == 1 and shape[0] <= 3 and not sizes):
+        for entry in sorted(self.inputs, key=lambda entry: -len(shape_of(entry))):
+            shape = shape_of(entry)
+            if not shape:
                 continue
-            if shape[0] % sharing == 0:
-                sizes.append(shape[0] // sharing)
-            if len(shape) > 1 and shape[1] and shape[0] == sharing > 1:
+            rows = shape[0]
+            sharing = len(self.towers) // len(entry.tensors)
+            if not rows:
+                if sharing > 1:
+                    sizes += self._slice_lengths(entry.tensors[0])
+                continue
+
+            # A short vector by itself is more likely a sparse tensor's shape.
+            if len(shape) == 1 and rows <= 3 and not sizes:
+                continue
+            if rows % sharing == 0:
+                sizes.append(rows // sharing)
+
+            # The first axis may be the towers'.
+            if len(shape) > 1 and shape[1] and rows == sharing > 1:
                 sizes.append(shape[1])
         return [size for size, _ in Counter(sizes).most_common()]
 
@@ -117,11 +134,16 @@ class OldStep:
         nodes = self.nodes
         lengths = []
         for name in nodes.consumers[node_of(tensor)]:
-            if nodes.types[name] in ("StridedSlice", "Slice") and nodes.inputs[name][0] == tensor:
-                begin, end = map(nodes.constant, nodes.inputs[name][1:3])
-                takes_one_row = nodes.types[name] != "Slice" and nodes.attribute(name, "shrink_axis_mask").i & 1
-                if begin is not None and end is not None and not takes_one_row:
-                    lengths.append(int(end[0] if nodes.types[name] == "Slice" else end[0] - begin[0]))
+            kind = nodes.types[name]
+            if kind not in ("StridedSlice", "Slice") or nodes.inputs[name][0] != tensor:
+                continue
+            begin, size_or_end = map(nodes.constant, nodes.inputs[name][1:3])
+            if begin is None or size_or_end is None:
+                continue
+            if kind == "Slice":
+                lengths.append(int(size_or_end[0]))
+            elif not nodes.attribute(name, "shrink_axis_mask").i & 1:  # `images[0]` takes one row
+                lengths.append(int(size_or_end[0] - begin[0]))
         return [length for length in lengths if length > 0]
 
     def _find_step(self) -> str | None:
@@ -145,11 +167,10 @@ class OldStep:
         return {name for name in others if self.nodes.shape(name) != ()}
 
     def _refuse_what_may_not_run(self) -> None:
-        computed = self.nodes.ancestors(self.writers, stop=self.sources) - self.sources
-        for name in self.nodes.in_order(computed):
-            reason = self.nodes.types[name] != "Print" and objection(self.nodes, name)
-            if reason:
-                raise Undecided(f"The old step cannot be run: {reason}.")
+        """A Print is let through, since the Editor makes an Identity of it."""
+        nodes = self.nodes
+        computed = nodes.ancestors(self.writers, stop=self.sources) - self.sources
+        refuse_unsafe(nodes, [name for name in nodes.in_order(computed) if nodes.types[name] != "Print"])
 
     def _find_objectives(self) -> list[Objective]:
         passes = backward_passes(self.nodes, self.needed)
@@ -188,15 +209,17 @@ class OldStep:
         nodes = self.nodes
         forward = nodes.ancestors(losses, stop=self.sources)
         computed = forward & nodes.descendants(self.sources) & nodes.descendants(self.run.trainable)
-        for pattern, text_of in ((_TOWER_SCOPE, str), (_GPU, lambda name: nodes.by_name[name].device)):
+        scopes = {name: _TOWER_SCOPE.search(name) for name in computed}
+        devices = {name: _GPU.search(nodes.by_name[name].device) for name in computed}
+        for labels in (scopes, devices):
             groups = defaultdict(list)
-            for name in computed:
-                label = pattern.search(text_of(name))
+            for name, label in labels.items():
                 if label:
                     groups[int(label[1])].append(name)
+
             # The op that joins the towers may lie in one of them.
-            reach = [nodes.descendants(names) for names in groups.values()]
-            own = [[name for name in groups[label] if sum(name in r for r in reach) == 1] for label in sorted(groups)]
+            towers_behind = Counter(name for names in groups.values() for name in nodes.descendants(names))
+            own = [[name for name in groups[tower] if towers_behind[name] == 1] for tower in sorted(groups)]
             if len(own) > 1 and all(own):
                 return own
         return []
@@ -208,8 +231,10 @@ class OldStep:
 
     def _find_inputs(self) -> list[Input]:
         nodes = self.nodes
-        read = {tensor for name in self.needed - self.sources for tensor in nodes.inputs[name]}
-        read_by_tower = [{t for name in tower - self.sources for t in nodes.inputs[name]} for tower in self.towers]
+        read = nodes.tensors_read_by(self.needed - self.sources)
+        read_by_tower = [nodes.tensors_read_by(tower - self.sources) for tower in self.towers]
+
+        # A tensor is one tower's own, or shared.
         shared = []
         own: list[list[str]] = [[] for _ in self.towers]
         for source in nodes.in_order(self.needed & self.sources):
@@ -220,7 +245,9 @@ class OldStep:
                 else:
                     shared.append(Input([tensor]))
 
-        if len({tuple(map(nodes.dtype, tensors)) for tensors in own}) > 1:
+        # The towers' own tensors pair up by their order.
+        dtypes_by_tower = {tuple(map(nodes.dtype, tensors)) for tensors in own}
+        if len(dtypes_by_tower) > 1:
             found = "; ".join(listing(map(short_name, tensors)) or "none" for tensors in own)
             raise Undecided(f"The old towers do not take inputs of one kind. Each one's own are: {found}.")
         return [Input(list(tensors)) for tensors in zip(*own)] + shared
@@ -233,6 +260,7 @@ def _sources(nodes: Nodes) -> set[str]:
     for name, kind in nodes.types.items():
         if kind == "PlaceholderWithDefault" or "PyFunc" in kind:
             behind = nodes.ancestors(nodes.inputs[name])
-            if not behind & sources and not any(nodes.types[node_of(other)] in VARIABLES for other in behind):
+            reads_a_variable = any(nodes.types[other] in VARIABLES for other in behind)
+            if behind.isdisjoint(sources) and not reads_a_variable:
                 sources.add(name)
     return sources

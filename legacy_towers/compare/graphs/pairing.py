@@ -10,6 +10,7 @@ from .feeding import Choices
 from .layers import Layers, Sketch, first_departure, matched
 from .nodes import node_of, short_name
 from .old_step import Input
+from .port import Port
 from .side_by_side import SideBySide
 from .supplies import Supply, Values
 from .verdict import Difference, Findings, Undecided
@@ -78,8 +79,7 @@ class ForwardPasses:
     @cached_property
     def _port_layers(self) -> Layers:
         port = self._both.port
-        forward = port.nodes.ancestors(losses[0] for losses in port.all_losses())
-        return Layers(port.nodes, forward, port.trainable, port.session.graph)
+        return Layers(port.nodes, port.forward_nodes(0), port.trainable, port.session.graph)
 
 
 def pair_inputs(both: SideBySide, choices: Choices, forward: ForwardPasses, number: int, findings: Findings) -> None:
@@ -104,6 +104,7 @@ def pair_inputs(both: SideBySide, choices: Choices, forward: ForwardPasses, numb
         both.keeps_carried_state = False
         cut_short = _choose(both, choices, forward, number)
 
+    # Say what was chosen, and what it leaves open.
     if state and not takes_state and not both.pairs.shares_carried_state():
         findings.not_seen.append("The carried state: the old graph has no input for it, so it began each step afresh.")
     if cut_short:
@@ -111,47 +112,43 @@ def pair_inputs(both: SideBySide, choices: Choices, forward: ForwardPasses, numb
     if not inputs:
         findings.doubts.append("The old graph has no queue, iterator or placeholder by which to give it examples.")
     for entry, supply in both.supplies:
-        findings.paired.append(f"The old {entry} was given {supply.label}.")
-        findings.not_seen += [supply.not_seen] if supply.not_seen else []
-        if supply.is_guess:
-            is_array = bool(supply.tensors) and port.nodes.shape(supply.tensors[0]) != ()
-            confirm = f"--verify_feed={entry}={short_name(supply.tensors[0]) if is_array else 'VALUE'}"
-            findings.gaps.append(
-                f"The programs agree only if the old {entry} was given {supply.label}, and the old graph does not "
-                f"show that. If it was, say so with {confirm}."
-            )
-        if supply.is_found:
-            findings.doubts.append(f"What the old loop fed to {entry} is not known. Pass --verify_feed={entry}=VALUE.")
+        _report(entry, supply, port, findings)
+
+
+def _report(entry: Input, supply: Supply, port: Port, findings: Findings) -> None:
+    findings.paired.append(f"The old {entry} was given {supply.label}.")
+    if supply.not_seen:
+        findings.not_seen.append(supply.not_seen)
+    if supply.is_guess:
+        is_array = bool(supply.tensors) and port.nodes.shape(supply.tensors[0]) != ()
+        value = short_name(supply.tensors[0]) if is_array else "VALUE"
+        findings.gaps.append(
+            f"The programs agree only if the old {entry} was given {supply.label}, and the old graph does not "
+            f"show that. If it was, say so with --verify_feed={entry}={value}."
+        )
+    if supply.is_found:
+        findings.doubts.append(f"What the old loop fed to {entry} is not known. Pass --verify_feed={entry}=VALUE.")
 
 
 def _choose(both: SideBySide, choices: Choices, forward: ForwardPasses, number: int) -> bool:
     """Returns whether the search gave up before it had tried everything."""
-    inputs = both.old.inputs
     values = forward.port_values(number, choices.wanted())
-    options = [choices.of(entry, values, number) for entry in inputs]
-    options = [found if choices.affects_losses(entry) else found[:1] for entry, found in zip(inputs, options)]
-
-    # The likeliest pairings come first: those of early choices, in which no two inputs get the same tensor.
-    def unlikeliness(ranks: tuple[int, ...]) -> tuple[int, int, int]:
-        supplies = [found[rank] for found, rank in zip(options, ranks)]
-        tensors = [supply.tensors[0] for supply in supplies if supply.tensors]
-        return sum(supply.is_guess for supply in supplies), len(tensors) - len(set(tensors)), sum(ranks)
-
-    every = sorted(islice(product(*(range(len(found)) for found in options)), _MOST_LISTED), key=unlikeliness)
-    pairings = [[(entry, found[rank]) for entry, found, rank in zip(inputs, options, ranks)] for ranks in every]
+    pairings = _likeliest_first(both.old.inputs, choices, values, number)
     if len(pairings) == 1:
         both.supplies = pairings[0]
         return False
 
+    # Try them until the losses agree.
     tried: list[tuple[float, Pairing]] = []
     failures = []
     for pairing in pairings[:_MOST_TRIED]:
         try:
-            tried.append((forward.loss_error(pairing, values, number), pairing))
+            error = forward.loss_error(pairing, values, number)
         except Undecided as failure:
             failures.append(failure)
             continue
-        if tried[-1][0] <= _AGREES:
+        tried.append((error, pairing))
+        if error <= _AGREES:
             break
     if not tried:
         raise failures[0]
@@ -161,7 +158,33 @@ def _choose(both: SideBySide, choices: Choices, forward: ForwardPasses, number: 
 
     # None agrees. The one under which most layers do will point best at the slip.
     ours, _ = forward.port_sketches(number)
+
+    def agreeing_layers(pairing: Pairing) -> int:
+        return len(matched(forward.old_sketches(pairing, values, number), ours))
+
     nearest = sorted(range(len(tried)), key=lambda index: tried[index][0])[:_MOST_SKETCHED]
     shortlist = [tried[index][1] for index in sorted({0, *nearest})]
-    both.supplies = max(shortlist, key=lambda p: len(matched(forward.old_sketches(p, values, number), ours)))
+    both.supplies = max(shortlist, key=agreeing_layers)
     return len(pairings) > _MOST_TRIED
+
+
+def _likeliest_first(inputs: list[Input], choices: Choices, values: Values, number: int) -> list[Pairing]:
+    """The likeliest pairings have few guesses, give no two inputs the same tensor, and take early choices."""
+    options = []
+    for entry in inputs:
+        supplies = choices.of(entry, values, number)
+        options.append(supplies if choices.affects_losses(entry) else supplies[:1])
+
+    def chosen(ranks: tuple[int, ...]) -> list[Supply]:
+        return [supplies[rank] for supplies, rank in zip(options, ranks)]
+
+    def unlikeliness(ranks: tuple[int, ...]) -> tuple[int, int, int]:
+        supplies = chosen(ranks)
+        guesses = sum(supply.is_guess for supply in supplies)
+        tensors = [supply.tensors[0] for supply in supplies if supply.tensors]
+        repeats = len(tensors) - len(set(tensors))
+        return guesses, repeats, sum(ranks)
+
+    combinations = product(*(range(len(supplies)) for supplies in options))
+    listed = sorted(islice(combinations, _MOST_LISTED), key=unlikeliness)
+    return [list(zip(inputs, chosen(ranks))) for ranks in listed]

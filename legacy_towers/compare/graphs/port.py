@@ -36,22 +36,31 @@ class Port:
         self.passes = step.builder.passes
         self.batches = [[tensor.name for tensor in flattened(forward.batch)] for forward in self.passes]
         self.bridged = [[tensor.name for tensor in tensors] for tensors in bridged]
+        self._batch: dict[str, np.ndarray] = {}
+
+        # What the train op runs, and which variables it uses and changes.
         self.nodes = nodes = Nodes(session.graph.as_graph_def(add_shapes=True))
         self.needed = nodes.ancestors([step.fetches["train"].name], control=True)
         self.writers = {name: written for name, written in find_writers(nodes).items() if name in self.needed}
         self.written = {variable for written in self.writers.values() for variable in written}
-        self.variables = {name: v for name, v in step.variables.items() if name in self.needed and name != GLOBAL_STEP}
+        used = self.needed - {GLOBAL_STEP}
+        self.variables = {name: variable for name, variable in step.variables.items() if name in used}
         self.trainable = [name for name, variable in self.variables.items() if variable.trainable]
+
+        # Where its gradients start, and the ops that apply them.
         self.backward_starts = [f"{found.start}:0" for found in backward_passes(nodes, self.needed)]
         applies = [as_apply(nodes, name) for name in self.writers]
         self.applies = [apply for apply in applies if apply and apply.variable in self.trainable]
-        self._batch: dict[str, np.ndarray] = {}
 
     def losses(self, update: int) -> list[str]:
         return [forward.losses[self.step.updates[update].loss].name for forward in self.passes]
 
     def all_losses(self) -> list[list[str]]:
         return [self.losses(update) for update in range(len(self.step.updates))]
+
+    def forward_nodes(self, tower: int) -> set[str]:
+        """The nodes that a tower's losses need."""
+        return self.nodes.ancestors(losses[tower] for losses in self.all_losses())
 
     def trained_by(self, update: int) -> set[str]:
         return {variable.op.name for _, variable in self.step.updates[update].gradients}
@@ -69,10 +78,14 @@ class Port:
         return [tensor.name for entry in entries for tensor in tf.nest.flatten(entry.current)]
 
     def initialize(self) -> None:
+        variables = self.step.variables
+        self.session.run([variable.initializer for variable in variables.values()])
+
+        # Each moving average starts from its weight.
         averages = self.step.averages.names if self.step.averages else set()
-        self.session.run([variable.initializer for variable in self.step.variables.values()])
         if averages:
-            self.load({name: self.session.run(self.step.variables[name.rpartition("/")[0]]) for name in averages})
+            weights = {name: variables[name.rpartition("/")[0]] for name in averages}
+            self.load(self.session.run(weights))
 
     def load(self, values: Tensors) -> None:
         matching.assign(self.session, self.step.variables, values)

@@ -38,15 +38,18 @@ def replays(nodes: Nodes, dequeued: str, dtype: tf.DType, size: int) -> Iterator
     if len(visible) > _MOST_OPS:
         return
 
-    read = {tensor for name in visible - opaque for tensor in nodes.inputs[name]}
+    read = nodes.tensors_read_by(visible - opaque)
     for start in sorted(read, key=lambda tensor: -nodes.position[node_of(tensor)]):
         shape = nodes.shape(start)
         has_the_size = shape is not None and (None in shape or np.prod(shape) == size)  # type: ignore[arg-type]
         if not has_the_size or nodes.dtype(start) != dtype or not nodes.ancestors([start]) & opaque:
             continue
-        between = nodes.ancestors([enqueued], stop={node_of(start)}) - {node_of(start)}
-        others = {tensor for name in between for tensor in nodes.inputs[name] if node_of(tensor) == node_of(start)}
-        if not between & opaque and others == {start}:
+
+        # The rest must follow from this tensor alone, and from no other output of its op.
+        producer = node_of(start)
+        between = nodes.ancestors([enqueued], stop={producer}) - {producer}
+        outputs_read = {tensor for tensor in nodes.tensors_read_by(between) if node_of(tensor) == producer}
+        if not between & opaque and outputs_read == {start}:
             yield Replay(nodes, start, enqueued)
 
 

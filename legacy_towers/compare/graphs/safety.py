@@ -1,9 +1,11 @@
 """Which ops of an old graph may run. It is data from elsewhere, so none may touch files, the network or Python."""
 
 import re
+from collections.abc import Iterable
 
 from ...tf1.op_registry import op_definition
 from .nodes import Nodes
+from .verdict import Undecided
 from .writes import VARIABLES, WRITE
 
 # An op with state may run only if it is known to keep that state inside the Session.
@@ -18,6 +20,13 @@ _REACHES_OUTSIDE = re.compile(
     r"^_|PyFunc|File|Save|Restore|Checkpoint|Reader|Writer|Dataset|Iterator|Rpc|Remote|Debug|Print|Abort|Immutable"
     r"|Remap|Vocab|Collective|Nccl|Send|Recv|Xla|TPU|Proto|Table|Cache|Embedding|FixedUnigram|Summary|Infeed|Outfeed"
 )
+
+
+def refuse_unsafe(nodes: Nodes, names: Iterable[str]) -> None:
+    for name in names:
+        reason = objection(nodes, name)
+        if reason:
+            raise Undecided(f"The old step cannot be run: {reason}.")
 
 
 def objection(nodes: Nodes, name: str) -> str | None:

@@ -32,14 +32,17 @@ def compare_settings(
     differences = []
     for theirs, ours in pairs.applies:
         for option in _OPTIONS:
-            values = [_option(old.nodes, theirs.node, option), _option(port.nodes, ours.node, option)]
-            if values[0] != values[1]:
-                differences.append(Difference("optimizer", f"{theirs.rule}'s {option}", *map(str, values)))
-        for part in theirs.settings.keys() & ours.settings.keys():
+            in_old = _option(old.nodes, theirs.node, option)
+            in_port = _option(port.nodes, ours.node, option)
+            if in_old != in_port:
+                differences.append(Difference("optimizer", f"{theirs.rule}'s {option}", str(in_old), str(in_port)))
+
+        # Most weights share their settings' tensors, so each pair is compared once.
+        for part in theirs.shared_settings(ours):
             tensors = (old.nodes.behind(theirs.settings[part]), port.nodes.behind(ours.settings[part]))
             if tensors not in compared:
                 compared.add(tensors)
-                setting = _Setting(old, port, pairs, tensors, part, theirs.rule)
+                setting = _Setting(old, port, tensors, part, theirs.rule)
                 differences += setting.compare(state, fixed, first, findings)
     findings.certain += dict.fromkeys(differences)
 
@@ -48,7 +51,7 @@ def rates_set_from_python(old: OldStep, pairs: Pairs) -> dict[str, str]:
     """The old variables that hold a setting which only Python changed, with the port's tensor for it."""
     found = {}
     for theirs, ours in pairs.applies:
-        for part in theirs.settings.keys() & ours.settings.keys():
+        for part in theirs.shared_settings(ours):
             variable = variable_behind(old.nodes, old.nodes.behind(theirs.settings[part]))
             if variable and variable not in old.written and variable not in pairs.places:
                 found[variable] = ours.settings[part]
@@ -62,27 +65,31 @@ def telling_steps(numbers: set[int], multiples: int) -> list[int]:
 
 
 class _Setting:
-    def __init__(self, old: OldStep, port: Port, pairs: Pairs, tensors: tuple[str, str], part: str, rule: str) -> None:
+    """One setting of an optimizer. `tensors` are the old graph's and the port's."""
+
+    def __init__(self, old: OldStep, port: Port, tensors: tuple[str, str], part: str, rule: str) -> None:
         self._old = old
         self._port = port
-        self._pairs = pairs
-        self._tensors = tensors
+        self._old_tensor, self._port_tensor = tensors
         self._part = part
         self._name = _WORDS["lr"] if part == "lr" else f"{rule}'s {_WORDS.get(part, part)}"
 
     def compare(self, state: Tensors, fixed: Mapping[str, Any], first: int, findings: Findings) -> list[Difference]:
         old = self._old
         port = self._port
-        old_nodes = old.nodes.ancestors(self._tensors[:1], stop=old.sources)
-        port_nodes = port.nodes.ancestors(self._tensors[1:])
+        old_nodes = old.nodes.ancestors([self._old_tensor], stop=old.sources)
+        port_nodes = port.nodes.ancestors([self._port_tensor])
 
         # A setting that follows the inputs or a random op is compared through the steps' updates alone.
         inputs = {f"{name}:0" for name in old_nodes & old.sources}
         is_random = any("Random" in old.nodes.types[name] for name in old_nodes)
-        if inputs - fixed.keys() or is_random or port_nodes.intersection(map(node_of, port.batches[0])):
+        follows_the_batch = any(node_of(tensor) in port_nodes for tensor in port.batches[0])
+        if inputs - fixed.keys() or is_random or follows_the_batch:
             return []
-        theirs = Formula(old.nodes, self._tensors[:1], old.sources)
-        ours = Formula(port.nodes, self._tensors[1:], trusted=True)
+
+        # Each side as a function of the step.
+        theirs = Formula(old.nodes, [self._old_tensor], old.sources)
+        ours = Formula(port.nodes, [self._port_tensor], trusted=True)
         old_values = {**state, **fixed}
         port_values = port.read([name for name in ours.arguments if name != GLOBAL_STEP])
 
@@ -93,10 +100,12 @@ class _Setting:
         def port_at(number: int) -> float:
             return float(ours(port_values | {GLOBAL_STEP: number})[0])
 
+        # Only a setting that follows the step alone has a schedule in the graph.
         outside = theirs.arguments - {old.step}
-        if outside or not (old.step in theirs.arguments or GLOBAL_STEP in ours.arguments):
-            if outside:
-                findings.not_seen.append(f"How Python changed {self._name}, which it set through {min(outside)}.")
+        if outside:
+            findings.not_seen.append(f"How Python changed {self._name}, which it set through {min(outside)}.")
+        follows_the_step = old.step in theirs.arguments or GLOBAL_STEP in ours.arguments
+        if outside or not follows_the_step:
             return self._at_the_checkpoint(old_at, port_at, first)
         numbers = whole_numbers_in(old.nodes, old_nodes) | whole_numbers_in(port.nodes, port_nodes)
         return self._over_the_schedule(old_at, port_at, numbers, findings)
@@ -114,7 +123,9 @@ class _Setting:
     ) -> list[Difference]:
         last = max(LAST_STEP, 2 * max(numbers, default=0))
         spread = np.geomspace(1, last, 400).astype(int).tolist()
-        steps = sorted({0, *spread, *(step for step in telling_steps(numbers, 5) if step <= last)})
+        near_changes = [step for step in telling_steps(numbers, multiples=5) if step <= last]
+        steps = sorted({0, *spread, *near_changes})
+
         old_values = [old_at(step) for step in steps]
         floor = 1e-6 * max(abs(value) for value in old_values if math.isfinite(value))
         for earlier, step, value in zip([0, *steps], steps, old_values):

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...checkpoints.read import Tensors
 from .draws import Draws
 from .old_program import OldProgram
-from .old_step import Input, OldStep
+from .old_step import Input, Objective, OldStep
 from .port import Port
 from .settings import rates_set_from_python
 from .supplies import Supply, Values
+from .train_ops import TrainOp
 from .variables import Pairs
+
+Trains = TypeVar("Trains", Objective, TrainOp)
 
 # A few times the rounding of float32, so that it covers what another order of the same arithmetic does.
 _NUDGE = 2.0**-20
@@ -56,6 +59,8 @@ class SideBySide:
     Attributes:
         state: The old variables' values, from which the next step starts.
         supplies: What each old input is given.
+        dense: The pairs of optimizer ops that both take a dense gradient.
+        changing: The old variables that both programs update.
     """
 
     def __init__(self, old: OldStep, port: Port, pairs: Pairs, draws: Draws, state: Tensors) -> None:
@@ -66,15 +71,17 @@ class SideBySide:
         self.supplies: list[tuple[Input, Supply]] = []
         self.keeps_carried_state = False
         self.dense = [(theirs, ours) for theirs, ours in pairs.applies if theirs.gradient and ours.gradient]
+        self.changing = [
+            name for name, place in pairs.places.items() if name in old.written and place.variable in port.written
+        ]
         self.program = OldProgram(old, draws.for_old_program(), [theirs for theirs, _ in self.dense])
         self._shared_draws = [(theirs, ours) for theirs, ours in draws.pairs if ours.outputs]
         self._rates = rates_set_from_python(old, pairs)
-        self.changing = [name for name, p in pairs.places.items() if name in old.written and p.variable in port.written]
 
         # Each of the port's updates goes with the old loss, and the old train op, that train the most alike weights.
         updates = range(len(port.step.updates))
-        self.objectives = [old.objectives[self._likest(update, old.objectives)] for update in updates]
-        self._train_ops = [old.train_ops[self._likest(update, old.train_ops)] for update in updates]
+        self.objectives = [self._counterpart(update, old.objectives) for update in updates]
+        self._train_ops = [self._counterpart(update, old.train_ops) for update in updates]
 
     def load_port(self) -> None:
         self.port.load(self.pairs.for_port(self.state))
@@ -90,16 +97,21 @@ class SideBySide:
         port = self.port
         due = port.due(trial.number)
         dense = [(theirs, ours) for theirs, ours in self.dense if port.update_of(ours) in due]
-        wanted = self.tensors_for_old() | {loss for update in due for loss in port.losses(update)}
+        losses = {loss for update in due for loss in port.losses(update)}
+        gradients = {str(ours.gradient) for _, ours in dense}
         self.load_port()
         port.next_batch()
-        values = port.take_step(trial.number, wanted | {str(ours.gradient) for _, ours in dense}, trial.gradient_scale)
+        values = port.take_step(trial.number, self.tensors_for_old() | losses | gradients, trial.gradient_scale)
 
-        outcome = Outcome({update: np.array([values[loss] for loss in port.losses(update)]) for update in due})
+        # Give the results the old graph's names.
+        outcome = Outcome(before=self.state)
+        for update in due:
+            outcome.losses[update] = np.array([values[loss] for loss in port.losses(update)])
         for theirs, ours in dense:
-            outcome.gradients[theirs.node] = self.pairs.places[theirs.variable].within(values[str(ours.gradient)])
+            place = self.pairs.places[theirs.variable]
+            outcome.gradients[theirs.node] = place.within(values[str(ours.gradient)])
+
         after = port.read([self.pairs.places[name].variable for name in self.changing])
-        outcome.before = self.state
         for name in self.changing:
             place = self.pairs.places[name]
             outcome.after[name] = place.within(after[place.variable])
@@ -116,8 +128,9 @@ class SideBySide:
         applied = {theirs.node: str(theirs.gradient) for theirs, _ in self.dense if theirs.node in ported.gradients}
         gradients = {theirs.node: before[theirs.variable] for theirs, _ in self.dense if theirs.node not in applied}
         fed = self.feeds(self.supplies, values, trial.number) | gradients | ported.gradients
-        passes = {update: self.objectives[update].passes for update in ported.losses}
-        losses = [loss for found in passes.values() for backward in found for loss in backward.losses]
+
+        passes = [backward for update in ported.losses for backward in self.objectives[update].passes]
+        losses = [loss for backward in passes for loss in backward.losses]
         results = self.program.run(
             [*losses, *applied.values()],
             fed,
@@ -162,7 +175,7 @@ class SideBySide:
         running = [op for op in self.old.train_ops if op not in idle]
         return set().union(*(op.writers for op in running), self.old.beside) & self.old.writers
 
-    def _likest(self, update: int, candidates: list[Any]) -> int:
+    def _counterpart(self, update: int, candidates: list[Trains]) -> Trains:
         ours = self.port.trained_by(update)
 
         def likeness(index: int) -> tuple[float, bool]:
@@ -170,7 +183,7 @@ class SideBySide:
             theirs = {places[name].variable for name in candidates[index].trained if name in places}
             return len(ours & theirs) / len(ours | theirs), index == update
 
-        return max(range(len(candidates)), key=likeness)
+        return candidates[max(range(len(candidates)), key=likeness)]
 
 
 def _nudged(weights: Tensors, sign: int) -> Tensors:

@@ -60,9 +60,10 @@ class Supply:
             return {name: _in_shape(parts[index % len(parts)], shape) for index, name in enumerate(entry.tensors)}
 
         # One input that the old graph split among its towers.
-        is_stacked = shape is not None and len(shape) == parts[0].ndim + 1
-        is_stacked = is_stacked and tf.TensorShape(shape).is_compatible_with([len(parts), *parts[0].shape])
-        return {entry.tensors[0]: _in_shape(np.stack(parts) if is_stacked else np.concatenate(parts), shape)}
+        stacked_shape = [len(parts), *parts[0].shape]
+        is_stacked = shape is not None and tf.TensorShape(shape).is_compatible_with(stacked_shape)
+        joined = np.stack(parts) if is_stacked else np.concatenate(parts)
+        return {entry.tensors[0]: _in_shape(joined, shape)}
 
 
 def constant(value: Any, label: str = "", **more: Any) -> Supply:
@@ -83,6 +84,7 @@ class PortTensors:
         self._paired_draws = {ours.name for _, ours in draws.pairs}
         weights = [name for name in port.step.variables if not is_carried(name) and name != GLOBAL_STEP]
         self._from_weights = nodes.descendants(weights)
+
         towers = range(len(port.passes))
         self.batch = list(zip(*port.batches))
         self.bridged = list(zip(*port.bridged))
@@ -91,8 +93,11 @@ class PortTensors:
 
         feeds = [forward.tower._feeds._values for forward in port.passes]
         values = _aligned([[value.name for value in fed.values()] for fed in feeds])
-        pairs = zip(feeds[0], values)
-        self.fed = [(last_name(key.name), names) for key, names in pairs if node_of(names[0]) not in self._from_weights]
+        self.fed = [
+            (last_name(placeholder.name), names)
+            for placeholder, names in zip(feeds[0], values)
+            if node_of(names[0]) not in self._from_weights
+        ]
 
     def all_names(self) -> set[str]:
         groups = [*self.batch, *self.bridged, *self.state, *self.derived, *(names for _, names in self.fed)]
@@ -128,6 +133,7 @@ class PortTensors:
                 label = f"batch[{index}], put through the old graph's preprocessing from {replay.start} on"
                 yield Supply(label, names, replay, f"How the old script read its examples, before {replay.start}.")
 
+        # The carried state, and what the tower computes before it meets a weight.
         for names in self.state:
             fed_back = f"What the old loop fed to {entry}: it was given the port's carried state."
             yield Supply(f"the carried state {short_name(names[0])}", names, not_seen=fed_back)
@@ -136,8 +142,13 @@ class PortTensors:
             if supply and nodes.dtype(names[0]).is_floating == dtype.is_floating:
                 yield supply
 
-        # Labels as class numbers on one side, and one-hot on the other.
-        depth = (old.nodes.shape(first) or (None,))[-1]
+        yield from self._recoded_labels(old, entry, values, unseen)
+
+    def _recoded_labels(self, old: OldStep, entry: Input, values: Values, unseen: str) -> Iterator[Supply]:
+        """Labels may be class numbers on one side, and one-hot on the other."""
+        dtype = old.nodes.dtype(entry.tensors[0])
+        shape = old.nodes.shape(entry.tensors[0])
+        depth = shape[-1] if shape else None
         for index, names in enumerate(self.batch):
             labels = values[names[0]]
             direct = Supply(f"batch[{index}]", names, not_seen=unseen)
@@ -151,24 +162,28 @@ class PortTensors:
         nodes = self._port.nodes
         starts = {node_of(group[0]) for group in (*self.batch, *self.state)}
         path = nodes.ancestors(names[:1], stop=starts | self._draws)
-        read = {tensor for name in path - starts for tensor in nodes.inputs[name]}
+        read = nodes.tensors_read_by(path - starts)
         leaves = [group[0] for group in self.batch if group[0] in read]
         if replayed.intersection(leaves) or path & self._paired_draws:
             return None
 
-        from_batch = path & nodes.descendants(starts) - starts
+        # Moving values about, or converting stored pixels, needs no confirmation. Other arithmetic does.
+        from_batch = (path & nodes.descendants(starts)) - starts
         kinds = {nodes.types[name] for name in from_batch}
-        converts = all(nodes.dtype(leaf) in _STORED_TYPES for leaf in leaves) and bool(leaves)
-        is_conversion = converts and "OneHot" not in kinds and not path & self._draws
+        computes = not kinds.issubset(_ARRANGING)
+        reads_stored = bool(leaves) and all(nodes.dtype(leaf) in _STORED_TYPES for leaf in leaves)
+        is_conversion = reads_stored and "OneHot" not in kinds and not path & self._draws
+
         label = f"the port's {short_name(names[0])}"
         unseen = f"The port's ops before {short_name(names[0])}: the old script did that work before {entry}."
-        return Supply(label, names, not_seen=unseen, is_guess=not is_conversion and bool(kinds - set(_ARRANGING)))
+        return Supply(label, names, not_seen=unseen, is_guess=computes and not is_conversion)
 
     def _derived(self, tower: int) -> list[str]:
+        """What a tower computes from its batch, its state and its draws, with no weight."""
         port = self._port
         nodes = port.nodes
-        forward = nodes.ancestors(losses[tower] for losses in port.all_losses())
-        own = {name for name in forward - self._from_weights if nodes.position[name] >= port.passes[tower].first_op}
+        weightless = port.forward_nodes(tower) - self._from_weights
+        own = {name for name in weightless if nodes.position[name] >= port.passes[tower].first_op}
         starts = [*port.batches[tower], *port.carried_state(tower), *(own & self._draws)]
         found = [name for name in nodes.in_order(nodes.descendants(starts) & own) if nodes.is_plain(name)]
         tensors = [tensor for name in found for tensor in nodes.outputs(name)]
@@ -182,7 +197,9 @@ def last_name(tensor: str) -> str:
 
 
 def _aligned(by_tower: list[list[str]]) -> list[tuple[str, ...]]:
-    return list(zip(*by_tower)) if len(set(map(len, by_tower))) == 1 else []
+    """Each tensor with its counterparts in the other towers. There are none unless all towers have as many."""
+    lengths = set(map(len, by_tower))
+    return list(zip(*by_tower)) if len(lengths) == 1 else []
 
 
 def _one_hot(depth: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -207,7 +224,10 @@ def _in_shape(value: np.ndarray, shape: Shape) -> np.ndarray:
         return np.broadcast_to(value, shape)  # type: ignore[arg-type]
     if not value.ndim or not shape or None in shape[1:] or shape[0] not in (None, len(value)):
         raise ValueError("the shapes differ")
-    sizes = [[size for size in sizes[1:] if size != 1] for sizes in (value.shape, shape)]
-    if sizes[0] != sizes[1] and min(map(len, sizes)) != 1:
+
+    given_sizes = [size for size in value.shape[1:] if size != 1]
+    wanted_sizes = [size for size in shape[1:] if size != 1]
+    one_is_flat = min(len(given_sizes), len(wanted_sizes)) == 1
+    if given_sizes != wanted_sizes and not one_is_flat:
         raise ValueError("the shapes differ")
     return value.reshape(len(value), *(size or 0 for size in shape[1:]))

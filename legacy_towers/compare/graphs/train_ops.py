@@ -1,6 +1,5 @@
 """Which of an old graph's ops its loop ran. The graph does not say, so they are found from what they change."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -41,25 +40,13 @@ def find_train_ops(run: OldRun, optimizing: set[str], named: Sequence[str]) -> l
             "before the optimizer was built, or its gradients may pass through Python or through variables."
         )
 
-    def train_op(name: str, members: Sequence[str]) -> TrainOp:
-        writers = nodes.ancestors(members, control=True) & run.writers.keys()
-        trained = {run.writers[writer][0] for writer in writers & optimizing}
-        return TrainOp(name, frozenset(writers), frozenset(trained))
-
-    # The candidates are the ops that nothing else waits for.
-    ends = [name for name in nodes.descendants(optimizing, control=True) if not nodes.followers.get(name)]
-    by_size = sorted((train_op(end, [end]) for end in nodes.in_order(ends)), key=lambda op: -len(op.writers))
-    candidates: list[TrainOp] = []
-    for op in by_size:
-        if not any(op.writers <= larger.writers for larger in candidates):
-            candidates.append(op)
-    candidates.sort(key=lambda op: nodes.position[op.name])
+    candidates = _candidates(run, optimizing)
     choices = listing([op.name for op in candidates], 12)
 
     if named:
         members = {name: [node_of(name)] if node_of(name) in nodes.by_name else run.collection(name) for name in named}
         unknown = [name for name in named if not members[name]]
-        chosen = [train_op(name, members[name]) for name in named]
+        chosen = [_train_op(run, optimizing, name, members[name]) for name in named]
         if unknown or not any(op.trained for op in chosen):
             fault = f"the old graph has no op or collection {listing(unknown)}" if unknown else "none trains a weight"
             raise Undecided(f"--verify_train_op: {fault}. The candidates are {choices}.")
@@ -69,6 +56,25 @@ def find_train_ops(run: OldRun, optimizing: set[str], named: Sequence[str]) -> l
     if len(set(trained)) < len(trained):
         raise Undecided(f"Several ops of the old graph train the same weights: {choices}. {_ADVICE}")
     return candidates
+
+
+def _train_op(run: OldRun, optimizing: set[str], name: str, members: Sequence[str]) -> TrainOp:
+    writers = run.nodes.ancestors(members, control=True) & run.writers.keys()
+    trained = {run.writers[writer][0] for writer in writers & optimizing}
+    return TrainOp(name, frozenset(writers), frozenset(trained))
+
+
+def _candidates(run: OldRun, optimizing: set[str]) -> list[TrainOp]:
+    """The ops that nothing else waits for, less any whose writes another includes."""
+    nodes = run.nodes
+    ends = [name for name in nodes.descendants(optimizing, control=True) if not nodes.followers.get(name)]
+    ops = [_train_op(run, optimizing, end, [end]) for end in nodes.in_order(ends)]
+
+    candidates: list[TrainOp] = []
+    for op in sorted(ops, key=lambda op: -len(op.writers)):
+        if not any(op.writers <= larger.writers for larger in candidates):
+            candidates.append(op)
+    return sorted(candidates, key=lambda op: nodes.position[op.name])
 
 
 def updates_run_beside(
@@ -85,17 +91,14 @@ def updates_run_beside(
     written = {variable for writer in writers for variable in run.writers[writer]}
     collected = nodes.ancestors(run.collection("update_ops"), control=True)
 
-    # An update computes a variable from itself, which an initialiser or a restore does not.
     by_variable: dict[str, list[str]] = {}
     for writer in nodes.in_order(run.writers.keys() - writers - foreign):
         variable = run.writers[writer][0]
-        replaces = re.fullmatch("Assign(VariableOp)?", nodes.types[writer])
-        if writer == run.initializer_of(variable) or (variable in written and variable not in run.trainable):
-            continue
-        is_restore = nodes.types[node_of(nodes.behind(nodes.inputs[writer][-1]))].startswith("Restore")
-        if not is_restore and (not replaces or variable in nodes.ancestors(nodes.inputs[writer][1:])):
+        is_taken_care_of = variable in written and variable not in run.trainable
+        if not is_taken_care_of and _is_update(run, writer):
             by_variable.setdefault(variable, []).append(writer)
 
+    # Nothing tells when the loop ran an op that changes weights, such as one that clips them.
     on_weights = [found[0] for variable, found in by_variable.items() if variable in run.trainable]
     if on_weights:
         reason = f"Beside its train op, the old graph has {listing(on_weights, 3)} to change weights. {_ADVICE}"
@@ -106,6 +109,7 @@ def updates_run_beside(
         is_scalar = not nodes.attribute(variable, "shape").shape.dim
         return not is_scalar or variable == step or is_average(variable) or by_variable[variable][0] in collected
 
+    # Many scripts forgot to run batch norm's updates.
     variables = [name for name in by_variable if name not in run.trainable and is_part_of_a_step(name)]
     statistics = [name for name in variables if not is_average(name) and name != step]
     if statistics and _never_changed(run, statistics):
@@ -120,6 +124,17 @@ def updates_run_beside(
             f"are outside its train op, and were run as the port runs them; --verify_train_op names others."
         )
     return beside
+
+
+def _is_update(run: OldRun, writer: str) -> bool:
+    """An update computes a variable from itself, which an initialiser or a restore does not."""
+    nodes = run.nodes
+    variable = run.writers[writer][0]
+    origin = node_of(nodes.behind(nodes.inputs[writer][-1]))
+    if writer == run.initializer_of(variable) or nodes.types[origin].startswith("Restore"):
+        return False
+    replaces = nodes.types[writer] in ("Assign", "AssignVariableOp")
+    return not replaces or variable in nodes.ancestors(nodes.inputs[writer][1:])
 
 
 def _never_changed(run: OldRun, variables: list[str]) -> bool:

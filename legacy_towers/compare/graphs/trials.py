@@ -37,8 +37,11 @@ class Trials:
         both = self._both
         findings = self._findings
         numbers = due_steps(both.port, first, _STEPS_PER_UPDATE)
-        if not all(any(update in both.port.due(n) for n in numbers) for update in range(len(both.port.step.updates))):
+        updates_due = {update for number in numbers for update in both.port.due(number)}
+        if len(updates_due) < len(both.port.step.updates):
             raise Undecided(f"One of the port's updates is not due in the {FURTHEST_DUE} steps from step {first}.")
+
+        # Ordinary steps, each from the state that the one before left.
         if not all(self._agree(Trial(number), carry_on=True) for number in numbers):
             return
         if both.dense and not any(self._gradient_norms):
@@ -47,7 +50,8 @@ class Trials:
 
         # Clipping acts only on large gradients. A power of two scales them without rounding.
         typical = min((size for size in self._gradient_norms if size), default=1.0)
-        scale = 2.0 ** np.clip(np.ceil(np.log2(_LARGE_GRADIENT / typical)), 4, 30)
+        exponent = np.ceil(np.log2(_LARGE_GRADIENT / typical))
+        scale = 2.0 ** np.clip(exponent, 4, 30)
         if not all(self._agree(Trial(number, scale)) for number in due_steps(both.port, numbers[-1] + 1, 1)):
             return
 
@@ -77,7 +81,8 @@ class Trials:
 
         self._note_the_error(found, trial)
         if carry_on:
-            self._gradient_norms.append(norm(np.array([gap.old for gap in found if gap.quantity.kind == "gradient"])))
+            norms = [gap.old for gap in found if gap.quantity.kind == "gradient"]
+            self._gradient_norms.append(norm(np.array(norms)))
             both.state = theirs.after
         return True
 
@@ -85,8 +90,11 @@ class Trials:
         """Agreement within rounding proves little where the rounding is large."""
         groups = defaultdict(list)
         for gap in found:
-            is_change = gap.quantity.kind == "change"
-            groups[self._both.pairs.cause_for(str(gap.quantity.key)) if is_change else gap.quantity.kind].append(gap)
+            kind = gap.quantity.kind
+            if kind == "change":
+                kind = self._both.pairs.cause_for(str(gap.quantity.key))
+            groups[kind].append(gap)
+
         gradients = groups["gradient"]
         self._largest_error = max(self._largest_error, _share([gap.distance for gap in gradients], gradients))
 
@@ -125,10 +133,11 @@ class Trials:
         changing = [name for name in both.pairs.places if name in both.old.written]
         causes = [both.pairs.cause_for(name) for name in changing]
         weights = len(set(changing) & set(both.pairs.weights))
+        slots = causes.count("optimizer") - weights
         lines = [
             f"{counted(len(numbers), 'step')} from step {numbers[0]}, each from one state: the losses of {towers}, "
             f"and {counted(len(both.dense), 'averaged gradient')} (apart by {self._largest_error:.1e} of their norm).",
-            f"The change in {counted(weights, 'weight')}, {counted(causes.count('optimizer') - weights, 'slot')}, "
+            f"The change in {counted(weights, 'weight')}, {counted(slots, 'slot')}, "
             f"{counted(causes.count('statistics'), 'statistic')} and {counted(causes.count('EMA'), 'moving average')}.",
             "A step with the gradients scaled up, in which any clipping acts.",
         ]

@@ -19,6 +19,11 @@ from .port import Port, is_carried
 from .verdict import Difference, Findings, Undecided
 from .writes import Apply
 
+_ADVICE = {
+    "EMA": "`ema_decay` says which moving averages the port keeps.",
+    "statistics": "Batch norm updates its moving statistics only in training mode.",
+}
+
 
 class Place(NamedTuple):
     """Where the port keeps an old variable: in a variable of its own, or in one row of a stack."""
@@ -36,7 +41,8 @@ class Pairs:
     Attributes:
         places: By the old variables' names.
         applies: Each old optimizer op, with the port's for the same weight.
-        excused: The port's variables that it updates on purpose, where the old step did not.
+        weights: The old step's trainable variables.
+        fit: Whether every weight has a partner of its shape. If not, no step can be compared.
     """
 
     def __init__(
@@ -46,7 +52,6 @@ class Pairs:
         self._port = port
         self._findings = findings
         self.places: dict[str, Place] = {}
-        self.excused: set[str] = set()
         by_name = self._places_by_name(policy)
 
         # Weights go by name, and an optimizer's slots by their part in its op.
@@ -55,7 +60,9 @@ class Pairs:
         self._pair_other_weights()
         self.applies = self._pair_applies()
         taken = self._taken()
-        self.places |= {name: p for name, p in by_name.items() if name not in self.places and p.variable not in taken}
+        for name, place in by_name.items():
+            if place.variable not in taken:
+                self.places.setdefault(name, place)
         self._pair_other_state()
 
         self.fit = self._check_shapes()
@@ -82,9 +89,11 @@ class Pairs:
         numbers = {old.run.key_of(name): np.array(number) for number, name in enumerate(names)}
         places = {name: Place(name) for name in names if name in self._port.variables}
         for variable, landed in layout.unpack(numbers, policy, self._port.variables).items():
-            if variable in self._port.variables and landed.ndim:
+            if variable not in self._port.variables:
+                continue
+            if landed.ndim:
                 places |= {names[number]: Place(variable, row) for row, number in enumerate(landed)}
-            elif variable in self._port.variables:
+            else:
                 places[names[landed]] = Place(variable)
         return places
 
@@ -137,12 +146,13 @@ class Pairs:
             theirs = [name for name in self._unpaired_old() if self._old_shape(name) and is_average(name) == averages]
             ours = [name for name in self._unpaired_port() if self._port_shape(name) and is_average(name) == averages]
             theirs = [name for name in theirs if not _averages_a_weight(name, self.weights)]
-            shapes = zip(map(self._old_shape, theirs), ours)
-            fit = all(self._port.variables[variable].shape.is_compatible_with(shape) for shape, variable in shapes)
-            if theirs and len(theirs) == len(ours) and fit:
+            if theirs and len(theirs) == len(ours) and all(map(self._shapes_fit, theirs, ours)):
                 self.places |= {name: Place(variable) for name, variable in zip(theirs, ours)}
                 line = f"The old {listing(theirs, 2)} were paired with the port's {listing(ours, 2)} by their order."
                 self._findings.paired.append(line)
+
+    def _shapes_fit(self, old_name: str, port_name: str) -> bool:
+        return self._port.variables[port_name].shape.is_compatible_with(self._old_shape(old_name))
 
     def _check_shapes(self) -> bool:
         taken = self._taken()
@@ -154,44 +164,58 @@ class Pairs:
         if ours:
             misfits.append(Difference("net", f"the weights {listing(ours)}", "missing", "present"))
         for name, place in self.places.items():
-            shape = self._port.variables[place.variable].shape[0 if place.row is None else 1 :]
+            shape = self._port.variables[place.variable].shape
+            if place.row is not None:
+                shape = shape[1:]
             if not misfits and not shape.is_compatible_with(self._old_shape(name)):
-                sizes = [str(list(self._old_shape(name) or ())), str(shape.as_list())]
-                misfits.append(Difference("net", f"the shape of {name}", *sizes))
+                old_sizes = list(self._old_shape(name) or ())
+                misfits.append(Difference("net", f"the shape of {name}", str(old_sizes), str(shape.as_list())))
         self._findings.certain += misfits
         return not misfits
 
     def _check_what_is_updated(self, repaired: Mapping[str, str]) -> None:
         old = self._old
         port = self._port
-        changed_by_old = {place.variable for name, place in self.places.items() if name in old.written}
-        only_old = [name for name, p in self.places.items() if name in old.written and p.variable not in port.written]
+        changed_by_old = {name: place.variable for name, place in self.places.items() if name in old.written}
+        only_old = [name for name, variable in changed_by_old.items() if variable not in port.written]
         only_old += self._unpaired_old()
-        only_port = [name for name in port.variables if name in port.written - changed_by_old and not is_carried(name)]
+        changed_by_port_alone = port.written - set(changed_by_old.values())
+        only_port = [name for name in port.variables if name in changed_by_port_alone and not is_carried(name)]
 
+        # The port updates some on purpose.
+        excused = set()
         for sentence, pattern in repaired.items():
             matched = {name for name in only_port if pattern and re.search(pattern, name)}
-            self.excused |= matched
+            excused |= matched
             if matched or not pattern:
                 self._findings.repaired.append(sentence)
-        only_port = [name for name in only_port if name not in self.excused]
+        only_port = [name for name in only_port if name not in excused]
 
         # A scalar that only one side keeps, such as a loss's average, matters only if it changes something else.
-        reported = [name for name in only_old if not self._old_shape(name) and name not in self.weights]
-        reported += [name for name in only_port if not self._port_shape(name) and name not in port.trainable]
-        if reported:
-            self._findings.not_seen.append(f"Scalars that only one side updates: {listing(reported, 3)}.")
-        for names, values in ((only_old, ("updated", "not updated")), (only_port, ("not updated", "updated"))):
-            by_cause = defaultdict(list)
-            for name in names:
-                if name not in reported:
-                    by_cause[self.cause_for(name)].append(name)
-            for cause, found in by_cause.items():
-                # Another optimizer has other slots, which is nothing new.
-                if not any(known.cause == cause == "optimizer" for known in self._findings.certain):
-                    difference = Difference(cause, listing(found, 3), *values, _ADVICE.get(cause, ""))
-                    is_certain = cause != "statistics" or not old.findings.doubts
-                    (self._findings.certain if is_certain else self._findings.measured).append(difference)
+        scalars = [name for name in only_old if not self._old_shape(name) and name not in self.weights]
+        scalars += [name for name in only_port if not self._port_shape(name) and name not in port.trainable]
+        if scalars:
+            self._findings.not_seen.append(f"Scalars that only one side updates: {listing(scalars, 3)}.")
+
+        self._report_one_sided([name for name in only_old if name not in scalars], "updated", "not updated")
+        self._report_one_sided([name for name in only_port if name not in scalars], "not updated", "updated")
+
+    def _report_one_sided(self, variables: list[str], in_old: str, in_port: str) -> None:
+        """One difference for each cause."""
+        findings = self._findings
+        by_cause = defaultdict(list)
+        for name in variables:
+            by_cause[self.cause_for(name)].append(name)
+
+        for cause, names in by_cause.items():
+            # Another optimizer has other slots, which is nothing new.
+            if cause == "optimizer" and any(known.cause == "optimizer" for known in findings.certain):
+                continue
+            difference = Difference(cause, listing(names, 3), in_old, in_port, _ADVICE.get(cause, ""))
+            if cause == "statistics" and self._old.findings.doubts:
+                findings.measured.append(difference)
+            else:
+                findings.certain.append(difference)
 
     def cause_for(self, variable: str) -> str:
         weights = {*self.weights, *self._port.trainable}
@@ -217,12 +241,6 @@ class Pairs:
 
     def _port_shape(self, name: str) -> Shape:
         return tuple(self._port.variables[name].shape.as_list())
-
-
-_ADVICE = {
-    "EMA": "`ema_decay` says which moving averages the port keeps.",
-    "statistics": "Batch norm updates its moving statistics only in training mode.",
-}
 
 
 def _averages_a_weight(name: str, weights: Iterable[str]) -> bool:

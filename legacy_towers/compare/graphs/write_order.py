@@ -1,12 +1,12 @@
 """Whatever an old graph left to chance happens in the port's order: statistics, weights, the step, the averages."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Collection, Iterable
+from itertools import chain, pairwise
 
 from ...towers.ema import is_average
 from .editing import Editor
-from .nodes import Nesting, node_of
+from .nodes import node_of
 from .old_step import OldStep
 
 
@@ -22,60 +22,52 @@ class WriteOrder:
         self._old = old
         self._nodes = nodes = old.nodes
         self._editor = editor
+        self._alternates = len(old.objectives) > 1
+        self.last: set[str] = set()
+
+        # A writer counts the step, or follows from the examples, or else only from other variables.
         from_data = nodes.descendants([*old.sources, *old.losses, *old.backward_starts()])
         self._counting = set(old.increments())
         self._computed = (old.writers & from_data) - self._counting
         rest = old.writers - self._computed - self._counting
 
-        # Nothing changes before the losses and gradients are known.
+        # What the losses and gradients need runs early, even if it writes.
         backward_ends = self._ends_of_backward_passes()
-        results = [*old.losses, *gradients, *(name for ends in backward_ends for name in ends)]
-        self._early = nodes.ancestors(results, stop=old.sources, control=True)
+        results = [*old.losses, *gradients, *chain.from_iterable(backward_ends)]
+        self._early = self._needed_by(results)
         self._after_writes = nodes.descendants(old.writers & self._early, control=True)
-        for writers in [old.writers] if len(old.objectives) == 1 else [op.writers for op in old.train_ops]:
-            # To wait for an op is to run it, which must not bring another train op's writes with it.
-            own = nodes.ancestors(writers, stop=old.sources, control=True) if len(old.objectives) > 1 else self._early
-            known = self._gate(r for r in results if node_of(r) in own or node_of(r) not in self._after_writes)
-            for writer in (old.writers & writers) - self._early:
-                if not self._is_in_a_loop(writer):
-                    editor.wait(writer, [known])
+
+        self._put_writes_after(results)
         self._put_towers_in_turn(backward_ends)
         self._put_updates_in_turn()
+        self._finish_each_train_op()
 
-        # Train ops that Python may alternate are kept apart.
-        self.last: set[str] = set()
-        if len(old.objectives) == 1:
-            self._finish_in_order(old.writers)
-        else:
-            self.last = old.beside - self._computed
-            for op in old.train_ops:
-                others = set().union(*(other.writers for other in old.train_ops if other is not op))
-                self._finish_in_order((op.writers & old.writers) - others)
-
-        ordered = nodes.descendants(old.optimizing, control=True) | nodes.ancestors(old.optimizing, control=True)
-        self.raced = any(is_average(old.run.writers[writer][0]) for writer in rest - ordered - old.beside)
+        unordered = rest - self._ordered_with(old.optimizing) - old.beside
+        self.raced = any(is_average(old.run.writers[writer][0]) for writer in unordered)
 
     def read_in_a_race(self) -> list[str]:
         """The variables that a tower changes on the way to its loss, and also reads at no set time."""
-        nodes = self._nodes
         old = self._old
         variables = []
-        for writer in nodes.in_order(old.writers & nodes.ancestors(old.towers[0], stop=old.sources, control=True)):
+        for writer in self._nodes.in_order(old.writers & self._needed_by(old.towers[0])):
             variable = old.run.writers[writer][0]
-            readings = [variable, *(name for name in nodes.consumers[variable] if nodes.types[name] == "Identity")]
-            readers = {name for reading in readings for name in nodes.consumers[reading]} - set(readings)
-            readers = {name for name in readers & old.towers[0] if nodes.is_plain(name)}
-            ordered = (
-                nodes.ancestors([writer], control=True) | nodes.descendants([writer], control=True) if readers else ()
-            )
-            variables += [variable] if readers.difference(ordered) else []
+            readers = self._readers_in_first_tower(variable)
+            if readers and not readers <= self._ordered_with([writer]):
+                variables.append(variable)
         return variables
+
+    def _readers_in_first_tower(self, variable: str) -> set[str]:
+        nodes = self._nodes
+        snapshots = [name for name in nodes.consumers[variable] if nodes.types[name] == "Identity"]
+        readings = {variable, *snapshots}
+        readers = {name for reading in readings for name in nodes.consumers[reading]} - readings
+        return set(filter(nodes.is_plain, readers & self._old.towers[0]))
 
     def _ends_of_backward_passes(self) -> list[list[str]]:
         """For each tower but the last, the ops that hand its gradients over to be averaged."""
         nodes = self._nodes
         old = self._old
-        if len(old.objectives) > 1:
+        if self._alternates:
             return []
         reach = [nodes.descendants([found.start]) & old.needed for found in old.objectives[0].passes]
         ends = []
@@ -83,11 +75,24 @@ class WriteOrder:
             ends.append([name for name in own - following if following.intersection(nodes.consumers[name])])
         return ends
 
+    def _put_writes_after(self, results: list[str]) -> None:
+        """Nothing changes before the losses and gradients are known."""
+        old = self._old
+        groups = [op.writers for op in old.train_ops] if self._alternates else [old.writers]
+        for writers in groups:
+            # To wait for an op is to run it, which must not bring another train op's writes with it.
+            own = self._needed_by(writers) if self._alternates else self._early
+            foreign = self._after_writes - own
+            known = self._gate(result for result in results if node_of(result) not in foreign)
+            for writer in (old.writers & writers) - self._early:
+                if not self._nodes.loops_around(writer):
+                    self._editor.wait(writer, [known])
+
     def _put_towers_in_turn(self, backward_ends: list[list[str]]) -> None:
         """One tower's activations are then held at a time, and each sees what those before it wrote."""
         nodes = self._nodes
         old = self._old
-        towers = [nodes.ancestors(tower, stop=old.sources, control=True) for tower in old.towers]
+        towers = [self._needed_by(tower) for tower in old.towers]
         users = Counter(name for tower in towers for name in tower)
         own = [{name for name in tower if users[name] == 1} - old.sources for tower in towers]
 
@@ -97,13 +102,15 @@ class WriteOrder:
         for index, (earlier, later) in enumerate(pairwise(own)):
             ends = [name for name in earlier if earlier.isdisjoint(nodes.followers[name])]
             ends += backward_ends[index] if backward_ends else []
-            if len(old.objectives) > 1:
+            if self._alternates:
                 ends = [name for name in ends if name not in self._after_writes]
-            if later.isdisjoint(nodes.ancestors(ends, stop=old.sources, control=True)):
-                finished = self._gate(ends)
-                for name in filter(self._can_wait, later):
-                    if changing.intersection(set(nodes.producers(name)) - later):
-                        self._editor.wait(name, [finished])
+            if later & self._needed_by(ends):
+                continue
+            finished = self._gate(ends)
+            for name in filter(self._can_wait, later):
+                from_outside = set(nodes.producers(name)) - later
+                if from_outside & changing:
+                    self._editor.wait(name, [finished])
 
     def _put_updates_in_turn(self) -> None:
         """Each tower's update of a variable starts from the result of the one before."""
@@ -117,30 +124,47 @@ class WriteOrder:
             for writer in writers:
                 turns[self._end_of(writer)].append(writer)
             for earlier, later in pairwise(turns):
-                before = nodes.ancestors([earlier], stop=self._early, control=True) if earlier else set()
-                if earlier and not before.intersection(turns[later]):
+                if not earlier:
+                    continue
+                before = nodes.ancestors([earlier], stop=self._early, control=True)
+                if before.isdisjoint(turns[later]):
                     self._hold_back(turns[later], earlier, done=self._early | before)
 
+    def _finish_each_train_op(self) -> None:
+        """Train ops that Python may alternate are kept apart."""
+        old = self._old
+        if not self._alternates:
+            self._finish_in_order(old.writers)
+            return
+
+        self.last = old.beside - self._computed
+        for op in old.train_ops:
+            others = set().union(*(other.writers for other in old.train_ops if other is not op))
+            self._finish_in_order((op.writers & old.writers) - others)
+
     def _finish_in_order(self, writers: Iterable[str]) -> None:
+        """First what follows from the examples, then the step, then the rest."""
         computed = self._computed.intersection(writers)
         counting = self._counting.intersection(writers)
         rest = set(writers) - computed - counting
         for waiting, finished in ((counting, computed), (rest, computed | counting)):
             ends = [end for end in map(self._end_of, finished) if end]
-            done = self._early | self._nodes.ancestors(ends, stop=self._old.sources, control=True)
+            done = self._early | self._needed_by(ends)
             self._hold_back(waiting - done, self._gate(ends), done)
 
     def _end_of(self, name: str) -> str | None:
         """The node itself or, if it is in a branch that may not be taken, the op at which the branches meet."""
+        nodes = self._nodes
         waiting = [name]
         for current in waiting:
-            if self._nodes.is_plain(current):
-                return current if current == name or self._nodes.types[current].endswith("Merge") else None
-            if not self._is_in_a_loop(current):
-                waiting += [follower for follower in self._nodes.followers.get(current, ()) if follower not in waiting]
+            if nodes.is_plain(current):
+                return current if current == name or nodes.types[current].endswith("Merge") else None
+            if not nodes.loops_around(current):
+                waiting += [follower for follower in nodes.followers.get(current, ()) if follower not in waiting]
         return None
 
     def _gate(self, names: Iterable[str]) -> str:
+        """An op that waits for all of these."""
         plain = {node_of(name) for name in names if self._nodes.is_plain(name)}
         return self._editor.add("NoOp", [f"^{name}" for name in sorted(plain)])
 
@@ -153,8 +177,13 @@ class WriteOrder:
                 self._editor.wait(name, [start])
 
     def _can_wait(self, name: str) -> bool:
-        joins_branches = self._nodes.types[name].endswith(("Merge", "Exit"))
-        return bool(self._nodes.inputs[name]) and not joins_branches and not self._is_in_a_loop(name)
+        nodes = self._nodes
+        joins_branches = nodes.types[name].endswith(("Merge", "Exit"))
+        return bool(nodes.inputs[name]) and not joins_branches and not nodes.loops_around(name)
 
-    def _is_in_a_loop(self, name: str) -> bool:
-        return bool(self._nodes.nesting.get(name, Nesting()).loops)
+    def _needed_by(self, names: Iterable[str]) -> set[str]:
+        return self._nodes.ancestors(names, stop=self._old.sources, control=True)
+
+    def _ordered_with(self, names: Collection[str]) -> set[str]:
+        """The nodes that the old graph itself runs before or after one of these."""
+        return self._nodes.ancestors(names, control=True) | self._nodes.descendants(names, control=True)

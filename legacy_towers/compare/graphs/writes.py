@@ -36,6 +36,9 @@ class Apply:
     slots: dict[str, str]
     settings: dict[str, str]
 
+    def shared_settings(self, other: "Apply") -> list[str]:
+        return [part for part in self.settings if part in other.settings]
+
 
 def variables_of(nodes: Nodes) -> list[str]:
     return [name for name, kind in nodes.types.items() if kind in VARIABLES]
