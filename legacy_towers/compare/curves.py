@@ -113,6 +113,7 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
     if not is_one_quantity:
         notes.append("the two files show different losses, which are alike only on average")
 
+    # Runs with one start are compared step by step.
     if method == "auto" and tolerance is None:
         known_settings = settings if first.description and second.description else None
         is_stepwise = is_one_quantity and _started_alike(one, other, known_settings)
@@ -121,16 +122,18 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
     method = "steps" if is_stepwise else "smoothed"
 
     # No verdict without enough evidence.
+    sides = [(first.name, one), (second.name, other)]
     points = at_common_steps(one, other) if is_stepwise else at_nearest_steps(one, other)
-    shortfall = evidence.shortfall(points, one, other, fewest=2 if is_stepwise else smoothed.FEWEST_POINTS)
+    fewest = stepwise.FEWEST_POINTS if is_stepwise else smoothed.FEWEST_POINTS
+    shortfall = evidence.shortfall(points, one, other, fewest)
     if shortfall:
-        raise evidence.too_little(method, shortfall, [(first.name, one), (second.name, other)])
+        raise evidence.too_little(method, shortfall, sides)
 
     judgement = stepwise.judge(points, tolerance) if is_stepwise else smoothed.judge(points)
     same = not judgement.failed.any()
     if same and not is_stepwise and smoothed.is_too_noisy(judgement):
         reason = f"{len(points)} losses this noisy would hide a fourfold difference"
-        raise evidence.too_little(method, reason, [(first.name, one), (second.name, other)])
+        raise evidence.too_little(method, reason, sides)
 
     worst = int(judgement.error.argmax())
     return Comparison(
@@ -187,7 +190,7 @@ def _choose_quantities(first: Curve, second: Curve) -> tuple[str, str]:
 def _started_alike(one: Series, other: Series, settings: dict[str, Any] | None) -> bool:
     """Whether the runs had the same weights and order: by their settings, or else by their first losses."""
     points = at_common_steps(one, other)
-    if evidence.shortfall(points, one, other, fewest=2):
+    if evidence.shortfall(points, one, other, stepwise.FEWEST_POINTS):
         return False
     if settings is not None and not settings.keys() & _FIX_THE_START:
         return True
@@ -199,7 +202,7 @@ def _started_alike(one: Series, other: Series, settings: dict[str, Any] | None) 
         return False
 
     # Rounded losses that never part need no smoothing.
-    starts_within_rounding = abs(points.a[0] - points.b[0]) <= points.rounding[0] if points.finite[0] else False
+    starts_within_rounding = points.finite[0] and abs(points.a[0] - points.b[0]) <= points.rounding[0]
     if starts_within_rounding and not judgement.failed.any():
         return True
     return stepwise.first_losses_agree(points, judgement)

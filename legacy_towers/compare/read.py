@@ -31,7 +31,7 @@ class NoLossTag(Failure):
 def read_curve(
     source: str | os.PathLike[str], tag: str | None = None, *, start_tensorflow: Callable[[], None] = lambda: None
 ) -> Curve:
-    """Streams a file, whose kind is judged by its content.
+    """Reads the losses in a folder, or in a file whose kind is judged by its content.
 
     Args:
         source: A run folder or a file.

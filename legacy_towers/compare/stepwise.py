@@ -4,6 +4,8 @@ import numpy as np
 
 from .points import Judgement, Points
 
+FEWEST_POINTS = 2
+
 # The relative error that rounding may cause, by the steps since it began: it grows as training goes on.
 _AGES = (0, 2, 9)
 _ERRORS = np.array([1e-5, 2e-4, 2e-3, 2e-2])

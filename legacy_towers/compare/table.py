@@ -60,7 +60,8 @@ def find_heading(first_lines: Sequence[Line], tag: str | None) -> Heading | None
         heading = Heading(number, titles, delimiter)
         has_steps = heading.column(*_STEP_NAMES) is not None or len(titles) == 1
         has_losses = heading.loss_columns() or _tagged_column(heading, tag) is not None
-        if has_steps and has_losses and not any(map(printed.plain, titles)) and _fits(heading, rows):
+        has_numbers = any(map(printed.plain, titles))
+        if has_steps and has_losses and not has_numbers and _fits(heading, rows):
             return heading
     return _implied_heading([line for _, line in lines if not _is_comment(line)])
 
@@ -85,7 +86,8 @@ def _implied_heading(rows: Sequence[str]) -> Heading | None:
     table = [_cells(row, delimiter) for row in rows]
     width = len(table[0])
     is_numeric = all(len(cells) == width and all(map(printed.plain, cells)) for cells in table)
-    if not is_numeric or width > 2 or all(cells[-1].lstrip("-").isdigit() for cells in table):
+    is_whole = all(cells[-1].lstrip("-").isdigit() for cells in table if cells)
+    if not is_numeric or width > 2 or is_whole:
         return None
     return Heading(0, ["step", "loss"][-width:], delimiter)
 
@@ -104,13 +106,13 @@ def read_table(heading: Heading, lines: Iterable[Line], path: Path, tag: str | N
         "time": heading.column("wall_time"),
         "epoch": heading.column("epoch"),
     }
-    columns: dict[str, list[str]] = {name: [] for name, column in wanted.items() if column is not None}
+    present = {name: column for name, column in wanted.items() if column is not None}
+    columns: dict[str, list[str]] = {name: [] for name in present}
     line_numbers = []
     for number, cells in _rows_with_loss(heading, lines, loss_column, path):
         line_numbers.append(number)
-        for name, column in wanted.items():
-            if column is not None:
-                columns[name].append(cells[column])
+        for name, column in present.items():
+            columns[name].append(cells[column])
     if not line_numbers:
         raise Failure(f"{path} has no values under {heading.titles[loss_column]}.")
 
@@ -125,9 +127,11 @@ def read_table(heading: Heading, lines: Iterable[Line], path: Path, tag: str | N
 
 
 def _tagged_column(heading: Heading, tag: str | None) -> int | None:
-    if tag in heading.titles and tag:
+    if not tag:
+        return None
+    if tag in heading.titles:
         return heading.titles.index(tag)
-    return heading.column(_normalised(tag)) if tag else None
+    return heading.column(_normalised(tag))
 
 
 def _only_loss_column(heading: Heading, path: Path, tag: str | None) -> int:
