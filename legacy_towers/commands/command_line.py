@@ -5,14 +5,14 @@ import sys
 import typing
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags as absl_flags
 
 from ..errors import UsageError
 from ..files import local_path
 from ..flags import Flags, help_text
-from ..recipes.flag_values import FlagValues, flags_of
+from ..recipes.flag_values import F, FlagValues, flags_of
 from ..text import numbered_lines
 
 _DEFINERS: dict[type, Any] = {
@@ -22,11 +22,8 @@ _DEFINERS: dict[type, Any] = {
     str: absl_flags.DEFINE_string,
     tuple: absl_flags.DEFINE_list,
 }
-
-
+# A line of a flag file: `--name=value` or `--name value`, perhaps with quotes round the value.
 _FLAG_LINE = re.compile(r"""^(?P<name>--\w+)\s*[=\s]\s*(?P<quote>["']?)(?P<value>.*)(?P=quote)$""")
-
-F = TypeVar("F", bound=Flags)
 
 
 class CommandLine:
@@ -65,8 +62,9 @@ class CommandLine:
         if {"-h", "--help", "--helpfull"} & set(arguments):
             self._exit_with_help(usage, () if "--helpfull" in arguments else hidden)
 
+        expanded = self._join_booleans(_expand_flagfiles(arguments))
         try:
-            _, *self.words = self._parser(["", *self._join_booleans(_expand_flagfiles(arguments))])
+            _, *self.words = self._parser(["", *expanded])
         except absl_flags.Error as error:
             raise UsageError(f"{str(error).rstrip('.')}. See --help.") from None
         self._check_words(*words, usage)
@@ -133,11 +131,13 @@ def _expand_flagfiles(arguments: Sequence[str], inside: tuple[Path, ...] = ()) -
         if option not in ("--flagfile", "-flagfile"):
             yield word
             continue
+
         path = local_path(name if equals else next(rest, ""), "--flagfile").expanduser()
         if not path.is_file():
             raise UsageError(f"--flagfile: there is no file {path}.")
         if path.resolve() in inside:
             raise UsageError(f"--flagfile: {path} includes itself.")
+
         lines = [line for _, line in numbered_lines(path) if not line.startswith(("#", "//"))]
         flags = [_FLAG_LINE.sub(r"\g<name>=\g<value>", line) for line in lines]
         yield from _expand_flagfiles(flags, (*inside, path.resolve()))

@@ -64,18 +64,18 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
         say_metrics(metrics)
         _say_table(classes)
 
-    if not output.per_class and not output.mistakes and not output.mistakes_sheet:
-        return
-    if not evaluation:
+    if evaluation:
+        _write_mistakes(evaluation, output)
+    elif output.per_class or output.mistakes or output.mistakes_sheet:
         raise UsageError("--per_class, --mistakes and --mistakes_sheet need labelled examples, which pairs are not.")
-    _write_mistakes(evaluation, output)
 
 
 def _check_files(output: Output) -> None:
     """Before the long part. An earlier list of mistakes is replaced, but no other table: it could be the labels."""
     if output.mistakes and Path(output.mistakes).exists():
+        heading = as_csv(Mistake._fields, []).strip().encode()
         with open(output.mistakes, "rb") as file:
-            is_ours = file.readline(200).startswith(as_csv(Mistake._fields, []).strip().encode())
+            is_ours = file.read(len(heading)) == heading
         if not is_ours:
             raise Failure(f"{output.mistakes} already exists, and is no list of mistakes. Name another file.")
     if output.mistakes_sheet and Path(output.mistakes_sheet).suffix.lower() != ".png":
@@ -83,6 +83,8 @@ def _check_files(output: Output) -> None:
 
 
 def _write_mistakes(evaluation: "Evaluation", output: Output) -> None:
+    if not output.mistakes and not output.mistakes_sheet:
+        return
     mistakes = find_mistakes(evaluation)
     if output.mistakes:
         files.write_text(Path(output.mistakes), as_csv(Mistake._fields, mistakes))
@@ -93,15 +95,19 @@ def _write_mistakes(evaluation: "Evaluation", output: Output) -> None:
 
 
 def _say_table(classes: Sequence[ClassMetrics]) -> None:
-    def cell(value: float | None) -> str:
-        if value is None:
-            return "-"
-        return f"{value:.4f}" if isinstance(value, float) else str(value)
-
     if not classes:
         return
-    rows = [ClassMetrics._fields, *([row.label, *map(cell, row[1:])] for row in classes)]
+    rows: list[Sequence[str]] = [ClassMetrics._fields]
+    for metrics in classes:
+        rows.append([metrics.label, *map(_cell, metrics[1:])])
+
     width = max(len(row[0]) for row in rows)
     say()
     for label, *numbers in rows:
         say(label.ljust(width) + "".join(number.rjust(11) for number in numbers))
+
+
+def _cell(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4f}" if isinstance(value, float) else str(value)

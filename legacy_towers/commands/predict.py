@@ -50,32 +50,34 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
 
     paths = find_images(line.words)
     trained = source.load(line.values)
-
-    # A model without labels answers with what was asked for alone.
-    def wanted(available: Sequence[str]) -> list[str]:
-        names = [*(name for name in _ANSWER if name in available), *output.outputs]
-        if not names and not output.embeddings:
-            raise UsageError(f"this model has no labels. Pass --format=json --outputs={','.join(available)}.")
-        return names
-
     images = trained.image_files(paths)
     images.sample()
+
     rows: list[Row] = []
     embeddings: list[np.ndarray] = []
     with trained.open(images) as model:
-        printed = wanted(model.outputs)
+        printed = _outputs_to_print(model.outputs, output)
         fetched = [*printed, "embedding"] if output.embeddings else printed
         for indices, _, values in answer_all(model, images, fetched):
             for number, index in enumerate(indices):
                 answer = {name: values[name][number].tolist() for name in printed}
                 rows.append({"file": printable(paths[index])} | answer)
-            embeddings.extend(values["embedding"] if output.embeddings else ())
+            if output.embeddings:
+                embeddings.extend(values["embedding"])
 
     _WRITERS[output.format](rows)
     if output.embeddings:
         _write_embeddings(Path(output.embeddings), rows, embeddings)
     if len(rows) < len(paths):
         raise Failure(f"{len(paths) - len(rows)} of {len(paths)} images could not be read; they are named above.")
+
+
+def _outputs_to_print(available: Sequence[str], output: Output) -> list[str]:
+    """A model without labels answers with what was asked for alone."""
+    names = [name for name in _ANSWER if name in available] + list(output.outputs)
+    if not names and not output.embeddings:
+        raise UsageError(f"this model has no labels. Pass --format=json --outputs={','.join(available)}.")
+    return names
 
 
 def _write_text(rows: Sequence[Row]) -> None:

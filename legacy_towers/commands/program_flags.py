@@ -21,13 +21,13 @@ class ProgramFlags:
         self.kind = kind
         self._defaults = dict(defaults)
         self._theirs = _defined_with_absl()
-        ours = {setting.name for setting in fields(kind)} - (self._theirs.keys() & set(LATER_FLAGS))
-        self._shared = self._theirs.keys() & ours
+        # A name that we added after the first release stays the program's.
+        self._shared = (self._theirs.keys() & flag_names(kind)) - set(LATER_FLAGS)
 
     def parse(self, arguments: Sequence[str], *classes: type[Flags], **layout: Any) -> CommandLine:
         """`classes` are a subcommand's flags, which hide any of the program's that have their names."""
         self.kind(**self._defaults)  # a misspelt or senseless default is the program's fault, whatever the user types
-        taken = self._shared | {setting.name for kind in classes for setting in fields(kind)}
+        taken = self._shared | flag_names(*classes)
         return CommandLine(
             arguments,
             *classes,
@@ -44,6 +44,10 @@ class ProgramFlags:
             self._theirs[name].value = getattr(settings, name)
         absl_flags.FLAGS.mark_as_parsed()
         return settings
+
+
+def flag_names(*classes: type[Flags]) -> set[str]:
+    return {setting.name for kind in classes for setting in fields(kind)}
 
 
 def _defined_with_absl() -> dict[str, absl_flags.Flag]:

@@ -45,8 +45,8 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
         usage = f"{program} [FLAGS]"
         if describe:
             usage += f"\n       {program} {'|'.join(_SUBCOMMANDS)} ...   (add --help for its flags)"
-        settings = program_flags.settings(program_flags.parse(arguments, usage=usage).values)
-        _train(main, settings)
+        line = program_flags.parse(arguments, usage=usage)
+        _train(main, program_flags.settings(line.values))
 
 
 def _describes_inference(kind: type, defaults: dict[str, object]) -> bool:

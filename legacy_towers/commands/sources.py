@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..flags import Flags
@@ -12,7 +12,7 @@ from ..recipes.flag_values import F, FlagValues
 from ..recipes.interface import Interface
 from ..recipes.settings import Scoring, Weights
 from .model_flags import Parsed, parse
-from .program_flags import ProgramFlags
+from .program_flags import ProgramFlags, flag_names
 
 if TYPE_CHECKING:
     from ..inference.description import Inference, Metrics
@@ -57,8 +57,8 @@ class RecipeSource(Source):
 
     def parse(self, arguments: Sequence[str], *classes: type[Flags], **layout: Any) -> Parsed:
         kind = self._kind
-        shown = {*_names(*classes), *_ALWAYS_SHOWN, "model_code", *kind.net_flags, *kind.inference_flags}
-        hidden = _names(kind.settings_type) - shown
+        shown = {*flag_names(*classes), *_ALWAYS_SHOWN, "model_code", *kind.net_flags, *kind.inference_flags}
+        hidden = flag_names(kind.settings_type) - shown
         return parse(kind, arguments, *classes, kind.settings_type, hidden=hidden, **layout)
 
     def load(self, values: FlagValues) -> "Trained":
@@ -81,8 +81,8 @@ class ScriptSource(Source):
         return f"{self._program} {subcommand}"
 
     def parse(self, arguments: Sequence[str], *classes: type[Flags], **layout: Any) -> Parsed:
-        self._commands_flags = _names(*classes)
-        hidden = _names(ScriptFlags) - self._commands_flags - _ALWAYS_SHOWN - {"train_dir"}
+        self._commands_flags = flag_names(*classes)
+        hidden = flag_names(ScriptFlags) - self._commands_flags - _ALWAYS_SHOWN - {"train_dir"}
         line = self._flags.parse(arguments, *classes, hidden=hidden, **layout)
         self._scripts_values(line.values).settings(self._flags.kind)  # refuses a value that makes no sense
         return Parsed(line.values, line.words)
@@ -104,7 +104,3 @@ class ScriptSource(Source):
         """Where the script has a flag of the same name as the command's, the value is meant for the command."""
         given = {name: value for name, value in values.given.items() if name not in self._commands_flags}
         return replace(values, given=given)
-
-
-def _names(*classes: type[Flags]) -> set[str]:
-    return {setting.name for kind in classes for setting in fields(kind)}

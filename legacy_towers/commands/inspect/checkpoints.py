@@ -96,6 +96,7 @@ def _match(stored: Checkpoint) -> Findings:
     has_averages = any(map(ema.is_average, extras))
     yield f"  optimizer slots: {_yes_or_no(has_slots)}; EMA weights: {_yes_or_no(has_averages)}"
 
+    # A run with the owner's own net says so in its recorded flags.
     for kind in map(recipe_of, MODELS):
         recorded = kind.from_flags(FlagValues()).provenance(stored.path).run.get("flags", {})
         if recorded.get("net_digest"):
@@ -104,6 +105,7 @@ def _match(stored: Checkpoint) -> Findings:
             yield next_step("score it", "evaluate", kind.name, f"--checkpoint={stored.path}", f"--model_code={folder}")
             return
 
+    # Any other is known by its tensors.
     for kind in map(recipe_of, MODELS):
         checkpoint = loading.unpacked(kind, stored)
         implied = kind.formats.recognise(checkpoint.tensors)

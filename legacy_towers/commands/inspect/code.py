@@ -36,7 +36,10 @@ def python_files(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         is_deepest = len(Path(parent).relative_to(folder).parts) == _DEEPEST
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = [] if is_deepest or is_environment else sorted(name for name in folders if name[0] != ".")
+        if is_deepest or is_environment:
+            folders.clear()
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+
         files = (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
         found += [file for file in files if os.path.isfile(file)]
     return found
@@ -55,6 +58,7 @@ def describe_code(folder: Path, files: list[Path]) -> Findings:
         except (Failure, OSError) as error:
             yield Caveat(f"  {error}")
 
+    # Which Python it is for.
     signs = {file: python2_evidence(file.read_bytes()) for file in trees}
     python2 = [f"{file}, line {sign.line}: {sign.what}" for file, sign in signs.items() if sign]
     if python2:
@@ -62,11 +66,13 @@ def describe_code(folder: Path, files: list[Path]) -> Findings:
     else:
         yield "  nothing shows Python 2. If it was, pass --python2 to `run`: there, / between integers rounds down"
 
+    # What it needs that is not here.
     yield from _missing_packages(trees, python_files(folder))
     for file in trees:
         for lack in coverage.lacking_names(file.read_bytes(), str(file)):
             yield Failure(f"{file}, line {lack.line}: {lack.message}")
 
+    # What to run next.
     run = ["run", "--python2"] if python2 else ["run"]
     described: set[Path] = set()
     yield from describe_clones(folder, list(trees), run, described)
