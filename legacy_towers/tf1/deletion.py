@@ -61,6 +61,7 @@ def delete_recursively(dirname: Any) -> None:
 
 
 def gfile_rmtree(path: Any) -> None:
+    """`tf.io.gfile.rmtree`, whose argument has another name."""
     delete_recursively(path)
 
 

@@ -46,7 +46,8 @@ def _versions(folder: Path) -> dict[str, str]:
     for distribution in distributions(path=[str(folder)]):
         # A clone's own egg-info has no RECORD.
         record = distribution.read_text("RECORD") or ""
-        tops = {line.partition(",")[0].partition("/")[0].removesuffix(".py") for line in record.splitlines()}
+        paths = [line.partition(",")[0] for line in record.splitlines()]
+        tops = {path.partition("/")[0].removesuffix(".py") for path in paths}
         if tops:
             versions.update(dict.fromkeys(tops, distribution.version))
     return versions

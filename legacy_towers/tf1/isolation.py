@@ -40,7 +40,6 @@ class OldModules:
             stack.enter_context(self._own_modules())
             stack.enter_context(self._own_flags())
             stack.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("ignore", message=r"`(tf\.|layer\.).* is deprecated")
             try:
                 yield
             except Failure:
@@ -61,7 +60,10 @@ class OldModules:
             for name, module in list(sys.modules.items()):
                 if module is not modules_before.get(name) and self._is_own(module):
                     self._modules[name] = sys.modules.pop(name)
-            sys.modules.update({name: modules_before[name] for name in self._modules if name in modules_before})
+
+            # Put back the modules that the owner's had shadowed.
+            for name in self._modules.keys() & modules_before.keys():
+                sys.modules[name] = modules_before[name]
 
     def _is_own(self, module: ModuleType) -> bool:
         # Not getattr, which would make a lazy module load.

@@ -61,10 +61,11 @@ def parse(path: Path) -> ast.Module:
 
 def defined_names(tree: ast.Module) -> set[str]:
     """Its functions, classes, variables and flags."""
-    definitions = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    stored = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    imported = {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
-    settings = {name for node in ast.walk(tree) for name, _ in _settings(node)}
+    nodes = list(ast.walk(tree))
+    definitions = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    imported = {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+    settings = {name for node in nodes for name, _ in _settings(node)}
     return definitions | stored | imported | settings
 
 

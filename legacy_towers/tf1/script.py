@@ -45,14 +45,14 @@ def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
     except Failure:
         raise
     except Exception as error:
-        sys.excepthook(type(error), error.with_traceback(_owners(error.__traceback__)), error.__traceback__)
+        traceback = _without_our_frames(error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(traceback), traceback)
         if not python2 and is_python2_error(error):
             note(f"This may be Python 2. {PASS_PYTHON2}")
         sys.exit(1)
 
 
-def _owners(entry: TracebackType | None) -> TracebackType | None:
-    """The traceback without our launching and importing."""
+def _without_our_frames(entry: TracebackType | None) -> TracebackType | None:
     here = Path(__file__).parent
     hidden = {str(here / name) for name in _LAUNCHERS}
 
@@ -75,13 +75,15 @@ def _behave_as_tensorflow_1() -> None:
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0
     logger = logging.getLogger("tensorflow")
     logger.setLevel(logging.NOTSET)
-    logger.addFilter(
-        lambda record: " is deprecated" not in str(record.msg) and "Instructions for" not in str(record.msg)
-    )
+    logger.addFilter(lambda record: not _is_deprecation(str(record.msg)))
 
     tf.disable_v2_behavior()
     use_core_batch_norm()
     _place_softly()
+
+
+def _is_deprecation(message: str) -> bool:
+    return " is deprecated" in message or "Instructions for" in message
 
 
 def _place_softly() -> None:

@@ -114,7 +114,8 @@ class Views:
         names = set(entry.names)
         for source in entry.sources:
             home = fetch(source)
-            names.update(getattr(home, "__all__", None) or (name for name in dir(home) if name[0] != "_"))
+            declared = getattr(home, "__all__", None)
+            names.update(declared or [name for name in dir(home) if not name.startswith("_")])
         return sorted(names)
 
     def children(self, module: str) -> list[str]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..python2.strings import as_bytes, binary_file
+
 __all__ = ["NINF", "NZERO", "PZERO", "asfarray", "asscalar", "cast", "fromstring", "in1d", "load", "msort", "trapz"]
 
 NINF = -np.inf
@@ -18,14 +20,13 @@ def load(
     file: Any, mmap_mode: Any = None, allow_pickle: bool = True, fix_imports: bool = True, encoding: Any = "latin1"
 ) -> Any:
     """The owner's own call, with the defaults that let it read the pickles that Python 2 wrote."""
-    return np.load(getattr(file, "buffer", file), mmap_mode, allow_pickle, fix_imports, encoding)
+    return np.load(binary_file(file), mmap_mode, allow_pickle, fix_imports, encoding)
 
 
 def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
     if sep:
         return np.fromstring(string, dtype, count, sep=sep)
-    data = string.encode("utf-8", "surrogateescape") if isinstance(string, str) else string
-    return np.frombuffer(data, dtype, count).copy()
+    return np.frombuffer(as_bytes(string), dtype, count).copy()
 
 
 def asscalar(array: np.ndarray) -> Any:

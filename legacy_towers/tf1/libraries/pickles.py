@@ -3,20 +3,17 @@
 import pickle
 from typing import Any
 
+from ..python2.strings import as_bytes, binary_file
+
 __all__ = ["Unpickler", "dump", "load", "loads"]
 
 # The one encoding that keeps every byte of Python 2's strings, and so NumPy's arrays.
 _ENCODING = "latin1"
 
 
-def _binary(file: Any) -> Any:
-    """Python 2 pickled through files opened as text."""
-    return getattr(file, "buffer", file)
-
-
 class Unpickler(pickle.Unpickler):
     def __init__(self, file: Any, *, encoding: str = _ENCODING, **options: Any) -> None:
-        super().__init__(_binary(file), encoding=encoding, **options)
+        super().__init__(binary_file(file), encoding=encoding, **options)
 
 
 def load(file: Any, **options: Any) -> Any:
@@ -24,10 +21,9 @@ def load(file: Any, **options: Any) -> Any:
 
 
 def loads(data: Any, *, encoding: str = _ENCODING, **options: Any) -> Any:
-    if isinstance(data, str):  # read from a file opened as text
-        data = data.encode("utf-8", "surrogateescape")
-    return pickle.loads(data, encoding=encoding, **options)
+    """`data` is text if it was read from a file opened as text."""
+    return pickle.loads(as_bytes(data), encoding=encoding, **options)
 
 
 def dump(obj: Any, file: Any, protocol: int | None = None, **options: Any) -> None:
-    pickle.dump(obj, _binary(file), protocol, **options)
+    pickle.dump(obj, binary_file(file), protocol, **options)

@@ -13,6 +13,9 @@ _MODULES = {
 }
 _BUILTINS = {"xrange", "unicode", "basestring", "raw_input", "unichr", "long", "execfile", "reduce"}
 _METHODS = {"iteritems", "iterkeys", "itervalues", "has_key"}
+_GUARD = re.compile(r"version|PY[23]|NameError|AttributeError")
+# The types that were lists in Python 2, as an error's message names them.
+_ONCE_A_LIST = re.compile(r"'(dict_(keys|values|items)|range|map|zip)'")
 
 # What the line looks like that Python 3 stops at.
 _SYNTAX = {
@@ -81,9 +84,10 @@ def _old_names(tree: ast.Module) -> Iterator[Evidence]:
             yield Evidence(node.lineno, f"it uses {node.id}", certain=False)
 
         # `six.iteritems(mapping)` suits both versions.
-        is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-        if is_method and node.func.attr in _METHODS - bound and (not node.args or node.func.attr == "has_key"):
-            yield Evidence(node.lineno, f"it uses {node.func.attr}()", certain=False)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            method = node.func.attr
+            if method in _METHODS - bound and (not node.args or method == "has_key"):
+                yield Evidence(node.lineno, f"it uses {method}()", certain=False)
 
 
 def _bound_name(node: ast.AST) -> str | None:
@@ -107,7 +111,7 @@ def _unguarded(tree: ast.Module) -> Iterator[Any]:
         elif isinstance(node, ast.Try):
             guards = [handler.type for handler in node.handlers if handler.type]
 
-        if not any(re.search(r"version|PY[23]|NameError|AttributeError", ast.unparse(guard)) for guard in guards):
+        if not any(_GUARD.search(ast.unparse(guard)) for guard in guards):
             yield node
             waiting.extend(ast.iter_child_nodes(node))
 
@@ -117,4 +121,4 @@ def is_python2_error(error: Exception) -> bool:
     name = getattr(error, "name", None)
     if isinstance(error, NameError):
         return name in _BUILTINS
-    return name in _METHODS | _MODULES or bool(re.search(r"'(dict_(keys|values|items)|range|map|zip)'", str(error)))
+    return name in _METHODS | _MODULES or bool(_ONCE_A_LIST.search(str(error)))

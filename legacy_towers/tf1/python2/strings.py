@@ -14,6 +14,11 @@ def as_text(data: Any) -> Any:
     return data.decode(*_CODEC) if isinstance(data, bytes) else data
 
 
+def binary_file(file: Any) -> Any:
+    """Python 2 read and wrote binary data through files opened as text."""
+    return getattr(file, "buffer", file)
+
+
 class _TextFile(io.TextIOWrapper):
     def write(self, data: Any) -> int:
         return super().write(as_text(data))

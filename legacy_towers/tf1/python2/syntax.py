@@ -39,7 +39,9 @@ def parse(source: bytes, path: str) -> ast.Module:
 
 @cache
 def _tool() -> Any:
-    tool = require("fissix.refactor", "tf1").RefactoringTool([f"fissix.fixes.fix_{name}" for name in _FIXES.split()])
+    fixers = [f"fissix.fixes.fix_{name}" for name in _FIXES.split()]
+    tool = require("fissix.refactor", "tf1").RefactoringTool(fixers)
+
     # It would log every file, and each syntax error, through the handlers that the owner has set up.
     tool.logger = logging.Logger("fissix", logging.CRITICAL)
     tool.driver.logger = tool.logger
@@ -49,10 +51,11 @@ def _tool() -> Any:
 def _convert(text: str, path: str) -> Any:
     """The fixed tree, or None if the text is not Python 2."""
     tool = _tool()
-    errors = require("fissix.pgen2.parse", "tf1").ParseError, require("fissix.pgen2.tokenize", "tf1").TokenError
+    parser = require("fissix.pgen2.parse", "tf1")
+    tokenizer = require("fissix.pgen2.tokenize", "tf1")
     try:
         tree = tool.refactor_string(text + "\n", path)
-    except (*errors, IndentationError):
+    except (parser.ParseError, tokenizer.TokenError, IndentationError):
         return None
 
     _unpack_in_lambdas(tree)
@@ -67,7 +70,7 @@ def _convert(text: str, path: str) -> Any:
 
 
 def _unpack_in_lambdas(tree: Any) -> None:
-    """fissix mends a lambda whose only parameter is a tuple. This mends the others.
+    """fissix converts a lambda whose only parameter is a tuple. This converts the others.
 
     `lambda (a, b), c: body` becomes `lambda pair, c: [body for (a, b) in [pair]][0]`.
     """
