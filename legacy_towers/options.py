@@ -11,7 +11,7 @@ VALIDATION_FLAGS = ("keep_best", "patience", "validation_examples", "validate_ev
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
 LATER_FLAGS = (
     *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
-    *("variable_update", "cpu_forms"),
+    *("variable_update", "cpu_forms", "xla"),
     *VALIDATION_FLAGS,
 )
 
@@ -61,6 +61,7 @@ class Options(Flags):
     )
     tensor_float_32: bool = flag(False, "Let recent GPUs round float32 products to TensorFloat-32.")
     cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
+    xla: bool = flag(False, "Compile the step with XLA, which often pays on a GPU, and seldom on a CPU.")
     deterministic: bool = flag(False, "Ask for repeatable GPU kernels, at some cost in speed.")
     require_gpus: bool = flag(
         False, "Fail, rather than fall back, where there are fewer GPUs than towers.", bookkeeping=True

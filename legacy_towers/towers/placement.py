@@ -75,6 +75,10 @@ def session_config(options: Options) -> tf.ConfigProto:
     config = gpu_config()
     config.log_device_placement = options.log_device_placement
     config.device_count["CPU"] = 1 + options.logical_devices
+    if options.xla:
+        compiler = config.graph_options.optimizer_options
+        compiler.global_jit_level = compiler.ON_1
+        compiler.cpu_global_jit = options.logical_devices > 0 or not count_gpus()
     rewrites = config.graph_options.rewrite_options
     # Reordered sums differ from run to run.
     rewrites.arithmetic_optimization = rewrites.OFF

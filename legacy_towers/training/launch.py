@@ -82,6 +82,8 @@ class Launch:
         job = self._job
         worker = f"worker {job.index} of {job.size}, with {counted(self._total_towers, 'tower')} in all: "
         note(f"{worker if job.size > 1 else ''}{self._placement}")
+        if self._options.xla:
+            note("XLA compiles the step once it has run a few times, so a resumed run is equal only up to rounding")
         self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
         config = session_config(self._options)
         description = self._describe()

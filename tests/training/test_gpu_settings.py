@@ -2,6 +2,7 @@
 
 import os
 import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -57,6 +58,17 @@ def test_determinism_is_put_back_after_a_failure_and_left_on_if_it_was():
             tf.random_uniform([])
     finally:
         config.disable_op_determinism()
+
+
+def test_xla_compiles_the_step_and_keeps_its_draws():
+    def noisy(tower, batch):
+        return tf.reduce_sum(tf.tanh(classify(batch[0]) + tf.random_normal([2])))
+
+    for name in ("plain", "xla"):
+        toy.train(8, noisy, data=DATA, folder=name, xla=name == "xla", profile=True)
+        assert ("XlaRun" in Path(name, "profile.json").read_text()) == (name == "xla")
+    plain, compiled = ([row["loss"] for row in metrics(name)] for name in ("plain", "xla"))
+    assert compiled == pytest.approx(plain, abs=1e-5)
 
 
 @pytest.mark.parametrize(("before", "after"), [(None, "true"), ("false", "false")])
