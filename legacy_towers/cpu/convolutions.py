@@ -8,43 +8,57 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from . import processor
+from .blocked_winograd import BlockedWinograd
+from .branches import Compute, where_it_suits
 from .cost import smallest_batch_that_pays, tensorflows_cost
+from .first_layer import GreyImages
 from .geometry import Geometry, geometry_of
 from .matrix_product import MatrixProduct
 from .winograd import Winograd
 
-# For each op: the method that computes it, which of its inputs that takes, and which input has the batch.
+# For each op: the method that computes it, which of its inputs that takes, and which of them have the batch.
 _PASSES = {
-    "Conv2D": ("forward", (0, 1), 0),
-    "Conv2DBackpropInput": ("input_gradient", (1, 2), 2),
-    "Conv2DBackpropFilter": ("kernel_gradient", (0, 2), 2),
+    "Conv2D": ("forward", (0, 1), (0,)),
+    "Conv2DBackpropInput": ("input_gradient", (1, 2), (2,)),
+    "Conv2DBackpropFilter": ("kernel_gradient", (0, 2), (0, 2)),
 }
 OP_TYPES = tuple(_PASSES)
 
 
 class _Choice(NamedTuple):
-    algorithm: MatrixProduct | Winograd
+    algorithm: MatrixProduct | GreyImages | Winograd | BlockedWinograd
     dtype: tf.DType  # what it computes in
     smallest_batch: int  # for which it is faster
 
 
-def faster_convolution(op: tf.Operation) -> tf.Tensor | None:
+def faster_convolution(op: tf.Operation) -> list[tf.Tensor] | None:
     """What computes the op's output sooner, or None where TensorFlow's own kernel is as fast."""
     geometry = geometry_of(op)
     if not geometry or geometry.dtype not in (tf.float32, tf.bfloat16):
         return None
-    choice = _matrix_product(geometry, op.type) if MatrixProduct.suits(geometry) else _winograd(geometry)
+    choice = _choose(geometry, op.type)
     if not choice:
         return None
     method, positions, batched = _PASSES[op.type]
 
-    def compute(inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    def compute(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         operands = [tf.cast(_checked(inputs[position]), choice.dtype) for position in positions]
-        return tf.cast(getattr(choice.algorithm, method)(*operands), geometry.dtype)
+        return [tf.cast(getattr(choice.algorithm, method)(*operands), geometry.dtype)]
 
+    if isinstance(choice.algorithm, BlockedWinograd):
+        # A script may declare a batch size that its last batch does not have.
+        return _if_batch(lambda size: tf.equal(size, geometry.batch), compute, op, batched)
     if geometry.batch is None and choice.smallest_batch > 1:
-        return _if_batch_reaches(choice.smallest_batch, compute, op, op.inputs[batched])
-    return compute(op.inputs) if (geometry.batch or 1) >= choice.smallest_batch else None
+        return _if_batch(lambda size: size >= choice.smallest_batch, compute, op, batched)
+    return compute(op.inputs)
+
+
+def _choose(geometry: Geometry, op_type: str) -> _Choice | None:
+    if MatrixProduct.suits(geometry):
+        return _matrix_product(geometry, op_type)
+    if GreyImages.suits(geometry) and op_type == "Conv2DBackpropFilter":
+        return _Choice(GreyImages(geometry), geometry.dtype, 1)
+    return _winograd(geometry)
 
 
 def _matrix_product(geometry: Geometry, op_type: str) -> _Choice | None:
@@ -76,9 +90,18 @@ def _winograd(geometry: Geometry) -> _Choice | None:
             dtype = tf.float32
             theirs = theirs._replace(per_image=theirs.per_image / 2)
 
-    winograd = Winograd(replace(geometry, dtype=dtype))
-    smallest_batch = smallest_batch_that_pays(winograd.cost(), theirs)
-    return _Choice(winograd, dtype, smallest_batch) if smallest_batch else None
+    algorithm = _cheapest_winograd(replace(geometry, dtype=dtype))
+    smallest_batch = smallest_batch_that_pays(algorithm.cost(), theirs)
+    if not smallest_batch or (geometry.batch or smallest_batch) < smallest_batch:
+        return None
+    return _Choice(algorithm, dtype, smallest_batch)
+
+
+def _cheapest_winograd(geometry: Geometry) -> Winograd | BlockedWinograd:
+    if not BlockedWinograd.suits(geometry):
+        return Winograd(geometry)
+    algorithms: list[Winograd | BlockedWinograd] = [Winograd(geometry), BlockedWinograd(geometry)]
+    return min(algorithms, key=lambda algorithm: algorithm.cost().of_batch(geometry.batch or 1))
 
 
 def _checked(tensor: tf.Tensor) -> tf.Tensor:
@@ -86,20 +109,12 @@ def _checked(tensor: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tensor, [None, *tensor.shape.as_list()[1:]])
 
 
-def _if_batch_reaches(
-    size: int, compute: Callable[[Sequence[tf.Tensor]], tf.Tensor], op: tf.Operation, batched: tf.Tensor
-) -> tf.Tensor:
-    """Chooses between `compute` and the op's own kernel as it runs."""
-
-    def is_large(tensor: tf.Tensor) -> tf.Tensor:
-        return tf.shape(tensor)[0] >= size
-
-    # Images decide for themselves, so that their transforms stay the same nodes in a convolution and its gradients.
-    has_batch = [tensor.shape.rank == 4 and not tensor.shape.is_fully_defined() for tensor in op.inputs]
-    switches = [
-        tf.raw_ops.Switch(data=tensor, pred=is_large(tensor if decides else batched))
-        for tensor, decides in zip(op.inputs, has_batch)
-    ]
-    small, large = zip(*switches)
-    plain = op.graph.create_op(op.type, list(small), [op.outputs[0].dtype], attrs=dict(op.node_def.attr))
-    return tf.raw_ops.Merge(inputs=[plain.outputs[0], compute(large)]).output
+def _if_batch(
+    suits: Callable[[tf.Tensor], tf.Tensor], compute: Compute, op: tf.Operation, batched: Sequence[int]
+) -> list[tf.Tensor]:
+    """Images decide for themselves, so that their transforms stay the same nodes in a convolution and its gradients."""
+    conditions = []
+    for position, tensor in enumerate(op.inputs):
+        images = tensor if position in batched else op.inputs[batched[0]]
+        conditions.append(suits(tf.raw_ops.Shape(input=images)[0]))  # tf.shape would believe the declared size
+    return where_it_suits(op, conditions, compute)

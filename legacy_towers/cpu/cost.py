@@ -15,6 +15,9 @@ class Cost(NamedTuple):
     fixed: float
     per_image: float
 
+    def of_batch(self, size: int) -> float:
+        return self.fixed + size * self.per_image
+
 
 def move_cost() -> int:
     """Of reading or writing one value of a tensor that is too large for the cache. AVX2 multiplies half as fast."""

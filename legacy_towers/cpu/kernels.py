@@ -1,21 +1,44 @@
 """The one place that says which ops a Session runs with faster CPU kernels."""
 
 import platform
+from contextlib import AbstractContextManager
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.op_replacement import onednn_is_enabled
+from ..tf1.op_replacement import Rule, onednn_is_enabled, replacing_ops
 from ..tf1.rewritten_sessions import Rewrite, rewrite_every_session
 from . import convolutions
+from .block_lstm import faster_lstm_gradient
+from .pooling import pool_early
+from .products import faster_product
 from .rewriter import Rewriter
 
-_RULES = dict.fromkeys(convolutions.OP_TYPES, convolutions.faster_convolution)
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(convolutions.OP_TYPES, convolutions.faster_convolution),
+    "MatMul": faster_product,
+    "BlockLSTMGrad": faster_lstm_gradient,
+}
 
 
 def faster_kernels() -> Rewrite | None:
     """For one Session that computes on the CPU alone. Without oneDNN's matrix products, ours are slower."""
     is_x86 = platform.machine() in ("x86_64", "AMD64")
     return Rewriter(_RULES) if is_x86 and onednn_is_enabled() else None
+
+
+def faster_training_step() -> Rewrite | None:
+    """Also reorders layers, which is not for old scripts' own Sessions: they may feed any tensor."""
+    kernels = faster_kernels()
+    return (lambda ops: kernels(ops) | pool_early(ops)) if kernels else None
+
+
+def faster_loops() -> AbstractContextManager[None]:
+    """A loop such as `dynamic_rnn` keeps its ops in a function, which a rewrite does not reach. So build it inside."""
+
+    def product_in_function(op: tf.Operation) -> tf.Tensor | None:
+        return faster_product(op) if op.type == "MatMul" and op.graph.building_function else None
+
+    return replacing_ops(product_in_function)
 
 
 def use_in_every_session() -> None:

@@ -26,6 +26,10 @@ class _Template(NamedTuple):
     arguments: list[str]  # the placeholder for each of the op's inputs
     nodes: list[_Node]  # each after its inputs; the last has the op's outputs
 
+    @property
+    def has_constants(self) -> bool:
+        return any(not node.inputs for node in self.nodes)
+
 
 class Rewriter:
     """A `Rewrite` for one Session, given the rule for each type of op.
@@ -43,10 +47,9 @@ class Rewriter:
         replacements = {}
         self._note_loops(ops)
         for op in ops:
-            if op.type in self._rules and op not in self._loop_depths:
-                template = self._template(op)
-                if template:
-                    replacements[op] = self._stamp(template, op)
+            template = self._template(op) if op.type in self._rules else None
+            if template and not (template.has_constants and op in self._loop_depths):
+                replacements[op] = self._stamp(template, op)
         return replacements
 
     def _note_loops(self, ops: Sequence[tf.Operation]) -> None:

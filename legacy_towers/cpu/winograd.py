@@ -38,7 +38,7 @@ def _powers(points: int, terms: int) -> np.ndarray:
 
 
 @cache
-def _basis(axis: Axis, largest_tile: int) -> Basis:
+def basis_of(axis: Axis, largest_tile: int) -> Basis:
     """A tile is the outputs that are computed together."""
     tiles = math.ceil(axis.outputs / largest_tile)
     tile = math.ceil(axis.outputs / tiles)
@@ -68,7 +68,7 @@ def _basis(axis: Axis, largest_tile: int) -> Basis:
     return Basis(image, kernel, np.vstack(output_parts).T, len(kernel), tile, tiles)
 
 
-def _transform(matrix: np.ndarray, tensor: tf.Tensor, *, outer: int = -1, inner: int = -1) -> tf.Tensor:
+def transform(matrix: np.ndarray, tensor: tf.Tensor, *, outer: int = -1, inner: int = -1) -> tf.Tensor:
     """Applies the matrix to the axis that has `outer` values before it, or `inner` values after it."""
     constant = tf.constant(matrix.astype(tensor.dtype.as_numpy_dtype))
     if outer == 1:
@@ -83,17 +83,17 @@ class Winograd:
     """
 
     def __init__(self, geometry: Geometry) -> None:
-        self._geometry = geometry
+        self.geometry = geometry
         is_small = all(axis.taps <= 3 * axis.stride for axis in (geometry.down, geometry.across))
         # Rounding grows with the tile along each axis, and sixteen bits can afford that along only one.
         tile_width = 4 if is_small else 3
         tile_height = tile_width if geometry.dtype == tf.float32 else 2
-        self.down = _basis(geometry.down, tile_height)
-        self.across = _basis(geometry.across, tile_width)
+        self.down = basis_of(geometry.down, tile_height)
+        self.across = basis_of(geometry.across, tile_width)
         self.points = self.down.points * self.across.points
 
     def cost(self) -> Cost:
-        geometry = self._geometry
+        geometry = self.geometry
         move = move_cost()
         height, width, channels = geometry.image_shape
         tiles = self.down.tiles * self.across.tiles
@@ -113,57 +113,57 @@ class Winograd:
         return Cost(fixed=_OVERHEAD + 1.5 * move * weights, per_image=1.25 * tiles * weights + transforms * 2 / 3)
 
     def forward(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        return self._to_outputs(tf.matmul(self._from_images(images), self._from_kernel(kernel)))
+        return self.to_outputs(tf.matmul(self.from_images(images), self.from_kernel(kernel)))
 
     def input_gradient(self, kernel: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
-        return self._to_images(tf.matmul(self._from_outputs(gradient), self._from_kernel(kernel), adjoint_b=True))
+        return self.to_images(tf.matmul(self.from_outputs(gradient), self.from_kernel(kernel), adjoint_b=True))
 
     def kernel_gradient(self, images: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
-        return self._to_kernel(tf.matmul(self._from_images(images), self._from_outputs(gradient), adjoint_a=True))
+        return self.to_kernel(tf.matmul(self.from_images(images), self.from_outputs(gradient), adjoint_a=True))
 
-    def _from_images(self, images: tf.Tensor) -> tf.Tensor:
+    def from_images(self, images: tf.Tensor) -> tf.Tensor:
         """One axis after the other, since tiles overlap."""
-        _, width, channels = self._geometry.image_shape
-        x = _transform(self.down.image, images, inner=width * channels)
+        _, width, channels = self.geometry.image_shape
+        x = transform(self.down.image, images, inner=width * channels)
         x = tf.reshape(x, [-1, self.down.points, self.down.tiles, width, channels])
         x = tf.transpose(x, [1, 3, 2, 0, 4])
-        x = _transform(self.across.image, x, outer=self.down.points)
+        x = transform(self.across.image, x, outer=self.down.points)
         return tf.reshape(x, [self.points, -1, channels])
 
-    def _to_images(self, x: tf.Tensor) -> tf.Tensor:
-        height, width, channels = self._geometry.image_shape
-        x = _transform(self.across.image.T, x, outer=self.down.points)
+    def to_images(self, x: tf.Tensor) -> tf.Tensor:
+        height, width, channels = self.geometry.image_shape
+        x = transform(self.across.image.T, x, outer=self.down.points)
         x = tf.reshape(x, [self.down.points, width, self.down.tiles, -1, channels])
         x = tf.transpose(x, [3, 0, 2, 1, 4])
-        x = _transform(self.down.image.T, x, inner=width * channels)
+        x = transform(self.down.image.T, x, inner=width * channels)
         return tf.reshape(x, [-1, height, width, channels])
 
-    def _from_kernel(self, kernel: tf.Tensor) -> tf.Tensor:
-        x = _transform(np.kron(self.down.kernel, self.across.kernel), kernel, outer=1)
-        return tf.reshape(x, [self.points, *self._geometry.kernel_shape[2:]])
+    def from_kernel(self, kernel: tf.Tensor) -> tf.Tensor:
+        x = transform(np.kron(self.down.kernel, self.across.kernel), kernel, outer=1)
+        return tf.reshape(x, [self.points, *self.geometry.kernel_shape[2:]])
 
-    def _to_kernel(self, x: tf.Tensor) -> tf.Tensor:
-        x = _transform(np.kron(self.down.kernel, self.across.kernel).T, x, outer=1)
-        return tf.reshape(x, self._geometry.kernel_shape)
+    def to_kernel(self, x: tf.Tensor) -> tf.Tensor:
+        x = transform(np.kron(self.down.kernel, self.across.kernel).T, x, outer=1)
+        return tf.reshape(x, self.geometry.kernel_shape)
 
-    def _to_outputs(self, x: tf.Tensor) -> tf.Tensor:
+    def to_outputs(self, x: tf.Tensor) -> tf.Tensor:
         """Both axes at once. The last tiles may reach beyond the outputs."""
         down = self.down
         across = self.across
-        filters = self._geometry.filters
-        x = _transform(np.kron(down.output, across.output), x, outer=1)
+        filters = self.geometry.filters
+        x = transform(np.kron(down.output, across.output), x, outer=1)
         x = tf.reshape(x, [down.tile, across.tile, across.tiles, down.tiles, -1, filters])
         x = tf.transpose(x, [4, 3, 0, 2, 1, 5])
         x = tf.reshape(x, [-1, down.tiles * down.tile, across.tiles * across.tile, filters])
-        return tf.slice(x, [0, 0, 0, 0], [-1, *self._geometry.output_shape])
+        return tf.slice(x, [0, 0, 0, 0], [-1, *self.geometry.output_shape])
 
-    def _from_outputs(self, outputs: tf.Tensor) -> tf.Tensor:
+    def from_outputs(self, outputs: tf.Tensor) -> tf.Tensor:
         down = self.down
         across = self.across
-        height, width, filters = self._geometry.output_shape
+        height, width, filters = self.geometry.output_shape
         beyond = [0, down.tiles * down.tile - height, across.tiles * across.tile - width, 0]
         x = tf.pad(outputs, [[0, after] for after in beyond])
         x = tf.reshape(x, [-1, down.tiles, down.tile, across.tiles, across.tile, filters])
         x = tf.transpose(x, [2, 4, 3, 1, 0, 5])
-        x = _transform(np.kron(down.output, across.output).T, x, outer=1)
+        x = transform(np.kron(down.output, across.output).T, x, outer=1)
         return tf.reshape(x, [self.points, -1, filters])

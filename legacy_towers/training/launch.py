@@ -1,7 +1,7 @@
 """One call of `TowerTrainer.train`: join the job, find where to start, build the graph, restore, and loop."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
-from ..cpu.kernels import faster_kernels
+from ..cpu.kernels import faster_loops, faster_training_step
 from ..distributed.cluster import find_cluster
 from ..distributed.gpus import take_gpus
 from ..distributed.workers import job_of
@@ -96,8 +96,9 @@ class Launch:
 
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
                 inputs = TowerInputs(self._plan.inputs, share)
-                step = self._build(inputs)
                 rewrite = self._rewrite()
+                with faster_loops() if rewrite else nullcontext():
+                    step = self._build(inputs)
                 has_followers = job.size > 1 and job.is_chief
                 session = TrainingSession(job.target, config, rewrite, tracking=has_followers, copy_ops=step.copy_ops)
                 self._stack.callback(job.close, session, inputs.destroy)
@@ -120,7 +121,7 @@ class Launch:
 
     def _rewrite(self) -> Rewrite | None:
         is_on_cpu = all("GPU" not in device for device in self._placement.towers)
-        return faster_kernels() if self._options.cpu_forms and is_on_cpu else None
+        return faster_training_step() if self._options.cpu_forms and is_on_cpu else None
 
     def _add_validation(self, folder: RunFolder | None) -> None:
         inference = self._plan.inference

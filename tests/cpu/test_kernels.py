@@ -1,11 +1,15 @@
 """What a Session computes with our CPU kernels, against the same graph with TensorFlow's own."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from legacy_towers.cpu import convolutions, lstm, processor
-from legacy_towers.cpu.kernels import faster_kernels
+from legacy_towers.cpu import blocked_winograd, convolutions, lstm, processor
+from legacy_towers.cpu.blocked_winograd import BlockedWinograd
+from legacy_towers.cpu.kernels import faster_kernels, faster_loops, faster_training_step
+from legacy_towers.cpu.winograd import Winograd
 from legacy_towers.recipes.crnn import net as crnn
 from legacy_towers.tf1.rewritten_sessions import RewritingSession
 
@@ -22,6 +26,18 @@ def graph():
 def from_two_images(monkeypatch):
     """Winograd's algorithm is chosen for layers of any size, so that small ones can test it."""
     monkeypatch.setattr(convolutions, "smallest_batch_that_pays", lambda _ours, _theirs: 2)
+    monkeypatch.setattr(convolutions, "_cheapest_winograd", Winograd)
+
+
+@pytest.fixture
+def in_blocks(monkeypatch, from_two_images):
+    """The blocked kind is chosen wherever it can be, with blocks so small that a few images fill several."""
+
+    def blocked(geometry):
+        return (BlockedWinograd if BlockedWinograd.suits(geometry) else Winograd)(geometry)
+
+    monkeypatch.setattr(convolutions, "_cheapest_winograd", blocked)
+    monkeypatch.setattr(blocked_winograd, "_BLOCK_VALUES", 2000)
 
 
 def session_with(rewrite):
@@ -35,12 +51,12 @@ def traced(session, fetches, feeds):
     metadata = tf.RunMetadata()
     results = session.run(fetches, feeds, tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), metadata)
     nodes = [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
-    return results, any("/cpu_kernel/" in node.node_name and "/Reshape" in node.node_name for node in nodes)
+    return results, any(re.search(r"/cpu_kernel/(Reshape|MaxPool)[_\d]*$", node.node_name) for node in nodes)
 
 
-def compare(fetches, feeds, tolerance=5e-5):
+def compare(fetches, feeds, tolerance=5e-5, kernels=faster_kernels):
     """Asserts that both kinds of kernel agree, and returns whether ours were used."""
-    with session_with(None) as plain, session_with(faster_kernels()) as fast:
+    with session_with(None) as plain, session_with(kernels()) as fast:
         expected = plain.run(fetches, feeds)
         found, used = traced(fast, fetches, feeds)
     for ours, theirs in zip(found, expected, strict=True):
@@ -77,6 +93,35 @@ def test_random_convolutions(seed, from_two_images):
     feeds = fed([[2, 5, None][random.randint(3)], *size, channels], [*taps, channels, filters], seed=seed)
     y = tf.nn.conv2d(*feeds, strides.tolist(), padding)
     assert compare(with_gradients(y, feeds), feeds)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_convolutions_in_blocks(seed, in_blocks):
+    random = np.random.RandomState(seed)
+    taps = random.randint([2, 1], 6) if seed % 2 else np.array([3, 3])
+    size = taps + random.randint(14, size=2)
+    padding = ["SAME", "VALID", [[0, 0], *random.randint(3, size=(2, 2)).tolist(), [0, 0]]][seed % 3]
+    channels, filters = random.randint(1, 7, 2)
+
+    feeds = fed([random.randint(2, 8), *size, channels], [*taps, channels, filters], seed=seed)
+    assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds)
+
+
+@pytest.mark.parametrize(("images", "is_replaced"), [(4, True), (3, False), (5, False)])
+def test_blocks_are_for_the_declared_batch_alone(images, is_replaced, in_blocks):
+    feeds = fed([None, 6, 6, 4], [3, 3, 4, 4])
+    x, kernel = feeds
+    claimed = tf.identity(x)
+    claimed.set_shape([4, 6, 6, 4])
+    y = plain(claimed, kernel)
+    feeds[x] = np.random.RandomState(0).randn(images, 6, 6, 4)
+    assert compare([y, *tf.gradients(y, kernel, y)], feeds) == is_replaced
+
+
+@pytest.mark.parametrize(("padding", "is_replaced"), [("SAME", True), ("VALID", False)])
+def test_a_first_layer_on_grey_images(padding, is_replaced):
+    feeds = fed([None, 50, 70, 1], [3, 3, 1, 64])
+    assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds) == is_replaced
 
 
 def gradient_penalty(x, kernel):
@@ -231,6 +276,109 @@ def test_bfloat16_kernels_keep_their_stated_error(shape, kernel_size, stride, pa
         results = session.run([[y, *tf.gradients(y, list(feeds), weights)] for y in outputs], feeds)
     for expected, found in zip(*results):
         assert np.linalg.norm(found - expected) < 0.015 * np.linalg.norm(expected)
+
+
+def unrolled(step, x):
+    return step(step(x))
+
+
+def looped(step, x):
+    return tf.while_loop(lambda turn, _: turn < 2, lambda turn, y: (turn + 1, step(y)), (0, x))[1]
+
+
+@pytest.mark.parametrize("has_avx512", [True, False])
+@pytest.mark.parametrize("repeat", [unrolled, looped, with_v1_control_flow(looped)])
+def test_the_gradient_through_a_dense_layer(repeat, has_avx512, monkeypatch, graph):
+    monkeypatch.setattr(processor, "has_avx512", lambda: has_avx512)
+    feeds = fed([32, 400], [400, 400])
+    x, weights = feeds
+
+    def gradients():
+        return with_gradients(repeat(lambda y: tf.tanh(tf.matmul(y, weights) / 5), x), feeds)
+
+    with session_with(None) as session:
+        expected = session.run(gradients(), feeds)
+    with faster_loops():
+        fetches = gradients()
+    with session_with(faster_kernels()) as session:
+        for ours, theirs in zip(session.run(fetches, feeds), expected):
+            np.testing.assert_allclose(ours, theirs, atol=5e-5 * np.abs(theirs).max())
+
+    as_run = [graph.as_graph_def().library, faster_kernels()(graph.get_operations())]
+    assert ("BatchMatMulV2" in str(as_run)) == has_avx512
+
+
+@pytest.mark.parametrize(("frames", "peephole", "is_replaced"), [(9, False, True), (7, False, False), (9, True, False)])
+def test_the_fused_lstms_gradient(frames, peephole, is_replaced):
+    feeds = fed([9, None, 200], [None, 128], [None, 128], [328, 512], [128], [128], [128], [512])
+    names = ("x", "cs_prev", "h_prev", "w", "wci", "wcf", "wco", "b")
+    length = tf.placeholder_with_default(np.int64(frames), [])
+    outputs = tf.raw_ops.BlockLSTM(seq_len_max=length, use_peephole=peephole, cell_clip=-1, **dict(zip(names, feeds)))
+    loss = tf.reduce_sum(tf.sin(outputs.h[:frames]) + tf.cos(outputs.cs[:frames]))
+    gradients = tf.gradients(loss, list(feeds))
+    gradients[0] = gradients[0][:frames]  # TensorFlow leaves the rest unset
+    assert compare(gradients, feeds) == is_replaced
+
+
+def pooled(activations, size=2, stride=2, padding="SAME"):
+    return tf.nn.max_pool2d(activations, size, stride, padding)
+
+
+def biased(x, bias):
+    return tf.nn.relu(tf.nn.bias_add(x, bias))
+
+
+def with_a_shortcut(x, bias):
+    activations = biased(x, bias)
+    return pooled(activations) + tf.reduce_mean(activations)
+
+
+def with_an_earlier_shortcut(x, bias):
+    summed = tf.nn.bias_add(x, bias)
+    return pooled(tf.nn.relu(summed)) + tf.reduce_mean(summed)
+
+
+def pooled_twice(x, bias):
+    activations = biased(x, bias)
+    return pooled(activations) * pooled(activations, size=3)
+
+
+def pooled_in_a_loop(x, bias):
+    return looped(lambda y: tf.tile(pooled(biased(y, bias)), [1, 2, 2, 1]), x)
+
+
+def pooled_gradient_penalty(x, bias):
+    return tf.gradients(tf.sin(pooled(biased(x, bias))), x)[0]
+
+
+POOLINGS = {
+    "usual": (lambda x, bias: pooled(biased(x, bias)), True),
+    "no_bias": (lambda x, bias: pooled(tf.nn.relu(x * bias)), True),
+    "overlapping": (lambda x, bias: pooled(biased(x, bias), size=3, padding="VALID"), True),
+    "ties": (lambda x, bias: pooled(biased(x + tf.stop_gradient(tf.round(4 * x) - x), bias)), True),
+    "earlier_shortcut": (with_an_earlier_shortcut, True),
+    "v1_loop": (with_v1_control_flow(pooled_in_a_loop), True),
+    "gradient_penalty": (pooled_gradient_penalty, False),
+    "shortcut": (with_a_shortcut, False),
+    "twice": (pooled_twice, False),
+    "no_stride": (lambda x, bias: pooled(biased(x, bias), stride=1), False),
+}
+
+
+@pytest.mark.parametrize("use", POOLINGS)
+def test_pooling_before_the_bias_and_the_relu(use):
+    build, is_replaced = POOLINGS[use]
+    feeds = fed([3, 8, 10, 4], [4])
+    assert compare(with_gradients(build(*feeds), feeds), feeds, kernels=faster_training_step) == is_replaced
+
+
+def test_activations_that_the_step_goes_round_can_be_fetched_but_not_fed():
+    feeds = fed([3, 8, 10, 4], [4])
+    activations = biased(*feeds)
+    y = pooled(activations)
+    assert compare([y, activations], feeds, kernels=faster_training_step)
+    with session_with(faster_training_step()) as session, pytest.raises(ValueError, match="may not be fed"):
+        session.run(y, feeds | {activations: np.ones([3, 8, 10, 4])})
 
 
 def test_the_unrolled_lstm():
