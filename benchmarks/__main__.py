@@ -1,7 +1,6 @@
 """python -m benchmarks [FLAGS]: measures speed, start-up, memory and scaling."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,8 +14,8 @@ from legacy_towers.console import note, say
 from legacy_towers.errors import Failure, UsageError, exit_on_failure, install_hint
 from legacy_towers.flags import Flags, flag
 
-from . import growth, scaling, speed, start_up, sweep
-from .processes import environment, result_of
+from . import growth, inputs, scaling, speed, start_up, sweep
+from .processes import result_of
 from .workloads import MODES, WORKLOADS, Workload
 
 _USUAL_PARTS = ("speed", "start_up", "inputs", "memory", "sweep")
@@ -37,6 +36,7 @@ class Settings(Flags):
     rounds: int = flag(1, "How many times each contestant is launched.", at_least=1)
     steps: int = flag(7, "The fewest timed steps per launch.", at_least=2)
     launches: int = flag(3, "Start-up: how many times each is timed.", at_least=1)
+    input_examples: int = flag(4000, "Inputs: how many examples to write.", at_least=256)
     sweep_sizes: tuple[str, ...] = flag(_SIZES, "Sweep: the batch sizes. Face takes 17 GB at 128.")
     sweep_modes: tuple[str, ...] = flag(("float32",), "Sweep: the modes.")
     face_nets: tuple[str, ...] = flag(("resnet_v1_50", "vgg_16"), "Growth: the face nets to run on one image.")
@@ -82,11 +82,8 @@ class Benchmark:
         start_up.report(self._scratch, self._workloads, self._settings.launches)
 
     def inputs(self) -> None:
-        say()
-        with tempfile.TemporaryDirectory() as folder:
-            ended = subprocess.run([sys.executable, "-m", "benchmarks.inputs"], cwd=folder, env=environment({}))
-        if ended.returncode:
-            raise Failure("the input rates could not be measured.")
+        models = [workload.model for workload in self._workloads]
+        inputs.report(models, self._scratch / "inputs", self._settings.steps, self._settings.input_examples)
 
     def memory(self) -> None:
         say()

@@ -19,6 +19,8 @@ from legacy_towers import runtime
 from legacy_towers.console import say
 from legacy_towers.errors import Failure
 
+from .processes import result_of
+
 _ROOT = str(Path(__file__).resolve().parent.parent)
 # Two towers, each with the batch of the model's old script.
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -28,6 +30,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "face": {"batch_size": 32},
 }
 _TOWERS = 2
+_SECONDS_PER_TURN = 0.5
 # More steps than any pipeline holds ready.
 _PREFETCHED = 12
 
@@ -37,20 +40,19 @@ class Rate(NamedTuple):
     per_cpu_second: float
 
 
-def rates(models: Sequence[str], folder: Path, *, turns: int = 9, seconds: float = 0.4, files: int = 4000) -> None:
+def report(models: Sequence[str], folder: Path, turns: int, examples: int) -> None:
     """A process on one core and a process on two take turns, so that both meet the same drift."""
     models = [model for model in models if model in _FLAGS]
     cores = sorted(os.sched_getaffinity(0))
     folder.mkdir()
     os.chdir(folder)
-    for model in models:
-        write_data(model, files)
+    result_of("inputs.write_data", models, examples)
 
     found: dict[tuple[str, int], list[Rate]] = {}
     with ExitStack() as stack:
         readers = {count: stack.enter_context(reader(cores[:count])) for count in (1, 2)[: len(cores)]}
         for model, _, count in product(models, range(turns), readers):
-            found.setdefault((model, count), []).append(take_turn(readers[count], model, seconds))
+            found.setdefault((model, count), []).append(take_turn(readers[count], model))
 
     for model in models:
         say(f"\n{model}: examples read")
@@ -74,15 +76,20 @@ def reader(cores: Sequence[int], code: str = _ROOT) -> Iterator[subprocess.Popen
             job.kill()
 
 
-def take_turn(job: Any, model: str, seconds: float) -> Rate:
-    print(model, seconds, file=job.stdin, flush=True)
+def take_turn(job: Any, model: str) -> Rate:
+    print(model, file=job.stdin, flush=True)
     for line in job.stdout:
         if line.startswith("["):
             return Rate(*json.loads(line))
     raise Failure(f"reading the inputs of {model} failed.")
 
 
-def write_data(model: str, count: int) -> None:
+def write_data(models: Sequence[str], count: int) -> None:
+    for model in models:
+        _write_data_of(model, count)
+
+
+def _write_data_of(model: str, count: int) -> None:
     """At the model's default paths. Only the CRNN's images are compressed, so only their content matters."""
     from legacy_towers.inputs.records import write_records
 
@@ -150,14 +157,14 @@ class _Pipeline:
             self._session.run(iterator.initializer)
             self._step = self._session.make_callable(iterator.get_next()[0].op)
 
-    def rate(self, seconds: float) -> Rate:
+    def rate(self) -> Rate:
         for _ in range(_PREFETCHED):
             self._step()
 
         examples = 0
         began = time.perf_counter()
         cpu_began = time.process_time()
-        while (elapsed := time.perf_counter() - began) < seconds:
+        while (elapsed := time.perf_counter() - began) < _SECONDS_PER_TURN:
             self._step()
             examples += self._examples_per_step
         rate = Rate(examples / elapsed, examples / (time.process_time() - cpu_began))
@@ -175,11 +182,10 @@ def _serve() -> None:
     os.sched_setaffinity(0, map(int, sys.argv[1:]))
     runtime.start_tensorflow()
     pipelines = {}
-    for request in sys.stdin:
-        model, seconds = request.split()
+    for model in map(str.strip, sys.stdin):
         if model not in pipelines:
             pipelines[model] = _Pipeline(_inputs_of(model))
-        print(json.dumps(pipelines[model].rate(float(seconds))), flush=True)
+        print(json.dumps(pipelines[model].rate()), flush=True)
 
 
 if __name__ == "__main__":

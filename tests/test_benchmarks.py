@@ -24,6 +24,11 @@ def test_the_sweep_and_start_up():
     assert re.search(r"slim 2 x 2, launch to first step .* times the import", printed)
 
 
+def test_the_input_rates():
+    printed = benchmark("--workloads=crnn", "--parts=inputs", "--input_examples=256")
+    assert re.search(r"on one core: [1-9][\d,]* per second, [1-9][\d,]* per CPU-second", printed)
+
+
 def test_a_cliff_is_told_from_noise(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from benchmarks.sweep import cliffs
