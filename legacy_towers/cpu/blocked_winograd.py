@@ -13,10 +13,11 @@ from .cost import Cost, move_cost
 from .geometry import Axis, Geometry
 from .winograd import Winograd, basis_of, transform
 
-_BLOCK_VALUES = 2**20
-_MOST_BLOCKS = 32  # each adds nodes, and so time at launch
+_BLOCK_VALUES = 2**19
+_CACHED_VALUES = 2**21  # a block holds at least one image, which may be larger
+_MOST_BLOCKS = 64  # each adds nodes, and so time at launch
 _OVERHEAD = 60e6  # of splitting and joining
-_BLOCK_OVERHEAD = 12e6  # of starting one block's ops
+_BLOCK_OVERHEAD = 4e6  # of starting one block's ops
 
 
 class BlockedWinograd:
@@ -44,7 +45,7 @@ class BlockedWinograd:
         geometry = self._geometry
         points = self._convolution.points
         tile_area = self._convolution.down.tile * self._convolution.across.tile
-        is_cached = self._sizes[0] * self._image_values <= 2 * _BLOCK_VALUES
+        is_cached = self._sizes[0] * self._image_values <= _CACHED_VALUES
         move = move_cost() / (5 if is_cached else 2)
 
         # For each channel of a tile. The three passes share two transforms of one kind and three of the other.

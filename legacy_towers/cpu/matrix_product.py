@@ -7,6 +7,7 @@ import math
 
 import tensorflow.compat.v1 as tf
 
+from . import processor
 from .geometry import Geometry
 
 
@@ -37,7 +38,11 @@ class MatrixProduct:
         return tf.reshape(product, [-1, *self._geometry.image_shape])
 
     def kernel_gradient(self, images: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
-        product = tf.matmul(_rows(images, self._depth), _rows(gradient, self._geometry.filters), transpose_a=True)
+        factors = [_rows(images, self._depth), _rows(gradient, self._geometry.filters)]
+        # Without AVX-512, the plain product is slow if its result is large.
+        if not processor.has_avx512() and self._depth * self._geometry.filters >= 2**17:
+            factors = [tf.expand_dims(factor, 0) for factor in factors]
+        product = tf.matmul(*factors, adjoint_a=True)
         return tf.reshape(product, self._geometry.kernel_shape)
 
 
