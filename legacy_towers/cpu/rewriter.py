@@ -10,8 +10,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from ..tf1.op_replacement import Rule
-
-_LOOP_DEPTH_CHANGES = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
+from .control_flow import ControlFlow
 
 
 class _Node(NamedTuple):
@@ -41,27 +40,22 @@ class Rewriter:
         self._rules = rules
         self._templates: dict[Hashable, _Template | None] = {}
         self._shared: dict[Hashable, str] = {}
-        self._loop_depths: dict[tf.Operation, int] = {}
+        self._control_flow = ControlFlow()
 
     def __call__(self, ops: Sequence[tf.Operation]) -> dict[tf.Operation, list[tf.NodeDef]]:
         replacements = {}
-        self._note_loops(ops)
+        self._control_flow.add(ops)
         for op in ops:
             template = self._template(op) if op.type in self._rules else None
-            if template and not (template.has_constants and op in self._loop_depths):
+            if template and self._may_stand_for(template, op):
                 replacements[op] = self._stamp(template, op)
         return replacements
 
-    def _note_loops(self, ops: Sequence[tf.Operation]) -> None:
-        """Finds the ops inside v1 loops, which a template's constants could not reach."""
-        depths = self._loop_depths
-        for op in ops:
-            depth = _LOOP_DEPTH_CHANGES.get(op.type, 0)
-            if depths:
-                sources = [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-                depth += max((depths.get(source, 0) for source in sources), default=0)
-            if depth > 0:
-                depths[op] = depth
+    def _may_stand_for(self, template: _Template, op: tf.Operation) -> bool:
+        # Constants could not reach into a v1 loop.
+        if template.has_constants and self._control_flow.is_in_v1_loop(op):
+            return False
+        return not self._control_flow.follows_write(op)
 
     def _template(self, op: tf.Operation) -> _Template | None:
         # Attributes with an underscore say where or how to run the op.
@@ -82,17 +76,17 @@ class Rewriter:
             if any(source in arguments for source, _ in node.inputs):
                 inputs += control_inputs
 
-            identity = (node.kind, op.device, *inputs)
+            key = (node.kind, op.device, *inputs)
             is_last = node is template.nodes[-1]
-            if is_last or identity not in self._shared:
+            if is_last or key not in self._shared:
                 new = tf.NodeDef.FromString(node.kind)
                 new.name = op.name if is_last else f"{op.name}/cpu_kernel/{node.name}"
                 new.device = op.device
                 new.input.extend(inputs)
                 stamped.append(new)
                 if not is_last:
-                    self._shared[identity] = new.name
-            names[node.name] = self._shared.get(identity, op.name)
+                    self._shared[key] = new.name
+            names[node.name] = self._shared.get(key, op.name)
         return stamped
 
 

@@ -245,6 +245,42 @@ def test_a_replacement_waits_for_its_control_inputs(from_two_images):
         session.run(y, feeds)
 
 
+def doubled(kernel):
+    return tf.assign_add(kernel, kernel)
+
+
+def doubled_in_a_loop(kernel):
+    def body(turn, other):
+        with tf.control_dependencies([doubled(kernel)]):
+            return turn + 1, other
+
+    return with_v1_control_flow(lambda *start: tf.while_loop(lambda turn, _: turn < 1, body, start))(0, 0)[1]
+
+
+def statistics_moved(_kernel):
+    return tf.assign_add(tf.Variable(lambda: tf.zeros([32]), use_resource=False), tf.ones([32]))
+
+
+@pytest.mark.parametrize(
+    ("write", "factor", "is_replaced"),
+    [(doubled, 2, False), (doubled_in_a_loop, 2, False), (statistics_moved, 1, True)],
+)
+def test_a_layer_that_runs_after_an_update_sees_the_new_weights(write, factor, is_replaced, from_two_images):
+    (x,) = feeds = fed([2, 6, 6, 32])
+    kernel = tf.Variable(tf.random_normal([3, 3, 32, 32]), use_resource=False)
+    before = plain(x, kernel)
+    with tf.control_dependencies([before]):
+        written = write(kernel)
+    with tf.control_dependencies([written]):
+        after = plain(tf.identity(x), kernel)
+
+    with session_with(faster_kernels()) as session:
+        session.run(tf.global_variables_initializer())
+        old, new = session.run([before, after], feeds)
+    np.testing.assert_allclose(new, factor * old, atol=1e-3)
+    assert (after.op in faster_kernels()(x.graph.get_operations())) == is_replaced
+
+
 def test_a_false_static_shape_gives_no_wrong_answer(from_two_images):
     feeds = fed([None, None, None, 4], [3, 3, 4, 4])
     x, kernel = feeds
