@@ -11,7 +11,7 @@ _FEWEST_WEIGHTS = 2**17
 
 
 def faster_lstm_gradient(op: tf.Operation) -> list[tf.Tensor] | None:
-    """TensorFlow's kernel reads the whole kernel, and adds to its whole gradient, once for each frame."""
+    """TensorFlow's op reads all the weights, and adds to their whole gradient, once for each frame."""
     length, frames, _, _, kernel, *_ = op.inputs
     time = tf.compat.dimension_value(frames.shape[0])
     if op.get_attr("use_peephole") or op.get_attr("T") != tf.float32:
@@ -44,7 +44,8 @@ def _gradients(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     # The recurrence, from the last frame back.
     cell_grad = hidden_grad = tf.zeros_like(first_cell)
     gate_grads: list[tf.Tensor] = []
-    for values in reversed(list(zip(*(tf.unstack(tensor, time) for tensor in by_frame)))):
+    unstacked = [tf.unstack(tensor, time) for tensor in by_frame]
+    for values in reversed(list(zip(*unstacked))):
         own_cell_grad, own_hidden_grad, forget, to_cell, to_gates = values
         hidden_grad += own_hidden_grad
         cell_grad += own_cell_grad + hidden_grad * to_cell

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from ..tf1.op_replacement import onednn_is_enabled
 from . import processor
 from .blocked_winograd import BlockedWinograd
 from .branches import Compute, where_it_suits
@@ -16,11 +17,17 @@ from .geometry import Geometry, geometry_of
 from .matrix_product import MatrixProduct
 from .winograd import Winograd
 
-# For each op: the method that computes it, which of its inputs that takes, and which of them have the batch.
+
+class _Pass(NamedTuple):
+    method: str  # the algorithm's, which computes it
+    operands: tuple[int, ...]  # which of the op's inputs that takes
+    batched: tuple[int, ...]  # which of them have the batch
+
+
 _PASSES = {
-    "Conv2D": ("forward", (0, 1), (0,)),
-    "Conv2DBackpropInput": ("input_gradient", (1, 2), (2,)),
-    "Conv2DBackpropFilter": ("kernel_gradient", (0, 2), (0, 2)),
+    "Conv2D": _Pass("forward", operands=(0, 1), batched=(0,)),
+    "Conv2DBackpropInput": _Pass("input_gradient", operands=(1, 2), batched=(2,)),
+    "Conv2DBackpropFilter": _Pass("kernel_gradient", operands=(0, 2), batched=(0, 2)),
 }
 OP_TYPES = tuple(_PASSES)
 
@@ -35,6 +42,8 @@ def faster_convolution(op: tf.Operation) -> list[tf.Tensor] | None:
     """What computes the op's output sooner, or None where TensorFlow's own kernel is as fast."""
     geometry = geometry_of(op)
     if not geometry or geometry.dtype not in (tf.float32, tf.bfloat16):
+        return None
+    if geometry.dtype == tf.bfloat16 and not onednn_is_enabled():
         return None
     choice = _choose(geometry, op.type)
     if not choice:
@@ -88,6 +97,7 @@ def _winograd(geometry: Geometry) -> _Choice | None:
             return None  # they multiply faster than it moves data
         if any(axis.taps > 3 for axis in axes) or not processor.has_bfloat16():
             dtype = tf.float32
+            # TensorFlow's kernel would stay in sixteen bits, at up to twice the rate.
             theirs = theirs._replace(per_image=theirs.per_image / 2)
 
     algorithm = _cheapest_winograd(replace(geometry, dtype=dtype))
@@ -112,7 +122,7 @@ def _checked(tensor: tf.Tensor) -> tf.Tensor:
 def _if_batch(
     suits: Callable[[tf.Tensor], tf.Tensor], compute: Compute, op: tf.Operation, batched: Sequence[int]
 ) -> list[tf.Tensor]:
-    """Images decide for themselves, so that their transforms stay the same nodes in a convolution and its gradients."""
+    """Each batched input is switched on its own size, so that a convolution and its gradients share its transform."""
     conditions = []
     for position, tensor in enumerate(op.inputs):
         images = tensor if position in batched else op.inputs[batched[0]]

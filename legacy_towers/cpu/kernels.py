@@ -1,10 +1,14 @@
 """The one place that says which ops a Session runs with faster CPU kernels."""
 
+import os
 import platform
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 
 import tensorflow.compat.v1 as tf
 
+from ..tf1.kernels import give_product_to_onednn, has_onednn_kernels
 from ..tf1.op_replacement import Rule, onednn_is_enabled, replacing_ops
 from ..tf1.rewritten_sessions import Rewrite, rewrite_every_session
 from . import convolutions
@@ -21,9 +25,25 @@ _RULES: dict[str, Rule] = {
 
 
 def faster_kernels() -> Rewrite | None:
-    """For one Session that computes on the CPU alone. Without oneDNN's matrix products, ours are slower."""
+    """For one Session that computes on the CPU alone. Ours need oneDNN's matrix products to be sure of winning."""
     is_x86 = platform.machine() in ("x86_64", "AMD64")
-    return Rewriter(_RULES) if is_x86 and onednn_is_enabled() else None
+    if is_x86 and onednn_is_enabled():
+        return Rewriter(_RULES)
+    # On an older CPU, oneDNN is off for good in a script that imported TensorFlow before us, though nobody chose that.
+    is_unwanted = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
+    if is_x86 and has_onednn_kernels() and not is_unwanted:
+        return _with_onednn_products(Rewriter(_RULES))
+    return None
+
+
+def _with_onednn_products(rewrite: Rewrite) -> Rewrite:
+    def rewrite_for_onednn(ops: Sequence[tf.Operation]) -> dict[tf.Operation, list[tf.NodeDef]]:
+        replacements = rewrite(ops)
+        for node in chain.from_iterable(replacements.values()):
+            give_product_to_onednn(node)
+        return replacements
+
+    return rewrite_for_onednn
 
 
 def faster_training_step() -> Rewrite | None:

@@ -1,12 +1,15 @@
 """An unedited slim net gets our CPU kernels, under `legacy-towers run` and under TowerTrainer."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
-from processes import program, run
+from processes import ROOT, program, run
 from samples import metrics
 
 from legacy_towers.cpu.kernels import faster_kernels
@@ -80,6 +83,22 @@ def test_under_run():
     assert [result["ours"] for result in results] == [True, False]
     np.testing.assert_allclose(results[0]["losses"], results[1]["losses"], rtol=1e-4)
     assert graphs[0] == graphs[1]
+
+
+def test_a_script_that_imported_tensorflow_with_onednn_off():
+    """As TensorFlow starts on an older CPU. Only a user's own setting keeps oneDNN's products away."""
+    program(NET, "net.py")
+    port = program(PORT)
+    launcher = "import os, runpy, tensorflow; os.environ['TF_ENABLE_ONEDNN_OPTS'] = '{}'; runpy.run_path('{}')"
+    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0", "PYTHONPATH": str(ROOT / "tests")}
+    for folder, setting in {"ours": "", "theirs": "0"}.items():
+        flags = ["--max_steps=8", "--profile", f"--train_dir={folder}"]
+        subprocess.run([sys.executable, "-c", launcher.format(setting, port), *flags], env=env, check=True)
+
+    assert "_MklBatchMatMulV2" in Path("ours/profile.json").read_text()
+    assert "_Mkl" not in Path("theirs/profile.json").read_text()
+    ours, theirs = ([row["loss"] for row in metrics(folder)] for folder in ("ours", "theirs"))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-3)
 
 
 def test_under_the_trainer():
