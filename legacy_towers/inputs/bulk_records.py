@@ -18,33 +18,35 @@ class Irregular(Exception):
     """These records must be read one at a time, which says what is wrong with them, if anything is."""
 
 
-def read_spans(places: Sequence[tuple[Path, Span]]) -> list[memoryview]:
-    """The bytes of each span of a file, in order. One file is open at a time."""
+def read_records(places: Sequence[tuple[Path, Span]], *, framed: bool) -> list[memoryview]:
+    """The record in each span of a file, in order. One file is open at a time.
+
+    Args:
+        framed: The spans are those of a TFRecord file, whose headers and checksums are checked and left out.
+    """
     sizes = [end - start for _, (start, end) in places]
     buffer = np.empty(sum(sizes), np.uint8).data
-    targets = [buffer[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+    records = [buffer[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
     by_file = defaultdict(list)
-    for (path, (offset, _)), target in zip(places, targets):
-        by_file[path].append((target, offset))
+    for number, (path, (offset, _)) in enumerate(places):
+        by_file[path].append((number, offset))
 
     for path, reads in by_file.items():
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            for target, offset in reads:
-                if os.preadv(descriptor, [target], offset) != len(target):
-                    raise Irregular
+            for number, offset in reads:
+                records[number] = _read_into(records[number], descriptor, offset, framed)
         finally:
             os.close(descriptor)
-    return targets
-
-
-def checked_records(frames: Sequence[memoryview]) -> list[memoryview]:
-    """The records inside the frames of a TFRecord file, with every header and checksum checked."""
-    records = []
-    for frame in frames:
-        record = unframed(frame)
-        if record is None:
-            raise Irregular
-        records.append(record)
     return records
+
+
+def _read_into(target: memoryview, descriptor: int, offset: int, framed: bool) -> memoryview:
+    if os.preadv(descriptor, [target], offset) != len(target):
+        raise Irregular
+    # At once, while it is in the cache: the checksum holds the GIL, and other readers wait.
+    record = unframed(target) if framed else target
+    if record is None:
+        raise Irregular
+    return record

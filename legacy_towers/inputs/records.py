@@ -18,7 +18,7 @@ from ..console import listing, warn
 from ..errors import Failure, UsageError
 from .batches import Inputs, StepInputs
 from .bulk_features import BulkFeatures, Layouts
-from .bulk_records import Irregular, checked_records, read_spans
+from .bulk_records import Irregular, read_records
 from .examples import BulkReader, Example, Examples, Piece
 from .record_files import FixedLength, FixedLengthFile, TFRecordFile
 
@@ -137,8 +137,7 @@ class Records(Examples):
         for index in indices.tolist():
             file, number = self._locate(index)
             places.append((file.uncompressed, file.span(number)))
-        stored = read_spans(places)
-        return checked_records(stored) if self._framed else stored
+        return read_records(places, framed=self._framed)
 
     def _locate(self, index: int) -> tuple[TFRecordFile | FixedLengthFile, int]:
         """The record's file, and its number there."""
