@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
@@ -19,9 +20,11 @@ from legacy_towers import runtime
 from legacy_towers.console import say
 from legacy_towers.errors import Failure
 
-from .processes import result_of
+from .processes import environment, result_of
 
-_ROOT = str(Path(__file__).resolve().parent.parent)
+_ONE_CORE = "one core"
+# What `runtime` sets on a machine with GPUs. Without any it also sets one arena, for whose lock readers queue.
+_MANY_ARENAS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 # Two towers, each with the batch of the model's old script.
 _FLAGS: dict[str, dict[str, Any]] = {
     "captcha": {"batch_size": 128},
@@ -41,35 +44,42 @@ class Rate(NamedTuple):
 
 
 def report(models: Sequence[str], folder: Path, turns: int, examples: int) -> None:
-    """A process on one core and a process on two take turns, so that both meet the same drift."""
+    """The processes take turns, so that all meet the same drift."""
     models = [model for model in models if model in _FLAGS]
     cores = sorted(os.sched_getaffinity(0))
     folder.mkdir()
     os.chdir(folder)
     result_of("inputs.write_data", models, examples)
 
-    found: dict[tuple[str, int], list[Rate]] = {}
+    cases = {
+        _ONE_CORE: reader(cores[:1], {}),
+        "two cores": reader(cores[:2], {}),
+        "two cores, allocating as beside GPUs": reader(cores[:2], _MANY_ARENAS),
+    }
+    found: dict[tuple[str, str], list[Rate]] = defaultdict(list)
     with ExitStack() as stack:
-        readers = {count: stack.enter_context(reader(cores[:count])) for count in (1, 2)[: len(cores)]}
-        for model, _, count in product(models, range(turns), readers):
-            found.setdefault((model, count), []).append(take_turn(readers[count], model))
+        readers = {case: stack.enter_context(start) for case, start in cases.items()}
+        for model, _, case in product(models, range(turns), readers):
+            found[model, case].append(take_turn(readers[case], model))
 
     for model in models:
         say(f"\n{model}: examples read")
-        for count in readers:
-            wall, cpu = map(median, zip(*found[model, count]))
-            say(f"  on {('one core', 'two cores')[count - 1]}: {wall:,.0f} per second, {cpu:,.0f} per CPU-second")
-        if len(readers) == 2:
-            gains = [two.per_second / one.per_second for one, two in zip(found[model, 1], found[model, 2])]
-            say(f"  two cores against one: {median(gains):.2f}")
+        for case in cases:
+            _report_case(case, found[model, case], found[model, _ONE_CORE])
+
+
+def _report_case(case: str, rates: Sequence[Rate], on_one_core: Sequence[Rate]) -> None:
+    per_second, per_cpu_second = map(median, zip(*rates))
+    gain = median(rate.per_second / one.per_second for rate, one in zip(rates, on_one_core))
+    say(f"  {case}: {per_second:,.0f} per second, {per_cpu_second:,.0f} per CPU-second, {gain:.2f} times one core")
 
 
 @contextmanager
-def reader(cores: Sequence[int], code: str = _ROOT) -> Iterator[subprocess.Popen[str]]:
-    """A process that reads when it is asked to, with the `legacy_towers` that lies in `code`."""
+def reader(cores: Sequence[int], env: Mapping[str, str]) -> Iterator[subprocess.Popen[str]]:
+    """A process that reads when it is asked to."""
     command = [sys.executable, "-m", "benchmarks.inputs", *map(str, cores)]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([code, _ROOT])}
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=environment(env), stdin=pipe, stdout=pipe, text=True) as job:
         try:
             yield job
         finally:
@@ -90,7 +100,7 @@ def write_data(models: Sequence[str], count: int) -> None:
 
 
 def _write_data_of(model: str, count: int) -> None:
-    """At the model's default paths. Only the CRNN's images are compressed, so only their content matters."""
+    """At the model's default paths. Only the CRNN's images are compressed, so only their content affects the rate."""
     from legacy_towers.inputs.records import write_records
 
     random = np.random.RandomState(0)

@@ -26,7 +26,7 @@ def test_the_sweep_and_start_up():
 
 def test_the_input_rates():
     printed = benchmark("--workloads=crnn", "--parts=inputs", "--input_examples=256")
-    assert re.search(r"on one core: [1-9][\d,]* per second, [1-9][\d,]* per CPU-second", printed)
+    assert re.search(r"one core: [1-9][\d,]* per second, [1-9][\d,]* per CPU-second", printed)
 
 
 def test_a_cliff_is_told_from_noise(monkeypatch):
