@@ -12,7 +12,7 @@ from ..checkpoints import find
 from ..compare import curves
 from ..compare.plot import plot
 from ..compare.read import read_curve
-from ..console import note, say
+from ..console import note, say, warn
 from ..errors import UsageError
 from ..flags import Flags, flag
 from ..runs import names
@@ -62,6 +62,8 @@ def _compare_curves(a: Path, b: Path, settings: Settings) -> NoReturn:
 def _compare_checkpoints(a: Path, b: Path, settings: Settings) -> NoReturn:
     if settings.plot:
         raise UsageError("--plot draws loss curves, and these are checkpoints.")
+    if settings.tag or settings.method != "auto":
+        warn("--tag and --method are for loss curves. Every tensor of the checkpoints is compared.")
 
     runtime.start_tensorflow()
     from ..checkpoints.read import read
