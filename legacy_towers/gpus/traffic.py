@@ -38,7 +38,8 @@ class Traffic:
         transfers = set()
         for op in ops:
             device, in_host_memory = self._place(op)
-            self.ops[device] += op.type != "Const"
+            if op.type != "Const":
+                self.ops[device] += 1
             for tensor, argument in zip(op.outputs, _argument_names(op, op.op_def.output_arg)):
                 sources[tensor] = HOST if argument in in_host_memory else device
             for tensor, argument in zip(op.inputs, _argument_names(op, op.op_def.input_arg)):

@@ -9,9 +9,10 @@ import tensorflow.compat.v1 as tf
 # Workers pair their collective ops by key, so all must draw keys in the same order.
 instance_keys = itertools.count(1)
 
-# What one collective op carries, at most.
+# A bucket is closed once it holds this much. A tensor is never split.
 BUCKET_BYTES = 64 << 20
 
+# A key must always name the same devices: this one is the hosts, and this plus n is n devices per worker.
 _HOST_GROUP = 1
 
 
@@ -23,7 +24,7 @@ def collective_sum(tensor: tf.Tensor, workers: int, key: int | tf.Tensor, device
     return tf.raw_ops.CollectiveReduceV2(
         input=tensor,
         group_size=workers * devices,
-        group_key=_HOST_GROUP if on_host else _HOST_GROUP + devices,  # a key always names the same devices
+        group_key=_HOST_GROUP if on_host else _HOST_GROUP + devices,
         instance_key=key,
         ordering_token=[],
         merge_op="Add",

@@ -5,6 +5,7 @@ What they build is then pointed at each other device's copies, or repeated there
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -25,13 +26,19 @@ _MANY_DEVICES = 4
 _HEAVY_TRAFFIC = 250e6  # bytes: some 20 ms each way over PCIe 3
 
 
+class _Change(NamedTuple):
+    names: set[str]  # of the variables that were written
+    written: tf.Tensor  # waits for the writes
+    copied: tf.Operation  # is to wait until the copies have them
+
+
 class ReplicatedVariables(SharedVariables):
     def __init__(self, placement: Placement, collectives: Collectives) -> None:
         super().__init__(placement, collectives)
         self._first, *others = placement.devices
         self._replicas = {device: Replica(number, device, self._first) for number, device in enumerate(others, 1)}
         self._copied: set[str] = set()
-        self._changes: list[tuple[set[str], tf.Tensor, tf.Operation]] = []
+        self._changes: list[_Change] = []
 
     def connect_towers(self, builder: TowerBuilder, backward_passes: Sequence[Sequence[tf.Tensor]]) -> None:
         penalties = ancestors(builder.penalties)
@@ -53,7 +60,7 @@ class ReplicatedVariables(SharedVariables):
         dense_sums = self._all_reduce(dense, mean, wait_for(after))
 
         # A sparse gradient's rows are gathered on the first device, which sends them on.
-        last_bucket = [gradient for gradient, _ in dense_sums[:1]]
+        last_bucket = [gradient for gradient, _ in dense_sums[:1]]  # the first variable travels last
         sparse_sums = super().average_gradients(sparse, mean=mean, after=[*after, *last_bucket])
         reduced = {id(variable): gradient for gradient, variable in dense_sums + sparse_sums}
         return [(reduced[id(variable)], variable) for _, variable in tower_gradients[0]]
@@ -74,7 +81,7 @@ class ReplicatedVariables(SharedVariables):
     def copy_changes(self, written: tf.Tensor) -> tf.Tensor:
         # Which of these variables have copies is known only once the updates are built.
         copied = dependencies.after([written])
-        self._changes.append((variables_written(*ancestors([written])), written, copied.op))
+        self._changes.append(_Change(variables_written(*ancestors([written])), written, copied.op))
         return copied
 
     def finish(self, train: tf.Operation) -> tf.Operation:
@@ -129,7 +136,8 @@ class ReplicatedVariables(SharedVariables):
 def suggest_replication(placement: Placement, gradients: GradientList) -> None:
     """Says so where one device would be the bottleneck. A sparse gradient costs the same in both modes."""
     devices = len(placement.devices)
-    size = sum(v.shape.num_elements() * v.dtype.size for gradient, v in gradients if isinstance(gradient, tf.Tensor))
+    dense = [variable for gradient, variable in gradients if isinstance(gradient, tf.Tensor)]
+    size = sum(variable.shape.num_elements() * variable.dtype.size for variable in dense)
     senders = len(set(placement.devices) - {placement.variables})
     is_busy = devices >= _MANY_DEVICES or size * senders >= _HEAVY_TRAFFIC
     if size and devices > 1 and is_busy and not placement.replicated:
