@@ -18,12 +18,18 @@ def benchmark(*flags):
     return ended.stdout
 
 
-def test_the_sweep_and_start_up():
-    printed = benchmark("--workloads=slim", "--parts=sweep,start_up", "--sweep_sizes=1,2")
+def test_the_sweep():
+    printed = benchmark("--workloads=slim", "--parts=sweep", "--sweep_sizes=1,2")
     assert re.search(r"batch +1 +2\n +\d+ +\d+\n", printed)
+
+
+@pytest.mark.slow
+def test_start_up():
+    printed = benchmark("--workloads=slim", "--parts=start_up")
     assert re.search(r"slim 2 x 2, launch to first step .* times the import", printed)
 
 
+@pytest.mark.slow
 def test_the_input_rates():
     printed = benchmark("--workloads=crnn", "--parts=inputs", "--input_examples=256")
     assert re.search(r"one core: [1-9][\d,]* per second, [1-9][\d,]* per CPU-second", printed)

@@ -25,8 +25,8 @@ def script(name):
     [
         ("cifar_style", 100, "loss", 0.5),
         ("embedding", 300, "loss", 0.4),
-        ("gan", 800, "distance", 0.25),
-        ("language_model", 200, "loss", 0.1),
+        pytest.param("gan", 800, "distance", 0.25, marks=pytest.mark.slow),
+        pytest.param("language_model", 200, "loss", 0.1, marks=pytest.mark.slow),
         ("feed_style", 80, "loss", 0.3),
     ],
 )

@@ -202,6 +202,7 @@ def test_capsnet_lines_cadences_and_resume():
     assert "examples: 9" in scored.out and "depends on the rest of its batch" in scored.err
 
 
+@pytest.mark.slow
 def test_crnn_lines_cadences_and_resume_with_batch_norm():
     pinned.write_examples("crnn", 14)
     flags = [SCRIPTS["crnn"], "--variant=paper", "--n_gpus=2", "--batch_size=5", "--val_ratio=0.4", "--test_ratio=0.25"]

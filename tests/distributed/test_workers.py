@@ -54,8 +54,8 @@ def test_two_workers_equal_two_towers_and_checkpoints_move_freely(job, example):
     ("victim", "blow", "cause"),
     [
         (1, signal.SIGKILL, "cannot be reached"),
-        (0, signal.SIGKILL, "cannot be reached"),
-        (1, signal.SIGSTOP, "is frozen"),
+        pytest.param(0, signal.SIGKILL, "cannot be reached", marks=pytest.mark.slow),
+        pytest.param(1, signal.SIGSTOP, "is frozen", marks=pytest.mark.slow),
         (0, signal.SIGSTOP, "is frozen"),
     ],
 )

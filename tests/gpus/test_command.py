@@ -18,6 +18,7 @@ def test_the_whole_report():
     assert len(re.findall(r"(shared|replicated) on [12] logical devices?: [1-9]", report)) == 4
 
 
+@pytest.mark.slow
 def test_it_checks_what_it_can_and_says_so():
     report = run("gpus", "--notiming", env=NO_GPU).out
     assert "TensorFlow sees no GPU" in report and report.endswith("No GPU was checked. All other checks passed.\n")

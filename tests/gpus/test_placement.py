@@ -50,10 +50,18 @@ def on_pretend_gpus(monkeypatch):
     return build
 
 
-@pytest.mark.parametrize("gpus", [2, 8])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
-@pytest.mark.parametrize("model", FLAGS)
+@pytest.mark.parametrize(
+    ("model", "gpus"),
+    [
+        *((model, 2) for model in FLAGS),
+        ("captcha", 8),
+        ("capsnet", 8),
+        pytest.param("crnn", 8, marks=pytest.mark.slow),
+        pytest.param("face", 8, marks=pytest.mark.slow),
+    ],
+)
 def test_placement(on_pretend_gpus, monkeypatch, model, precision, mode, gpus):
     pinned.write_examples(model, 10)
     flags = [*FLAGS[model].format(gpus=gpus).split(), f"--precision={precision}", f"--variable_update={mode}"]

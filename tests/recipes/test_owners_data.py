@@ -100,6 +100,7 @@ def draw_squares(folder, count):
 COLOUR = ["--variant=paper", "--num_gpu=1", "--image_height=32", "--image_width=32", "--image_channels=3"]
 
 
+@pytest.mark.slow
 def test_capsnet_learns_three_classes_of_colour_images_from_folders():
     draw_squares("shapes", 40)
     assert (

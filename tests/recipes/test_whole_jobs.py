@@ -107,6 +107,7 @@ def site():
     server.server_close()
 
 
+@pytest.mark.slow
 def test_capsnet(site):
     images, labels = pinned.examples("capsnet", 4, 0)
     kinds = {"images-idx3": idx(images[..., 0]), "labels-idx1": idx(labels)}
@@ -133,6 +134,7 @@ def write_word(path, word):
     image.save(put(path, b""))
 
 
+@pytest.mark.slow
 def test_crnn():
     for word in ("book", "cat"):
         write_word(f"data/image/my {word}.png", word)
