@@ -99,7 +99,7 @@ class StepInputs:
             note(f"{self.examples.name} has {len(self.examples)} examples and a step takes {taken}: it wraps round")
         order = self._order(share)
         size = share.local_towers * self.batch_size
-        if not self._parse and not self._lengths_vary:
+        if not self._parse and not self._reads_singly:
             return self._chunks(share, order).map(lambda _positions, batch: batch).prefetch(1)
 
         examples = self._parsed(share, order)
@@ -121,16 +121,17 @@ class StepInputs:
         return self._order(share)[alone.positions(step, self.batch_size)].tolist()
 
     @property
-    def _lengths_vary(self) -> bool:
-        return any(None in shape for shape in self._shapes)
+    def _reads_singly(self) -> bool:
+        """Examples of varying shapes do not stack, and `unbatch` crashes TensorFlow 2.15 on an empty part."""
+        return any(None in shape or 0 in shape for shape in self._shapes)
 
     def _order(self, share: Share) -> Order:
         return Order(len(self.examples), seed=share.seed, shuffle=share.shuffle, block=self._block)
 
     def _chunks(self, share: Share, order: Order) -> tf.data.Dataset:
-        """Positions with their stacked examples: a whole step's at a time, unless their shapes vary."""
+        """Positions with their stacked examples: a whole step's at a time, unless they are read singly."""
         per_step = share.local_towers * self.batch_size
-        size = 1 if self._lengths_vary else per_step
+        size = 1 if self._reads_singly else per_step
         chunks_per_step = per_step // size
 
         def read(number: np.ndarray) -> Example:
@@ -159,7 +160,8 @@ class StepInputs:
             with random_ops.made_stateless():
                 return parse(example, random_ops.seed())
 
-        examples = self._chunks(share, order).unbatch()
+        chunks = self._chunks(share, order)
+        examples = chunks.map(_only_row) if self._reads_singly else chunks.unbatch()
         return examples.map(parse_one, num_parallel_calls=self._readers, deterministic=True)
 
     def _read_all(self, order: Order, positions: np.ndarray) -> Example:
@@ -199,3 +201,8 @@ class StepInputs:
                 self._named.add(index)
                 warn(f"{fault} Another example takes its place.")
             return None
+
+
+@tf.autograph.experimental.do_not_convert
+def _only_row(*chunk: Any) -> Any:
+    return tf.nest.map_structure(lambda part: tf.squeeze(part, 0), chunk)

@@ -36,6 +36,11 @@ def test_each_tower_pads_its_own_batch(capsys):
     assert batches(with_lengths, folder="other")[0][0] == ([[-1, -1], [1, 2]], [0, 2])
 
 
+def test_a_part_that_is_empty_in_every_example():
+    inputs = example_inputs([([], n) for n in range(4)], batch_size=2, parse=lambda example, seed: example)
+    assert batches(inputs)[0] == [([[], []], [0, 1]), ([[], []], [2, 3])]
+
+
 def test_padding_of_any_axis_beside_a_sparse_part():
     def parse(image, seed):
         return image, tf.sparse.from_dense(image[0])

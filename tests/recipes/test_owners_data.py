@@ -127,7 +127,7 @@ def test_capsnet_learns_three_classes_of_colour_images_from_folders():
 
 def test_capsnet_takes_idx_files_of_another_size_and_class_count():
     for part in ("train", "t10k"):
-        put(f"data/mnist/{part}-images-idx3-ubyte", idx(np.zeros([4, 17, 20])))
+        put(f"data/mnist/{part}-images-idx3-ubyte", idx(np.full([4, 17, 20], 100)))
         put(f"data/mnist/{part}-labels-idx1-ubyte", idx(np.array([0, 11, 2, 3])))
     small = ["--num_gpu=1", "--batch_size_per_gpu=2", "--max_steps=1"]
     assert "pass --image_height" in refusal("train", "capsnet", *small)
