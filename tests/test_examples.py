@@ -23,8 +23,8 @@ def script(name):
 @pytest.mark.parametrize(
     ("name", "steps", "figure", "fall"),
     [
-        ("cifar_style", 100, "loss", 0.5),
-        ("embedding", 300, "loss", 0.4),
+        pytest.param("cifar_style", 100, "loss", 0.5, marks=pytest.mark.slow),
+        pytest.param("embedding", 300, "loss", 0.4, marks=pytest.mark.slow),
         pytest.param("gan", 800, "distance", 0.25, marks=pytest.mark.slow),
         pytest.param("language_model", 200, "loss", 0.1, marks=pytest.mark.slow),
         ("feed_style", 80, "loss", 0.3),
@@ -46,6 +46,7 @@ def test_an_example_is_short_learns_and_resumes_exactly_after_a_kill(name, steps
     assert_same_run("whole", "killed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gan", "language_model", "feed_style"])
 def test_two_workers_match_two_towers_across_a_resume(job, name):
     run(script(name), "--num_gpus=2", "--max_steps=9", "--train_dir=towers")

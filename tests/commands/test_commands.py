@@ -186,6 +186,7 @@ def test_inspect_reads_captchas_of_another_size():
     assert "2 records, for captcha" in run("inspect", "a.tfrecords").out
 
 
+@pytest.mark.slow
 def test_capsnet_lines_cadences_and_resume():
     pinned.write_examples("capsnet", 9)
     flags = [SCRIPTS["capsnet"], "--batch_size_per_gpu=2", "--batch_size=64", "--save_freq=1"]

@@ -117,6 +117,7 @@ def test_a_million_steps():
     assert compare_curves(a, b).same and compare_curves(a, 2 * b).same is False
 
 
+@pytest.mark.slow
 def test_smoothing_accepts_another_seed_and_rejects_a_rate_ten_times_off():
     random = np.random.RandomState(0)
     x = random.randn(2000, 20).astype("f4")

@@ -118,6 +118,7 @@ def test_given_values_and_train_ops_that_are_right_pass(verify):
     assert verify("fed", verify_feed=("rate=0.01", "keep_prob=0.8"), verify_train_op=("Adam", "update_ops"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["plain", "placeholders"])
 def test_a_port_without_dropout_does_not_pass_for_one_that_was_fed_a_keep_prob_of_one(verify, style):
     verdict = verify("fed", keep=1.0, style=style)

@@ -62,13 +62,14 @@ def test_every_kind_of_convolution_avoids_the_reference_and_keeps_its_results(be
     assert {run for run in slow_runs if run.endswith(" treated")} <= {"channels_first treated"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "flags"),
     [
         ("crnn", {"with_spatial_transform": True}),
-        pytest.param("captcha", {}, marks=pytest.mark.slow),
-        pytest.param("capsnet", {"variant": "paper"}, marks=pytest.mark.slow),
-        pytest.param("face", {"num_classes": 3}, marks=pytest.mark.slow),
+        ("captcha", {}),
+        ("capsnet", {"variant": "paper"}),
+        ("face", {"num_classes": 3}),
     ],
 )
 def test_an_export_avoids_the_reference_and_answers_one_image_as_it_does_two(model, flags, tmp_path):

@@ -85,6 +85,7 @@ def test_under_run():
     assert graphs[0] == graphs[1]
 
 
+@pytest.mark.slow
 def test_a_script_that_imported_tensorflow_with_onednn_off():
     """As TensorFlow starts on an older CPU. Only a user's own setting keeps oneDNN's products away."""
     program(NET, "net.py")

@@ -56,7 +56,7 @@ def test_two_workers_equal_two_towers_and_checkpoints_move_freely(job, example):
         (1, signal.SIGKILL, "cannot be reached"),
         pytest.param(0, signal.SIGKILL, "cannot be reached", marks=pytest.mark.slow),
         pytest.param(1, signal.SIGSTOP, "is frozen", marks=pytest.mark.slow),
-        (0, signal.SIGSTOP, "is frozen"),
+        pytest.param(0, signal.SIGSTOP, "is frozen", marks=pytest.mark.slow),
     ],
 )
 def test_a_lost_worker_ends_the_job_and_it_resumes(job, victim, blow, cause):
@@ -70,6 +70,7 @@ def test_a_lost_worker_ends_the_job_and_it_resumes(job, victim, blow, cause):
     assert_resumes_as_one_process(job)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("present", [0, 1])
 def test_an_absent_worker(job, present):
     write_tiny_captcha()

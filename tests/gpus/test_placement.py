@@ -1,5 +1,6 @@
 """Each model's step on GPUs that are not there."""
 
+import itertools
 import runpy
 import sys
 from collections import Counter
@@ -50,18 +51,17 @@ def on_pretend_gpus(monkeypatch):
     return build
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
-@pytest.mark.parametrize(
-    ("model", "gpus"),
-    [
-        *((model, 2) for model in FLAGS),
-        ("captcha", 8),
-        ("capsnet", 8),
-        pytest.param("crnn", 8, marks=pytest.mark.slow),
-        pytest.param("face", 8, marks=pytest.mark.slow),
-    ],
-)
+def cases():
+    """A large graph takes up to a minute to build, so most of those are marked slow."""
+    for model, precision, mode, gpus in itertools.product(FLAGS, ["float32", "bfloat16", "float16"], MODES, [2, 8]):
+        if gpus == 8:
+            is_quick = model == "captcha"
+        else:
+            is_quick = model != "face" or (precision, mode) in [("float32", "replicated"), ("float16", "shared")]
+        yield pytest.param(model, precision, mode, gpus, marks=() if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("model", "precision", "mode", "gpus"), list(cases()))
 def test_placement(on_pretend_gpus, monkeypatch, model, precision, mode, gpus):
     pinned.write_examples(model, 10)
     flags = [*FLAGS[model].format(gpus=gpus).split(), f"--precision={precision}", f"--variable_update={mode}"]

@@ -205,6 +205,7 @@ def test_capsnet_takes_its_flags_and_net_from_the_repositorys_root():
     assert "examples: 6" in run("evaluate", "capsnet", "--model_code=clone").out
 
 
+@pytest.mark.slow
 def test_the_crnn_takes_an_alphabet_and_a_net_in_python_2():
     put("dataset.py", "CHAR_SET = 'abAB-'\nclass Dataset:\n    def flip(self): pass")
     put("model.py", CRNN_MODEL)

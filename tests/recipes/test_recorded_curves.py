@@ -55,13 +55,8 @@ def test_curve(name):
     check_case(name)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "captcha-2x8",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("capsnet-2x4", "crnn-2x4", "face-resnet_v1_50-3x2")),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["captcha-2x8", "capsnet-2x4", "crnn-2x4", "face-resnet_v1_50-3x2"])
 def test_curve_with_replicated_variables(name):
     check_case(name, "--variable_update=replicated", f"--logical_devices={pinned.load(name)['towers']}")
 

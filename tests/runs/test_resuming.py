@@ -359,6 +359,7 @@ def test_a_later_format_is_refused():
         toy.train(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "changed"),
     [

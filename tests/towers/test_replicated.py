@@ -155,6 +155,7 @@ def test_with_v1_control_flow(case):
         tf.enable_control_flow_v2()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["every tower's UPDATE_OPS", "several updates", "loops and state"])
 def test_shared_variables_give_the_same_bits_from_another_device(case):
     train(4, "apart", "shared", **CASES[case])
@@ -183,6 +184,7 @@ def test_a_python_function_in_the_update_runs_once_for_all_copies():
     assert len(calls) == 3 and copies.pairs and not copies.different
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["begin", "fetches", "fetched", "after_step"])
 def test_every_copy_gets_a_hooks_change(moment):
     class Halve(Hook):

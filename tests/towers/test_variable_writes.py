@@ -183,6 +183,7 @@ CENTRE_LOSS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mode"), [("plain", "first"), ("plain", "last"), ("plain", "all"), ("forced", "first")]
 )

@@ -59,8 +59,13 @@ def kill_once(command, folder, chance, step_seconds):
 
 @pytest.mark.parametrize(
     ("model", "kills"),
-    [("cifar", 4), ("captcha", 2), ("replicated", 2)]
-    + [pytest.param(*case, marks=pytest.mark.slow) for case in (("cifar", 28), ("captcha", 19), ("resnet", 3))],
+    [
+        ("cifar", 4),
+        pytest.param("cifar", 28, marks=pytest.mark.slow),
+        pytest.param("captcha", 19, marks=pytest.mark.slow),
+        pytest.param("resnet", 3, marks=pytest.mark.slow),
+        pytest.param("replicated", 2, marks=pytest.mark.slow),
+    ],
 )
 def test_fault_campaign(model, kills):
     pinned.write_examples("face", 4) if model == "resnet" else write_tiny_captcha()
