@@ -23,7 +23,7 @@ Times = Mapping[str, list[float]]
 def against_pytorch(workload: Workload, mode: Mode, rounds: int, steps: int) -> None:
     peers = {name: call_of("torch_peer.train", name, workload, mode.precision) for name in _PYTORCH}
     times = _race(workload, mode, peers, rounds, steps)
-    better = min(_PYTORCH, key=lambda name: median(times[name]))
+    better = min(_PYTORCH, key=lambda name: median(_ratios(times, name)))
     say(f"  The better PyTorch, {better}, takes {spread(_ratios(times, better))} times as long as ours.")
 
 
