@@ -90,6 +90,11 @@ class Winograd:
         tile_height = tile_width if geometry.dtype == tf.float32 else 2
         self.down = basis_of(geometry.down, tile_height)
         self.across = basis_of(geometry.across, tile_width)
+        # A wider tile rounds more, so it must fit the image clearly better, as five does a width of 25.
+        if is_small and geometry.dtype == tf.float32:
+            wider = basis_of(geometry.across, tile_width + 1)
+            if len(wider.image) <= 0.85 * len(self.across.image):
+                self.across = wider
         self.points = self.down.points * self.across.points
 
     def cost(self) -> Cost:

@@ -95,6 +95,13 @@ def test_random_convolutions(seed, from_two_images):
     assert compare(with_gradients(y, feeds), feeds)
 
 
+@pytest.mark.parametrize("width", [5, 10, 25])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_widths_that_tiles_of_five_fit(width, padding, from_two_images):
+    feeds = fed([2, 4, width + 2 * (padding == "VALID"), 256], [3, 3, 256, 8])
+    assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds)
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_random_convolutions_in_blocks(seed, in_blocks):
     random = np.random.RandomState(seed)
