@@ -4,11 +4,10 @@ import os
 import platform
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from itertools import chain
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.kernels import give_product_to_onednn, has_onednn_kernels
+from ..tf1 import onednn
 from ..tf1.op_replacement import Rule, onednn_is_enabled, replacing_ops
 from ..tf1.rewritten_sessions import Rewrite, rewrite_every_session
 from . import convolutions
@@ -25,31 +24,33 @@ _RULES: dict[str, Rule] = {
 
 
 def faster_kernels() -> Rewrite | None:
-    """For one Session that computes on the CPU alone. Ours need oneDNN's matrix products to be sure of winning."""
-    is_x86 = platform.machine() in ("x86_64", "AMD64")
-    if is_x86 and onednn_is_enabled():
-        return Rewriter(_RULES)
-    # On an older CPU, oneDNN is off for good in a script that imported TensorFlow before us, though nobody chose that.
-    is_unwanted = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
-    if is_x86 and has_onednn_kernels() and not is_unwanted:
-        return _with_onednn_products(Rewriter(_RULES))
-    return None
-
-
-def _with_onednn_products(rewrite: Rewrite) -> Rewrite:
-    def rewrite_for_onednn(ops: Sequence[tf.Operation]) -> dict[tf.Operation, list[tf.NodeDef]]:
-        replacements = rewrite(ops)
-        for node in chain.from_iterable(replacements.values()):
-            give_product_to_onednn(node)
-        return replacements
-
-    return rewrite_for_onednn
+    """For one Session that computes on the CPU alone."""
+    return _with_onednn(Rewriter(_RULES))
 
 
 def faster_training_step() -> Rewrite | None:
     """Also reorders layers, which is not for old scripts' own Sessions: they may feed any tensor."""
-    kernels = faster_kernels()
-    return (lambda ops: kernels(ops) | pool_early(ops)) if kernels else None
+    kernels = Rewriter(_RULES)
+    return _with_onednn(lambda ops: kernels(ops) | pool_early(ops))
+
+
+def _with_onednn(rewrite: Rewrite) -> Rewrite | None:
+    """Our kernels need oneDNN's matrix products to be sure of winning, so without it there is no rewrite."""
+    if platform.machine() not in ("x86_64", "AMD64"):
+        return None
+    if onednn_is_enabled():
+        return rewrite
+    # On an older CPU, oneDNN is off for good in a script that imported TensorFlow before us, though nobody chose that.
+    is_unwanted = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
+    if is_unwanted or not onednn.is_built_in():
+        return None
+
+    def rewrite_for_onednn(ops: Sequence[tf.Operation]) -> dict[tf.Operation, list[tf.NodeDef]]:
+        layers = {op: [op.node_def] for op in ops if op.type in onednn.LAYER_TYPES}
+        replacements = layers | rewrite(ops)
+        return {op: onednn.on_onednn(op, nodes) for op, nodes in replacements.items()}
+
+    return rewrite_for_onednn
 
 
 def faster_loops() -> AbstractContextManager[None]:

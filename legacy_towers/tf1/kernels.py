@@ -6,21 +6,9 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import kernels
 
-_ONEDNN_PRODUCT = "_MklBatchMatMulV2"
 
-
-def has_onednn_kernels() -> bool:
-    return bool(_registered(_ONEDNN_PRODUCT))
-
-
-def give_product_to_onednn(node: tf.NodeDef) -> None:
-    """What TensorFlow does to a batch of float32 products if oneDNN is on. Other nodes are left as they are."""
-    if node.op != "BatchMatMulV2" or node.attr["T"].type != tf.float32.as_datatype_enum:
-        return
-    node.op = _ONEDNN_PRODUCT
-    node.attr["_kernel"].s = b"MklNameChangeOp"
-    for only_for_xla in ("grad_x", "grad_y"):
-        node.attr.pop(only_for_xla, None)
+def has_kernel(op_type: str) -> bool:
+    return bool(_registered(op_type))
 
 
 def has_gpu_kernels() -> bool:

@@ -86,20 +86,29 @@ def test_under_run():
 
 
 @pytest.mark.slow
-def test_a_script_that_imported_tensorflow_with_onednn_off():
+@pytest.mark.parametrize("compiler", ["--noxla", "--xla"])
+def test_a_script_that_imported_tensorflow_with_onednn_off(compiler):
     """As TensorFlow starts on an older CPU. Only a user's own setting keeps oneDNN's products away."""
     program(NET, "net.py")
     port = program(PORT)
     launcher = "import os, runpy, tensorflow; os.environ['TF_ENABLE_ONEDNN_OPTS'] = '{}'; runpy.run_path('{}')"
     env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0", "PYTHONPATH": str(ROOT / "tests")}
     for folder, setting in {"ours": "", "theirs": "0"}.items():
-        flags = ["--max_steps=8", "--profile", f"--train_dir={folder}"]
+        flags = ["--max_steps=8", "--profile", compiler, f"--train_dir={folder}"]
         subprocess.run([sys.executable, "-c", launcher.format(setting, port), *flags], env=env, check=True)
 
-    assert "_MklBatchMatMulV2" in Path("ours/profile.json").read_text()
+    for kernel in ("_MklBatchMatMulV2", "_MklNativeFusedBatchNormGradV3", "_MklNativeMaxPoolGrad"):
+        assert kernel in Path("ours/profile.json").read_text()
     assert "_Mkl" not in Path("theirs/profile.json").read_text()
     ours, theirs = ([row["loss"] for row in metrics(folder)] for folder in ("ours", "theirs"))
     np.testing.assert_allclose(ours, theirs, rtol=1e-3)
+
+
+def test_layers_that_are_handed_to_onednn_where_it_is_off():
+    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0"}
+    command = [sys.executable, Path(__file__).with_name("onednn_off.py")]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert result.stdout == "all agree\n", result.stderr
 
 
 def test_under_the_trainer():
