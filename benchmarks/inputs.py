@@ -33,7 +33,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "face": {"batch_size": 32},
 }
 _TOWERS = 2
-_SECONDS_PER_TURN = 0.5
+_SECONDS_PER_TURN = 1.5
 # More steps than any pipeline holds ready.
 _PREFETCHED = 12
 
