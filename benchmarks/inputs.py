@@ -7,7 +7,8 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -52,13 +53,15 @@ def report(models: Sequence[str], folder: Path, turns: int, examples: int) -> No
     result_of("inputs.write_data", models, examples)
 
     cases = {
-        _ONE_CORE: reader(cores[:1], {}),
-        "two cores": reader(cores[:2], {}),
-        "two cores, allocating as beside GPUs": reader(cores[:2], _MANY_ARENAS),
+        _ONE_CORE: [reader(cores[:1], {})],
+        "two cores": [reader(cores[:2], {})],
+        "two cores, allocating as beside GPUs": [reader(cores[:2], _MANY_ARENAS)],
+        # They share no lock, so this is the most that the machine's second core can add.
+        "two processes on a core each": [reader([core], {}) for core in cores[:2]],
     }
     found: dict[tuple[str, str], list[Rate]] = defaultdict(list)
     with ExitStack() as stack:
-        readers = {case: stack.enter_context(start) for case, start in cases.items()}
+        readers = {case: list(map(stack.enter_context, starts)) for case, starts in cases.items()}
         for model, _, case in product(models, range(turns), readers):
             found[model, case].append(take_turn(readers[case], model))
 
@@ -86,8 +89,17 @@ def reader(cores: Sequence[int], env: Mapping[str, str]) -> Iterator[subprocess.
             job.kill()
 
 
-def take_turn(job: Any, model: str) -> Rate:
-    print(model, file=job.stdin, flush=True)
+def take_turn(jobs: Sequence[Any], model: str) -> Rate:
+    """The rate of processes that read at the same time."""
+    for job in jobs:
+        print(model, file=job.stdin, flush=True)
+    rates = [_rate_from(job, model) for job in jobs]
+    per_second = sum(rate.per_second for rate in rates)
+    busy_cores = sum(rate.per_second / rate.per_cpu_second for rate in rates)
+    return Rate(per_second, per_second / busy_cores)
+
+
+def _rate_from(job: Any, model: str) -> Rate:
     for line in job.stdout:
         if line.startswith("["):
             return Rate(*json.loads(line))
@@ -194,7 +206,8 @@ def _serve() -> None:
     pipelines = {}
     for model in map(str.strip, sys.stdin):
         if model not in pipelines:
-            pipelines[model] = _Pipeline(_inputs_of(model))
+            with redirect_stderr(StringIO()):  # a model's notes on its data, once for each reader
+                pipelines[model] = _Pipeline(_inputs_of(model))
         print(json.dumps(pipelines[model].rate()), flush=True)
 
 
