@@ -50,6 +50,19 @@ def test_python2_means_what_it_did():
     assert run("run", "--python2", PROGRAMS / "language.py2.txt").out == (RECORDED / "language.txt").read_text()
 
 
+def test_python2_string_file_gives_back_the_text_that_was_written_however_it_is_read():
+    old = script("""
+        import StringIO
+        text = StringIO.StringIO()
+        text.write("cat\\n")
+        text.writelines(["dog\\n", "owl"])
+        for read in (list, lambda file: file.readlines(), lambda file: file.read().splitlines(True)):
+            text.seek(0)
+            print read(text) == ["cat\\n", "dog\\n", "owl"]
+    """)
+    assert run("run", "--python2", old).out == "True\n" * 3
+
+
 def test_python2_division_of_arrays_tensors_and_in_dataset_functions():
     old = script("""
         import numpy as np, tensorflow as tf

@@ -72,6 +72,10 @@ class _Buffer(io.BytesIO):
         self._is_text = self._is_text and isinstance(data, str)
         return super().write(as_bytes(data))
 
+    def writelines(self, lines: Any) -> None:
+        for line in lines:
+            self.write(line)
+
     def getvalue(self) -> Any:
         return self._as_given(super().getvalue())
 
@@ -80,6 +84,12 @@ class _Buffer(io.BytesIO):
 
     def readline(self, size: int | None = -1) -> Any:
         return self._as_given(super().readline(size))
+
+    def readlines(self, size: int | None = -1) -> Any:
+        return list(map(self._as_given, super().readlines(size)))
+
+    def __next__(self) -> Any:
+        return self._as_given(super().__next__())
 
     def _as_given(self, data: bytes) -> Any:
         return as_text(data) if self._is_text else data
