@@ -1,8 +1,9 @@
 """Decoding and transforming many plain image files in one call of TensorFlow, which does not hold the GIL."""
 
 import io
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -17,6 +18,8 @@ from .plain_images import read_if_plain
 Entry = Callable[[int], tuple[str, np.ndarray]]
 
 _FILES_PER_CALL = 128
+# About twice what that many files take from the page cache. On a slower disk, readers should overlap.
+_LONGEST_WAIT_SECONDS = 0.01
 
 
 def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
@@ -32,13 +35,17 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
         except Exception:  # a user's transform that cannot be built in a loop
             return None
 
+    # Two readers that open files at once would hand the GIL back and forth at every system call.
+    reading_files = threading.Lock()
+
     def read_piece(places_and_indices: list[tuple[int, int]]) -> Piece | None:
         found = []
-        for place, index in places_and_indices:
-            with suppress(UnusableExample):
-                path, label = entry(index)
-                if data := read_if_plain(path):
-                    found.append((place, data, label))
+        with _held_unless_busy(reading_files):
+            for place, index in places_and_indices:
+                with suppress(UnusableExample):
+                    path, label = entry(index)
+                    if data := read_if_plain(path):
+                        found.append((place, data, label))
         if not found:
             return None
         plain_places, encoded, labels = zip(*found)
@@ -53,6 +60,17 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
         return [piece for piece in map(read_piece, groups) if piece]
 
     return read
+
+
+@contextmanager
+def _held_unless_busy(lock: "threading.Lock") -> Iterator[None]:
+    """Holds the lock, or goes on without it after a short wait."""
+    is_held = lock.acquire(timeout=_LONGEST_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        if is_held:
+            lock.release()
 
 
 def _decode(file: tf.Tensor) -> tf.Tensor:

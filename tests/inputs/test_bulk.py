@@ -2,7 +2,9 @@
 
 import os
 import struct
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -108,6 +110,26 @@ def any_file(random, is_damaged):
 
 def one_file_reader():
     return bulk_image_reader(ImageReader(), lambda _index: ("a.img", np.array(0)))
+
+
+def test_a_reader_that_waits_for_the_disk_does_not_hold_up_another():
+    path = str(put("a.png", encoded(picture(4, 4, 0), "PNG")))
+    is_waiting, other_has_read = threading.Event(), threading.Event()
+
+    def entry(index):
+        if index == 0:
+            is_waiting.set()
+            assert other_has_read.wait(60)
+        return path, np.array(index)
+
+    read = bulk_image_reader(ImageReader(), entry)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(read, np.array([0]))
+        is_waiting.wait(60)
+        pieces = read(np.array([1]))
+        other_has_read.set()
+        pieces += waiting.result()
+    assert [piece.parts[1].tolist() for piece in pieces] == [[1], [0]]
 
 
 @pytest.mark.parametrize("count", [500, pytest.param(5000, marks=pytest.mark.slow)])
