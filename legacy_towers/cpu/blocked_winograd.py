@@ -15,7 +15,7 @@ from .winograd import Winograd, basis_of, transform
 
 _BLOCK_VALUES = 2**19
 _CACHED_VALUES = 2**21  # a block holds at least one image, which may be larger
-_MOST_BLOCKS = 64  # each adds nodes, and so time at launch
+_MOST_BLOCKS = 64  # each adds nodes, and so memory and time at launch
 _OVERHEAD = 60e6  # of splitting and joining
 _BLOCK_OVERHEAD = 4e6  # of starting one block's ops
 
@@ -31,7 +31,8 @@ class BlockedWinograd:
         self._tiles = self._convolution.down.tiles * self._convolution.across.tiles
         self._image_values = self._convolution.points * self._tiles * max(geometry.channels, geometry.filters)
         batch = geometry.batch or 1
-        blocks = min(math.ceil(batch * self._image_values / _BLOCK_VALUES), batch, _MOST_BLOCKS)
+        images_per_block = math.ceil(_BLOCK_VALUES / self._image_values)
+        blocks = min(math.ceil(batch / images_per_block), _MOST_BLOCKS)
         self._sizes = [len(block) for block in np.array_split(range(batch), blocks)]
 
     @staticmethod

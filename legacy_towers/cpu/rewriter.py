@@ -111,7 +111,18 @@ def _trace(rule: Rule, op: tf.Operation, attributes: dict[str, tf.AttrValue]) ->
     nodes = []
     for built in reversed(graph.get_operations()):
         if built in needed and built.type != "Placeholder":
-            needed.update(tensor.op for tensor in built.inputs)
-            inputs = [(tensor.op.name, tensor.value_index) for tensor in built.inputs]
+            tensors = list(map(_unchanged_source, built.inputs))
+            needed.update(tensor.op for tensor in tensors)
+            inputs = [(tensor.op.name, tensor.value_index) for tensor in tensors]
             nodes.append(_Node(built.name, _kind(built.type, built.node_def.attr), inputs))
     return _Template([argument.op.name for argument in arguments], nodes[::-1])
+
+
+def _unchanged_source(tensor: tf.Tensor) -> tf.Tensor:
+    """The same value, from before any padding or slicing that does nothing. Each node costs memory in every tower."""
+    while tensor.op.type in ("Pad", "Slice"):
+        source = tensor.op.inputs[0]
+        if not source.shape.is_fully_defined() or tensor.shape.as_list() != source.shape.as_list():
+            break
+        tensor = source
+    return tensor
