@@ -1,9 +1,12 @@
 """A model small enough to work by hand: w * x + b against y, from w = 1 and b = 0."""
 
+from pathlib import Path
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from legacy_towers import Hook, Options, TowerTrainer, array_inputs
+from legacy_towers.checkpoints.write import write_bundle
 
 X = np.float32([1, 2, 3, 4])
 Y = np.float32([2, 4, 6, 8])
@@ -73,3 +76,7 @@ def watch(steps, compute, **options):
     hook = Outputs()
     train(steps, loss, more={"hooks": [hook]}, **options)
     return [[outputs["value"] for outputs in towers] for towers in hook.steps]
+
+
+def legacy_checkpoint(path, **more):
+    write_bundle(Path(path), {"w": np.float32(1.5), "b": np.float32(0.5)} | more)

@@ -1,25 +1,16 @@
-"""What a Session computes with our CPU kernels, against the same graph with TensorFlow's own."""
-
-import re
+"""Our CPU kernels for convolutions, against TensorFlow's own."""
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+from cpu_kernels import MARKS, compare, fed, session_with, traced, with_gradients, with_v1_control_flow
 
-from legacy_towers.cpu import blocked_winograd, convolutions, lstm, processor
+from legacy_towers.cpu import blocked_winograd, convolutions, processor
 from legacy_towers.cpu.blocked_winograd import BlockedWinograd
-from legacy_towers.cpu.kernels import faster_kernels, faster_loops, faster_training_step
+from legacy_towers.cpu.kernels import faster_kernels
 from legacy_towers.cpu.winograd import Winograd
-from legacy_towers.recipes.crnn import net as crnn
-from legacy_towers.tf1.rewritten_sessions import RewritingSession
 
-pytestmark = pytest.mark.skipif(faster_kernels() is None, reason="our kernels need oneDNN")
-
-
-@pytest.fixture(autouse=True)
-def graph():
-    with tf.Graph().as_default() as graph:
-        yield graph
+pytestmark = MARKS
 
 
 @pytest.fixture
@@ -38,41 +29,6 @@ def in_blocks(monkeypatch, from_two_images):
 
     monkeypatch.setattr(convolutions, "_cheapest_winograd", blocked)
     monkeypatch.setattr(blocked_winograd, "_BLOCK_VALUES", 2000)
-
-
-def session_with(rewrite):
-    config = tf.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return RewritingSession("", config, rewrite)
-
-
-def traced(session, fetches, feeds):
-    """The results, and whether any of our kernels computed something."""
-    metadata = tf.RunMetadata()
-    results = session.run(fetches, feeds, tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), metadata)
-    nodes = [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
-    return results, any(re.search(r"/cpu_kernel/(Reshape|MaxPool)[_\d]*$", node.node_name) for node in nodes)
-
-
-def compare(fetches, feeds, tolerance=5e-5, kernels=faster_kernels):
-    """Asserts that both kinds of kernel agree, and returns whether ours were used."""
-    with session_with(None) as plain, session_with(kernels()) as fast:
-        expected = plain.run(fetches, feeds)
-        found, used = traced(fast, fetches, feeds)
-    for ours, theirs in zip(found, expected, strict=True):
-        assert ours.shape == theirs.shape
-        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max(initial=0))
-    return used
-
-
-def fed(*shapes, dtype=tf.float32, seed=0):
-    """Placeholders with random values. An unknown size is 3."""
-    random = np.random.RandomState(seed)
-    return {tf.placeholder(dtype, shape): random.randn(*(size or 3 for size in shape)) / 4 for shape in shapes}
-
-
-def with_gradients(y, inputs):
-    return [y, *tf.gradients(tf.sin(y), list(inputs))]
 
 
 def plain(x, kernel):
@@ -146,17 +102,6 @@ def in_a_branch(x, kernel):
 
 def in_a_loop(x, kernel):
     return tf.while_loop(lambda turn, _: turn < 2, lambda turn, y: (turn + 1, plain(y, kernel)), (0, x))[1]
-
-
-def with_v1_control_flow(build):
-    def build_v1(x, kernel):
-        tf.disable_control_flow_v2()
-        try:
-            return build(x, kernel)
-        finally:
-            tf.enable_control_flow_v2()
-
-    return build_v1
 
 
 def channels_first(x, kernel):
@@ -319,117 +264,3 @@ def test_bfloat16_kernels_keep_their_stated_error(shape, kernel_size, stride, pa
         results = session.run([[y, *tf.gradients(y, list(feeds), weights)] for y in outputs], feeds)
     for expected, found in zip(*results):
         assert np.linalg.norm(found - expected) < 0.015 * np.linalg.norm(expected)
-
-
-def unrolled(step, x):
-    return step(step(x))
-
-
-def looped(step, x):
-    return tf.while_loop(lambda turn, _: turn < 2, lambda turn, y: (turn + 1, step(y)), (0, x))[1]
-
-
-@pytest.mark.parametrize("has_avx512", [True, False])
-@pytest.mark.parametrize("repeat", [unrolled, looped, with_v1_control_flow(looped)])
-def test_the_gradient_through_a_dense_layer(repeat, has_avx512, monkeypatch, graph):
-    monkeypatch.setattr(processor, "has_avx512", lambda: has_avx512)
-    feeds = fed([32, 400], [400, 400])
-    x, weights = feeds
-
-    def gradients():
-        return with_gradients(repeat(lambda y: tf.tanh(tf.matmul(y, weights) / 5), x), feeds)
-
-    with session_with(None) as session:
-        expected = session.run(gradients(), feeds)
-    with faster_loops():
-        fetches = gradients()
-    with session_with(faster_kernels()) as session:
-        for ours, theirs in zip(session.run(fetches, feeds), expected):
-            np.testing.assert_allclose(ours, theirs, atol=5e-5 * np.abs(theirs).max())
-
-    as_run = [graph.as_graph_def().library, faster_kernels()(graph.get_operations())]
-    assert ("BatchMatMulV2" in str(as_run)) == has_avx512
-
-
-@pytest.mark.parametrize(("frames", "peephole", "is_replaced"), [(9, False, True), (7, False, False), (9, True, False)])
-def test_the_fused_lstms_gradient(frames, peephole, is_replaced):
-    feeds = fed([9, None, 200], [None, 128], [None, 128], [328, 512], [128], [128], [128], [512])
-    names = ("x", "cs_prev", "h_prev", "w", "wci", "wcf", "wco", "b")
-    length = tf.placeholder_with_default(np.int64(frames), [])
-    outputs = tf.raw_ops.BlockLSTM(seq_len_max=length, use_peephole=peephole, cell_clip=-1, **dict(zip(names, feeds)))
-    loss = tf.reduce_sum(tf.sin(outputs.h[:frames]) + tf.cos(outputs.cs[:frames]))
-    gradients = tf.gradients(loss, list(feeds))
-    gradients[0] = gradients[0][:frames]  # TensorFlow leaves the rest unset
-    assert compare(gradients, feeds) == is_replaced
-
-
-def pooled(activations, size=2, stride=2, padding="SAME"):
-    return tf.nn.max_pool2d(activations, size, stride, padding)
-
-
-def biased(x, bias):
-    return tf.nn.relu(tf.nn.bias_add(x, bias))
-
-
-def with_a_shortcut(x, bias):
-    activations = biased(x, bias)
-    return pooled(activations) + tf.reduce_mean(activations)
-
-
-def with_an_earlier_shortcut(x, bias):
-    summed = tf.nn.bias_add(x, bias)
-    return pooled(tf.nn.relu(summed)) + tf.reduce_mean(summed)
-
-
-def pooled_twice(x, bias):
-    activations = biased(x, bias)
-    return pooled(activations) * pooled(activations, size=3)
-
-
-def pooled_in_a_loop(x, bias):
-    return looped(lambda y: tf.tile(pooled(biased(y, bias)), [1, 2, 2, 1]), x)
-
-
-def pooled_gradient_penalty(x, bias):
-    return tf.gradients(tf.sin(pooled(biased(x, bias))), x)[0]
-
-
-POOLINGS = {
-    "usual": (lambda x, bias: pooled(biased(x, bias)), True),
-    "no_bias": (lambda x, bias: pooled(tf.nn.relu(x * bias)), True),
-    "overlapping": (lambda x, bias: pooled(biased(x, bias), size=3, padding="VALID"), True),
-    "ties": (lambda x, bias: pooled(biased(x + tf.stop_gradient(tf.round(4 * x) - x), bias)), True),
-    "earlier_shortcut": (with_an_earlier_shortcut, True),
-    "v1_loop": (with_v1_control_flow(pooled_in_a_loop), True),
-    "gradient_penalty": (pooled_gradient_penalty, False),
-    "shortcut": (with_a_shortcut, False),
-    "twice": (pooled_twice, False),
-    "no_stride": (lambda x, bias: pooled(biased(x, bias), stride=1), False),
-}
-
-
-@pytest.mark.parametrize("use", POOLINGS)
-def test_pooling_before_the_bias_and_the_relu(use):
-    build, is_replaced = POOLINGS[use]
-    feeds = fed([3, 8, 10, 4], [4])
-    assert compare(with_gradients(build(*feeds), feeds), feeds, kernels=faster_training_step) == is_replaced
-
-
-def test_activations_that_the_step_goes_round_can_be_fetched_but_not_fed():
-    feeds = fed([3, 8, 10, 4], [4])
-    activations = biased(*feeds)
-    y = pooled(activations)
-    assert compare([y, activations], feeds, kernels=faster_training_step)
-    with session_with(faster_training_step()) as session, pytest.raises(ValueError, match="may not be fed"):
-        session.run(y, feeds | {activations: np.ones([3, 8, 10, 4])})
-
-
-def test_the_unrolled_lstm():
-    feeds = fed([24, 3, 5], *[[5 + 16, 64], [64]] * 2)
-    x, *weights = feeds
-    cells = [weights[:2], weights[2:]]
-    with session_with(None) as session:
-        outputs = (crnn.bidirectional(x, cells), lstm.bidirectional(x, cells, tf.float32))
-        results = session.run([with_gradients(y, feeds) for y in outputs], feeds)
-    for expected, found in zip(*results):
-        np.testing.assert_allclose(found, expected, atol=5e-5 * np.abs(expected).max())
