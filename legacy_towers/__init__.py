@@ -35,7 +35,7 @@ _HOMES = {
     "find_cluster": "distributed.cluster",
     "tf1_imports": "tf1.imports",
     "compare_curves": "compare.curves",
-    "Bridge": "compare.graphs.bridge",
+    "Bridge": "verify.bridge",
     "Failure": "errors",
 }
 __all__ = list(_HOMES)
@@ -52,7 +52,6 @@ if TYPE_CHECKING:
     from .checkpoints.read import Checkpoint as Checkpoint
     from .commands.script import run_script as run_script
     from .compare.curves import compare_curves as compare_curves
-    from .compare.graphs.bridge import Bridge as Bridge
     from .distributed.cluster import find_cluster as find_cluster
     from .errors import Failure as Failure
     from .flags import flag as flag
@@ -80,3 +79,4 @@ if TYPE_CHECKING:
     from .training.hooks import Run as Run
     from .training.hooks import Step as Step
     from .training.trainer import TowerTrainer as TowerTrainer
+    from .verify.bridge import Bridge as Bridge

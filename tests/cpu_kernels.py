@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
+from legacy_towers._tf.rewritten_sessions import RewritingSession
 from legacy_towers.cpu.kernels import faster_kernels
-from legacy_towers.tf1.rewritten_sessions import RewritingSession
 
 MARKS = [
     pytest.mark.skipif(faster_kernels() is None, reason="our kernels need oneDNN"),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..tf1.graphs import partition_of
+from .._tf.graphs import partition_of
 from ..towers.names import EXACT_STEP, OWN_SCOPE
 from ..towers.variables import GLOBAL_STEP
 from .policy import CheckpointPolicy

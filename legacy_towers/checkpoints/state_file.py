@@ -34,6 +34,6 @@ def write(folder: Path, newest_first: Sequence[Path]) -> None:
 
 def _empty_state() -> Any:
     # Imported late: it takes seconds, and `compare` looks for checkpoints before it knows that it needs TensorFlow.
-    from ..tf1.compat import CheckpointState
+    from .._tf.compat import CheckpointState
 
     return CheckpointState()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import compat
+from .._tf import compat
 
 _TENSOR_ALIGNMENT = 64
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.op_replacement import onednn_is_enabled, replacing_ops
+from .._tf.op_replacement import onednn_is_enabled, replacing_ops
 from .geometry import geometry_of
 from .matrix_product import MatrixProduct
 from .processor import has_avx512

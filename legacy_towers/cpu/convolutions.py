@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.op_replacement import onednn_is_enabled
+from .._tf.op_replacement import onednn_is_enabled
 from . import processor
 from .blocked_winograd import BlockedWinograd
 from .branches import Compute, where_it_suits

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import onednn
-from ..tf1.op_replacement import Rule, onednn_is_enabled, replacing_ops
-from ..tf1.rewritten_sessions import Rewrite, rewrite_every_session
+from .._tf import onednn
+from .._tf.op_replacement import Rule, onednn_is_enabled, replacing_ops
+from .._tf.rewritten_sessions import Rewrite, rewrite_every_session
 from . import convolutions
 from .block_lstm import faster_lstm_gradient
 from .pooling import pool_early

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.op_replacement import Rule
+from .._tf.op_replacement import Rule
 from .control_flow import ControlFlow
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .._tf.gpus import describe_gpus
 from ..console import counted, listing, warn
 from ..errors import Failure
 from ..runs.description import Description, differences
-from ..tf1.gpus import describe_gpus
 
 Facts = dict[str, Any]
 

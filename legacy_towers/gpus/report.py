@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._tf.kernels import has_gpu_kernels
 from ..console import counted, say
 from ..errors import Failure
-from ..tf1.kernels import has_gpu_kernels
 from . import cards
 from .pretend import PretendStep, pretend_gpus
 from .trial import Trial

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.kernels import gpu_kernel
+from .._tf.kernels import gpu_kernel
 from ..towers.dependencies import Ops, variables_touched
 from ..towers.review import called_nodes
 

@@ -11,12 +11,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from PIL import Image
 
+from .._tf.gpus import gpu_config
 from ..console import listing
 from ..errors import Failure, UsageError
 from ..inputs.decoding import read_rgb
 from ..inputs.examples import batched
 from ..inputs.image_folders import find_images
-from ..tf1.gpus import gpu_config
 from .description import Arrays, Outputs
 
 _CHANNELS = (1, 3, 4)

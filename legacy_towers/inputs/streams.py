@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from .._tf import compat
 from ..console import note, progress
 from ..errors import Failure, UsageError
-from ..tf1 import compat
 from ..towers.review import stateful_ops_in, warn_of_stateful_ops
 from .batches import Inputs
 from .order import Share

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 from ..checkpoints import find, matching
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Checkpoint
-from ..compare.graphs.bridge import Bridge
 from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
@@ -22,6 +21,7 @@ from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
 from ..training.verify_flag import run_main
+from ..verify.bridge import Bridge
 from .flag_values import FlagValues
 from .formats import Formats
 from .interface import Interface

@@ -1,1 +1,1 @@
-"""Old code on today's TensorFlow, and every private TensorFlow name that we use."""
+"""Old code on today's TensorFlow."""

@@ -21,11 +21,11 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from .._tf.shapes import use_v1_shapes
 from . import installed
 from .missing import OLD_CODE, MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
-from .shapes import use_v1_shapes
 from .slim import restore_slim
 from .source import HELPERS, compile_old
 from .views import View

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
-from .compat import repair_slim
+from .._tf.compat import repair_slim
 from .names import views_for
 
 _CHANGED = {

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import graphs
 from ..console import listing
 from ..cpu.batch_of_one import fast_batch_of_one
 from ..errors import Failure
-from ..tf1 import graphs
 from .dependencies import ancestors, op_of
 from .losses import Losses, named_losses
 from .placement import Placement

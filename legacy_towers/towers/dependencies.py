@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import graphs
+from .._tf import graphs
 
 Ops = set[tf.Operation]
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import graphs
 from ..errors import Failure, UsageError
-from ..tf1 import graphs
 from .dependencies import only_if
 from .variables import by_name
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import graphs
 from ..errors import Failure
-from ..tf1 import graphs
 from .dependencies import ancestors
 
 

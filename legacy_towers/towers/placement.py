@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
+from .._tf.gpus import gpu_config
 from ..console import counted, warn
 from ..errors import Failure, install_hint
 from ..options import Options
-from ..tf1.gpus import gpu_config
 
 _NVIDIA_DEVICE = Path("/dev/nvidiactl")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.penalties import penalise_instead
+from .._tf.penalties import penalise_instead
 from . import names
 from .dependencies import after
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import compat, graphs
-from ..tf1.op_replacement import replacing_ops
+from .._tf import compat, graphs
+from .._tf.op_replacement import replacing_ops
 from . import stateless
 from .dependencies import ancestors
 from .randomness import mix

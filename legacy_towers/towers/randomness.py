@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import graphs
+from .._tf import graphs
 
 
 def mix(*keys: object) -> int:

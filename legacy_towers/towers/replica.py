@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import graphs
+from .._tf import graphs
 from .dependencies import Ops, in_program_order, variables_touched
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import graphs
 from ..console import note
-from ..tf1 import graphs
 from . import dependencies
 from .all_reduce import packed_sums
 from .builder import TowerBuilder

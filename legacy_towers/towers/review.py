@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import graphs
 from ..console import listing, warn
 from ..errors import Failure
-from ..tf1 import graphs
 from .dependencies import Ops
 from .randomness import is_stateful_random
 

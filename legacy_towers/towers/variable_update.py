@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1 import graphs
+from .._tf import graphs
 from .builder import TowerBuilder
 from .collectives import Collectives
 from .dependencies import Ops, ancestors, built_since, in_program_order

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import graphs
 from ..console import listing, note, warn
-from ..tf1 import graphs
 from .dependencies import Ops, ancestors, in_program_order, variables_touched, variables_written
 
 _BATCH_NORM_STATISTIC = re.compile(r"/(moving|renorm)_")

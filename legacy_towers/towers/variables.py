@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import compat
 from ..console import listing
 from ..errors import UsageError
-from ..tf1 import compat
 from .precision import float32_storage
 
 GLOBAL_STEP = "global_step"

@@ -8,6 +8,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import compat
+from .._tf.rewritten_sessions import Rewrite
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
@@ -24,8 +26,6 @@ from ..options import Options
 from ..runs import description as descriptions
 from ..runs.folder import RunFolder
 from ..runs.metrics import check_loss_names
-from ..tf1 import compat
-from ..tf1.rewritten_sessions import Rewrite
 from ..towers.built_step import BuiltStep
 from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config

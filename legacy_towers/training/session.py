@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..tf1.rewritten_sessions import Rewrite, RewritingSession
+from .._tf.rewritten_sessions import Rewrite, RewritingSession
 from ..towers.dependencies import ancestors, variables_written
 
 

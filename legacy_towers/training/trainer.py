@@ -12,8 +12,6 @@ import tensorflow.compat.v1 as tf
 
 from .. import limits, runtime
 from ..checkpoints.policy import CheckpointPolicy
-from ..compare.graphs.bridge import Bridge
-from ..compare.graphs.verdict import Verdict
 from ..console import note
 from ..errors import UsageError
 from ..files import local_path
@@ -25,6 +23,8 @@ from ..towers.ema import Ema
 from ..towers.step import StepDefinition
 from ..towers.tower import Tower
 from ..towers.updates import Update
+from ..verify.bridge import Bridge
+from ..verify.verdict import Verdict
 from .hooks import Hook
 from .launch import Launch, Plan
 from .loop import NO_LIMIT

@@ -9,26 +9,26 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..compare.graphs.bridge import Bridge
-from ..compare.graphs.check import check
-from ..compare.graphs.feeding import given_feeds
-from ..compare.graphs.nodes import node_of
-from ..compare.graphs.old_run import OldRun
-from ..compare.graphs.old_step import OldStep
-from ..compare.graphs.port import Port, flattened
-from ..compare.graphs.verdict import UNDECIDED, Undecided, Verdict
+from .._tf import compat
 from ..console import counted, note
+from ..graph.nodes import node_of
 from ..inputs.batches import StepInputs
 from ..inputs.order import Share
 from ..inputs.towers import TowerInputs
 from ..options import Options
-from ..tf1 import compat
 from ..towers.collectives import Collectives
 from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config
 from ..towers.randomness import seed_by_name
 from ..towers.review import review_step
 from ..towers.step import build_step
+from ..verify.bridge import Bridge
+from ..verify.check import check
+from ..verify.feeding import given_feeds
+from ..verify.old_run import OldRun
+from ..verify.old_step import OldStep
+from ..verify.port import Port, flattened
+from ..verify.verdict import UNDECIDED, Undecided, Verdict
 from .launch import Plan
 
 

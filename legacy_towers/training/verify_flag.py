@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
-from ..compare.graphs.bridge import Bridge
-from ..compare.graphs.verdict import UNDECIDED, Verdict
 from ..console import note, say
 from ..files import local_path
 from ..inputs.record_index import cache_left_alone
 from ..options import Options
+from ..verify.bridge import Bridge
+from ..verify.verdict import UNDECIDED, Verdict
 from .flag_rules import verify_flags
 from .launch import Plan
 from .verification import Sizes, Verification

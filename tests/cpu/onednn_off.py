@@ -5,8 +5,8 @@ import os
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from legacy_towers._tf.rewritten_sessions import RewritingSession
 from legacy_towers.cpu.kernels import faster_training_step
-from legacy_towers.tf1.rewritten_sessions import RewritingSession
 
 
 def pooled(x, size=2, stride=2, padding="SAME"):

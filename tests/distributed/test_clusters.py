@@ -14,10 +14,10 @@ from processes import ROOT
 from tensorflow.python.eager import context
 
 from legacy_towers import Failure, Options, find_cluster
+from legacy_towers._tf.gpus import gpu_config
 from legacy_towers.distributed import slurm
 from legacy_towers.distributed.cluster import Cluster
 from legacy_towers.distributed.gpus import take_gpus
-from legacy_towers.tf1.gpus import gpu_config
 from legacy_towers.towers.placement import place, session_config
 
 

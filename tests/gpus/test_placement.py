@@ -15,9 +15,9 @@ import toy
 from processes import SCRIPTS
 
 from legacy_towers import Hook, TowerTrainer, Update
+from legacy_towers._tf.kernels import has_gpu_kernels
 from legacy_towers.gpus.pretend import PretendStep, pretend_gpus
 from legacy_towers.gpus.traffic import HOST
-from legacy_towers.tf1.kernels import has_gpu_kernels
 
 pytestmark = pytest.mark.skipif(not has_gpu_kernels(), reason="this build of TensorFlow has no GPU kernels")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...tf1 import compat
+from ..._tf import compat
 from .alphabet import ALPHABET
 
 CLASSES = len(ALPHABET) + 1  # the blank is last

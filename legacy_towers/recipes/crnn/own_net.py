@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from ..._tf import compat
 from ...errors import Failure
-from ...tf1 import compat
 from ...towers.tower import Tower
 from ..own_code import OwnCode
 from . import ctc

@@ -1,6 +1,6 @@
 """What --verify is told about the legacy script."""
 
-from ...compare.graphs.bridge import Bridge
+from ...verify.bridge import Bridge
 
 BRIDGE = Bridge(
     size_flags=lambda towers, batch: {"n_gpus": towers, "batch_size": towers * batch},

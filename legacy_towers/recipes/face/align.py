@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..._tf import compat
 from ...inputs.examples import Example, Examples, UnusableExample
 from ...inputs.images import ImageReader
-from ...tf1 import compat
 from . import data
 from .settings import SIZE, Alignment
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..._tf import compat
+from ..._tf.gpus import gpu_config
 from ...checkpoints.read import Checkpoint
 from ...console import progress
 from ...cpu.batch_of_one import fast_batch_of_one
 from ...inputs.examples import Examples, stack
-from ...tf1 import compat
-from ...tf1.gpus import gpu_config
 from ..formats import Tensors
 from . import net
 from .settings import SIZE, Settings

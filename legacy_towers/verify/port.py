@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints import matching
-from ...checkpoints.read import Tensors
-from ...inputs.reading import failure_inside
-from ...towers import names
-from ...towers.built_step import BuiltStep
-from ...towers.variables import GLOBAL_STEP
+from ..checkpoints import matching
+from ..checkpoints.read import Tensors
+from ..graph.nodes import Nodes
+from ..graph.writes import Apply, as_apply, find_writers
+from ..inputs.reading import failure_inside
+from ..towers import names
+from ..towers.built_step import BuiltStep
+from ..towers.variables import GLOBAL_STEP
 from .backward import backward_passes
 from .editing import cause_of
-from .nodes import Nodes
 from .verdict import Undecided
-from .writes import Apply, as_apply, find_writers
 
 
 class Port:

@@ -7,16 +7,16 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
-from ...checkpoints import find
-from ...checkpoints.read import Checkpoint, Tensors, read, read_first_whole
-from ...console import listing
-from ...errors import Failure
-from ...tf1.op_registry import VariableDef
-from ...towers.variables import GLOBAL_STEP
+from .._tf.op_registry import VariableDef
+from ..checkpoints import find
+from ..checkpoints.read import Checkpoint, Tensors, read, read_first_whole
+from ..console import listing
+from ..errors import Failure
+from ..graph.nodes import Nodes, node_of
+from ..graph.writes import find_writers, variables_of
+from ..towers.variables import GLOBAL_STEP
 from .editing import Editor
-from .nodes import Nodes, node_of
 from .verdict import Undecided
-from .writes import find_writers, variables_of
 
 _KEYS = tf.GraphKeys
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..graph.nodes import Nodes, node_of
+from ..graph.writes import VARIABLES, variable_behind
 from .editing import Editor
-from .nodes import Nodes, node_of
-from .writes import VARIABLES, variable_behind
 
 
 class Formula:

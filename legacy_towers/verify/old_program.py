@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints.read import Tensors
-from ...towers.random_ops import loop_stride
+from ..checkpoints.read import Tensors
+from ..graph.writes import Apply
+from ..towers.random_ops import loop_stride
 from .draws import SEEDED, Draw
 from .editing import Editor, cause_of
 from .old_run import VariableAccess
 from .old_step import OldStep
 from .verdict import Undecided
 from .write_order import WriteOrder
-from .writes import Apply
 
 # Uniform draws are multiples of 2^-23. With this, `u < keep` exactly where `_MIRROR - u >= 1 - keep`.
 _MIRROR = 1 - 2.0**-24

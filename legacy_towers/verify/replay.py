@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...tf1.op_registry import op_definition
+from .._tf.op_registry import op_definition
+from ..graph.nodes import Nodes, node_of, short_name
 from .formulas import Formula
-from .nodes import Nodes, node_of, short_name
 from .safety import objection
 
 _MOST_OPS = 300

@@ -5,10 +5,10 @@ from itertools import islice, product
 
 import numpy as np
 
+from ..graph.nodes import node_of, short_name
 from .agreement import comparable_losses, norm
 from .feeding import Choices
 from .layers import Layers, Sketch, first_departure, matched
-from .nodes import node_of, short_name
 from .old_step import Input
 from .port import Port
 from .side_by_side import SideBySide

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...console import listing
-from ...towers.random_ops import Seed
-from .nodes import Nodes, Shape, node_of
+from ..console import listing
+from ..graph.nodes import Nodes, Shape, node_of
+from ..towers.random_ops import Seed
 from .old_step import OldStep
 from .port import Port
 from .verdict import Difference, Findings

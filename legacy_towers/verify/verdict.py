@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from ...errors import Failure
+from ..errors import Failure
 
 SAME = "SAME"
 DIFFERENT = "DIFFERENT"

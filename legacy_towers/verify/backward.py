@@ -6,7 +6,7 @@
 import re
 from dataclasses import dataclass
 
-from .nodes import Nodes, node_of
+from ..graph.nodes import Nodes, node_of
 
 _ONES = re.compile(r"(?P<scope>(.*/)?gradients(_\d+)?/)(Fill|grad_ys)(_\d+)*$")
 _GRADIENT_SUFFIX = re.compile(r"_grad(_\d+)?/")

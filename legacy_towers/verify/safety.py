@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from ...tf1.op_registry import op_definition
-from .nodes import Nodes
+from .._tf.op_registry import op_definition
+from ..graph.nodes import Nodes
+from ..graph.writes import VARIABLES, WRITE
 from .verdict import Undecided
-from .writes import VARIABLES, WRITE
 
 # An op with state may run only if it is known to keep that state inside the Session.
 _HARMLESS_STATE = re.compile(

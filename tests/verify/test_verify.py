@@ -12,9 +12,9 @@ import tensorflow.compat.v1 as tf
 from processes import ROOT, program, refusal, run
 
 import legacy_towers as lt
-from legacy_towers.compare.graphs.bridge import Bridge
 from legacy_towers.towers.randomness import seed_by_name
 from legacy_towers.training import verification
+from legacy_towers.verify.bridge import Bridge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
 

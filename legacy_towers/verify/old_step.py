@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ...console import listing
+from ..console import listing
+from ..graph.nodes import Nodes, node_of, short_name
+from ..graph.writes import VARIABLES, as_apply
 from .backward import BackwardPass, backward_passes
-from .nodes import Nodes, node_of, short_name
 from .old_run import OldRun
 from .safety import refuse_unsafe
 from .train_ops import find_train_ops, gradient_writers, updates_run_beside
 from .verdict import Findings, Undecided
-from .writes import VARIABLES, as_apply
 
 # The ops at which examples or settings enter a step. What lies behind them is never run.
 _SOURCE = re.compile(

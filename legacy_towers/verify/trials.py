@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...console import counted
+from ..console import counted
 from .agreement import Gap, Quantity, gaps, norm
 from .explanations import Explanation
 from .pairing import ForwardPasses

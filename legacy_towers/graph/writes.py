@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ...tf1.op_registry import op_definition
+from .._tf.op_registry import op_definition
 from .nodes import Nodes, node_of
 
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")

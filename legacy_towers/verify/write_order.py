@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from itertools import chain, pairwise
 
-from ...towers.ema import is_average
+from ..graph.nodes import node_of
+from ..towers.ema import is_average
 from .editing import Editor
-from .nodes import node_of
 from .old_step import OldStep
 
 

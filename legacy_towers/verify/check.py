@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Tensors
-from ...console import listing
+from ..checkpoints.policy import CheckpointPolicy
+from ..checkpoints.read import Tensors
+from ..console import listing
 from .bridge import Bridge
 from .draws import Draws
 from .feeding import Choices

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...console import counted
+from ..console import counted
 from .agreement import Gap, comparable_losses, norm
 from .pairing import ForwardPasses
 from .side_by_side import Outcome, SideBySide, Trial

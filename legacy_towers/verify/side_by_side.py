@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...checkpoints.read import Tensors
+from ..checkpoints.read import Tensors
 from .draws import Draws
 from .old_program import OldProgram
 from .old_step import Input, Objective, OldStep

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...console import listing
-from ...towers.ema import is_average
+from ..console import listing
+from ..graph.nodes import node_of
+from ..towers.ema import is_average
 from .backward import backward_passes
-from .nodes import node_of
 from .old_run import OldRun
 from .verdict import Findings, Undecided
 

@@ -1,12 +1,12 @@
 """Which steps to take, so that every update runs and whatever depends on the step shows."""
 
-from ...towers.variables import GLOBAL_STEP
+from ..graph.nodes import node_of
+from ..graph.writes import Apply
+from ..towers.variables import GLOBAL_STEP
 from .formulas import step_arithmetic, whole_numbers_in
-from .nodes import node_of
 from .port import Port
 from .settings import LAST_STEP, telling_steps
 from .side_by_side import SideBySide
-from .writes import Apply
 
 FURTHEST_DUE = 100_000
 _MOST_CONSTANTS = 6

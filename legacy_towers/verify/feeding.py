@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...console import listing
-from ...errors import UsageError
+from ..console import listing
+from ..errors import UsageError
+from ..graph.nodes import Nodes, node_of, tensor_name
 from .draws import Draws
 from .formulas import Formula
-from .nodes import Nodes, node_of, tensor_name
 from .old_step import NOISE, Input, OldStep
 from .port import Port
 from .supplies import PortTensors, Supply, Values, constant, last_name

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...towers.variables import GLOBAL_STEP
+from ..graph.nodes import Shape, node_of, short_name
+from ..towers.variables import GLOBAL_STEP
 from .draws import Draws
-from .nodes import Shape, node_of, short_name
 from .old_step import Input, OldStep
 from .port import Port, is_carried
 from .replay import replays

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...tf1.gpus import gpu_config
-from .nodes import Nodes, node_of
+from .._tf.gpus import gpu_config
+from ..graph.nodes import Nodes, node_of
 from .safety import objection, refuse_unsafe
 from .verdict import Undecided
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checkpoints import layout
-from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Tensors
-from ...console import listing
-from ...towers.ema import is_average
-from ...towers.names import OWN_SCOPE
-from .nodes import Shape
+from ..checkpoints import layout
+from ..checkpoints.policy import CheckpointPolicy
+from ..checkpoints.read import Tensors
+from ..console import listing
+from ..graph.nodes import Shape
+from ..graph.writes import Apply
+from ..towers.ema import is_average
+from ..towers.names import OWN_SCOPE
 from .old_step import OldStep
 from .port import Port, is_carried
 from .verdict import Difference, Findings, Undecided
-from .writes import Apply
 
 _ADVICE = {
     "EMA": "`ema_decay` says which moving averages the port keeps.",

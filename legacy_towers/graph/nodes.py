@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...tf1.op_registry import op_definition
+from .._tf.op_registry import op_definition
 
 Shape = tuple[int | None, ...] | None
 

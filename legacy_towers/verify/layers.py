@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .nodes import Nodes, node_of, short_name
+from ..graph.nodes import Nodes, node_of, short_name
+from ..graph.writes import variable_behind
 from .verdict import Difference, shown
-from .writes import variable_behind
 
 _MOST_TENSORS = 3000
 # In a larger net, this many at each end are still all compared.

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ...checkpoints.read import Tensors
-from ...towers.variables import GLOBAL_STEP
+from ..checkpoints.read import Tensors
+from ..graph.nodes import Nodes, node_of
+from ..graph.writes import variable_behind
+from ..towers.variables import GLOBAL_STEP
 from .formulas import Formula, whole_numbers_in
-from .nodes import Nodes, node_of
 from .old_step import OldStep
 from .port import Port
 from .variables import Pairs
 from .verdict import Difference, Findings
-from .writes import variable_behind
 
 LAST_STEP = 2_000_000
 _TOLERANCE = 1e-4

@@ -1,0 +1,1 @@
+"""Every private TensorFlow name that we use, and every process-wide patch."""

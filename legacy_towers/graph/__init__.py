@@ -1,0 +1,1 @@
+"""Walking, classifying, matching and editing graphs."""
