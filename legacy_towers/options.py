@@ -24,7 +24,9 @@ class Options(Flags):
     shuffle: bool = flag(True, "Shuffle each epoch. Off: file order, wrapping at the end.")
     clip_norm: float | None = flag(None, "Clip the averaged gradients to this global norm.", above=0)
     trainable_scopes: tuple[str, ...] = flag((), "Train only variables that start with one of these.")
-    update_ops: str = flag("first", "Which towers' UPDATE_OPS run; all go in order.", choices=("first", "last", "all"))
+    update_ops: str = flag(
+        "first", "Which towers' UPDATE_OPS run; all go in order.", choices=("first", "last", "all", "none")
+    )
 
     restore: bool = flag(True, "Resume from the run folder. Off: set its run aside and start afresh.", bookkeeping=True)
     restore_step: int | None = flag(

@@ -107,7 +107,7 @@ def held_back(
 
     `mode` is --update_ops.
     """
-    chosen = {"first": [0], "last": [total_towers - 1], "all": range(total_towers)}[mode]
+    chosen = {"first": [0], "last": [total_towers - 1], "all": range(total_towers), "none": []}[mode]
     targets = []
     milestones = {}
     dropped = set()
@@ -124,7 +124,7 @@ def held_back(
 
     # Old scripts took batch norm's statistics from one tower. Any other update that is dropped is worth a line.
     unusual = sorted(name for name in dropped if not _BATCH_NORM_STATISTIC.search(name))
-    if unusual:
+    if unusual and mode != "none":
         note(
             f"only the {mode} tower's UPDATE_OPS run, so the other towers do not change {listing(unusual, 3)}; "
             "--update_ops=all runs every tower's"

@@ -28,12 +28,12 @@ def doubling(tower, batch, *, forced=False):
 
 
 @pytest.mark.parametrize("devices", [0, 3])
-@pytest.mark.parametrize(("mode", "after"), [("first", [1, 3]), ("last", [3, 9]), ("all", [11, 99])])
+@pytest.mark.parametrize(("mode", "after"), [("first", [1, 3]), ("last", [3, 9]), ("all", [11, 99]), ("none", [0, 0])])
 def test_whose_updates_run_and_in_what_order(mode, after, devices, capsys):
     toy.train(2, doubling, towers=3, update_ops=mode, logical_devices=devices)
     assert [row["tower_losses"] for row in metrics("run")] == [[0] * 3, [after[0]] * 3]
     assert tensors("run")["x"] == after[1]
-    assert capsys.readouterr().err.count(f"only the {mode} tower's UPDATE_OPS run") == (mode != "all")
+    assert capsys.readouterr().err.count(f"only the {mode} tower's UPDATE_OPS run") == (mode in ("first", "last"))
 
 
 @pytest.mark.parametrize("devices", [0, 3])
@@ -111,6 +111,8 @@ def test_an_update_reads_the_weights_from_before_the_step():
         ({"updates_collections": None}, {}, 0.95),
         ({"updates_collections": None}, {"logical_devices": 2}, 0.95),
         ({}, {}, 0.5),
+        ({}, {"update_ops": "none"}, 0),
+        ({"updates_collections": None}, {"update_ops": "none"}, 0.95),
     ],
 )
 def test_batch_norm_on_two_towers(arguments, options, mean, capsys):
