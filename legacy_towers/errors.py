@@ -1,11 +1,17 @@
 """Failures that a user can mend, and how a command reports them."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
+
+# What TensorFlow puts before the cause of an error.
+_PYTHON_STACK = re.compile(r"Detected at node.*\n(?:\s*File .*\n|    .*\n|Node: .*\n|<stack .*\n|\n)*")
+_HEADING = re.compile(r"$|Graph execution error|From /job:\S+$|\d+ root error")
+_NUMBERED_STATUS = re.compile(r"^\(\d+\) \w+: +")
 
 
 class Failure(Exception):
@@ -18,6 +24,21 @@ class UsageError(Failure, ValueError):
     """A flag or argument that makes no sense."""
 
     exit_status = 2
+
+
+def cause_of(error: BaseException) -> str:
+    """The line of a TensorFlow error that says what went wrong, without the stack traces and node names around it."""
+    message = _PYTHON_STACK.sub("", getattr(error, "message", None) or str(error))
+    lines = (line.strip() for line in message.splitlines())
+    cause = next((line for line in lines if not _HEADING.match(line)), type(error).__name__)
+    return _NUMBERED_STATUS.sub("", cause).rstrip(".")
+
+
+def cause_of_file_error(error: BaseException) -> str:
+    """The system's own words, such as "No space left on device". TensorFlow puts them after the path."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return cause_of(error).rpartition("; ")[2]
 
 
 def install_hint(extra: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import tensorflow.compat.v1 as tf
 
 from ..console import listing
+from ..graph.walk import ancestors
 from ..inputs.batches import Inputs
 from ..inputs.order import Share
 from ..inputs.towers import TowerInputs
 from ..towers.collectives import Collectives
-from ..towers.dependencies import ancestors
 from ..towers.placement import place_on
 from ..towers.step import StepDefinition, build_step
 from .traffic import HOST, Traffic, all_reduce_bytes, size_of

@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from .._tf.kernels import gpu_kernel
-from ..towers.dependencies import Ops, variables_touched
+from ..graph.walk import Ops
+from ..towers.dependencies import variables_touched
 from ..towers.review import called_nodes
 
 HOST = "/device:CPU:0"

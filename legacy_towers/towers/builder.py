@@ -12,7 +12,7 @@ from .._tf import graphs
 from ..console import listing
 from ..cpu.batch_of_one import fast_batch_of_one
 from ..errors import Failure
-from .dependencies import ancestors, op_of
+from ..graph.walk import ancestors, op_of
 from .losses import Losses, named_losses
 from .placement import Placement
 from .randomness import seeded_python

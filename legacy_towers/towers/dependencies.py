@@ -1,4 +1,4 @@
-"""What an op depends on, which variables it touches, and making ops wait for others.
+"""Which variables an op touches, and making ops wait for others.
 
 A Session runs every op as soon as its inputs are ready, so a read and a write of one variable race
 unless something orders them. Model code is built as it was written, and ordered afterwards from here.
@@ -11,44 +11,13 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
-
-Ops = set[tf.Operation]
-
-# These only carry a variable's handle into a branch or a loop.
-_FORWARDING = ("Identity", "Switch", "Enter")
-
-
-def op_of(fetch: Any) -> tf.Operation:
-    """The op behind a tensor, or behind the variable that `assign` returns."""
-    return fetch if isinstance(fetch, tf.Operation) else fetch.op
-
-
-def ancestors(fetches: Iterable[Any], *, stop: Callable[[tf.Operation], bool] = lambda _op: False) -> Ops:
-    """The ops that running these would run. It does not look at or beyond an op for which `stop` is true."""
-    found = set()
-    waiting = [op_of(fetch) for fetch in fetches]
-    while waiting:
-        op = waiting.pop()
-        if op in found or stop(op):
-            continue
-        found.add(op)
-        waiting += [tensor.op for tensor in op.inputs]
-        waiting += op.control_inputs
-    return found
-
-
-def built_since(version: int, fetches: Iterable[Any]) -> Ops:
-    """The ancestors that were made after the graph had that version."""
-    return ancestors(fetches, stop=lambda op: graphs.creation_number(op) <= version)
-
-
-def in_program_order(ops: Iterable[tf.Operation]) -> list[tf.Operation]:
-    return sorted(ops, key=graphs.creation_number)
+from ..graph.ops import forwards_input
+from ..graph.walk import Ops, ancestors, in_program_order, op_of
 
 
 def variables_touched(op: tf.Operation) -> set[str]:
     """The names of the variables that the op reads or writes."""
-    if op.type in _FORWARDING:
+    if forwards_input(op.type):
         return set()
     return _variables_behind(tensor for tensor in op.inputs if tensor.dtype == tf.resource)
 
@@ -64,7 +33,7 @@ def variables_written(*ops: tf.Operation) -> set[str]:
 def _variables_behind(handles: Iterable[tf.Tensor]) -> set[str]:
     found = set()
     for handle in handles:
-        while handle.op.type in _FORWARDING:
+        while forwards_input(handle.op.type):
             handle = handle.op.inputs[0]
         if handle.op.type == "VarHandleOp":
             found.add(handle.op.name)

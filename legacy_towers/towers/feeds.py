@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..errors import Failure
-from .dependencies import ancestors
+from ..graph.walk import ancestors
 
 
 class Feeds:

@@ -8,8 +8,8 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import compat, graphs
 from .._tf.op_replacement import replacing_ops
+from ..graph.walk import ancestors
 from . import stateless
-from .dependencies import ancestors
 from .randomness import mix
 
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
-from .dependencies import Ops, in_program_order, variables_touched
+from ..graph.walk import Ops, in_program_order
+from .dependencies import variables_touched
 
 
 class Replica:

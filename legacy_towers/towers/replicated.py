@@ -11,11 +11,12 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import note
+from ..graph.walk import Ops, ancestors, built_since
 from . import dependencies
 from .all_reduce import packed_sums
 from .builder import TowerBuilder
 from .collectives import Collectives
-from .dependencies import Ops, ancestors, built_since, variables_written, wait_for
+from .dependencies import variables_written, wait_for
 from .gradients import GradientList, each_row_once, sum_gradients
 from .placement import Placement
 from .replica import Replica

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 from .._tf import graphs
 from ..console import listing, warn
 from ..errors import Failure
-from .dependencies import Ops
+from ..graph.walk import Ops
 from .randomness import is_stateful_random
 
 # Each waits for a thread that nobody starts.

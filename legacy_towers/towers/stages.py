@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import tensorflow.compat.v1 as tf
 
+from ..graph.walk import ancestors, op_of
 from . import dependencies
 from .builder import TowerBuilder
 from .collectives import Collectives
-from .dependencies import ancestors, run_in_order, variables_written, wait_for
+from .dependencies import run_in_order, variables_written, wait_for
 from .updates import BuiltUpdate
 from .variable_writes import TowerWrites, held_back, warn_of_writes_at_every_step, warn_of_writes_in_place
 
@@ -101,7 +102,7 @@ def gather_results(
 
     minimised = tf.stack([losses[update.loss] for update in updates])
     finite = tf.reduce_all(tf.is_finite(minimised)) & tf.reduce_all(gradients_finite > 0)
-    reads = [dependencies.op_of(result) for forward in builder.passes for result in forward.results]
+    reads = [op_of(result) for forward in builder.passes for result in forward.results]
     return Results(losses, gradients_finite, finite, tf.group(wait_for([finite, *averaged]), *reads))
 
 

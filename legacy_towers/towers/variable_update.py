@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
+from ..graph.walk import Ops, ancestors, built_since, in_program_order
 from .builder import TowerBuilder
 from .collectives import Collectives
-from .dependencies import Ops, ancestors, built_since, in_program_order
 from .gradients import GradientList, average_gradients, sum_gradients
 from .placement import Placement
 

@@ -11,7 +11,8 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import listing, note, warn
-from .dependencies import Ops, ancestors, in_program_order, variables_touched, variables_written
+from ..graph.walk import Ops, ancestors, in_program_order
+from .dependencies import variables_touched, variables_written
 
 _BATCH_NORM_STATISTIC = re.compile(r"/(moving|renorm)_")
 

@@ -17,6 +17,7 @@ from ..cpu.kernels import faster_loops, faster_training_step
 from ..distributed.cluster import find_cluster
 from ..distributed.gpus import take_gpus
 from ..distributed.workers import job_of
+from ..graph.walk import ancestors
 from ..inference.description import Inference
 from ..inference.weights import class_names_tensor
 from ..inputs.batches import Inputs, StepInputs
@@ -27,7 +28,6 @@ from ..runs import description as descriptions
 from ..runs.folder import RunFolder
 from ..runs.metrics import check_loss_names
 from ..towers.built_step import BuiltStep
-from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config
 from ..towers.randomness import seed_by_name
 from ..towers.replicated import suggest_replication

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from .._tf.rewritten_sessions import Rewrite, RewritingSession
-from ..towers.dependencies import ancestors, variables_written
+from ..graph.walk import ancestors
+from ..towers.dependencies import variables_written
 
 
 class Effects(NamedTuple):

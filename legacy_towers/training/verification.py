@@ -12,12 +12,12 @@ import tensorflow.compat.v1 as tf
 from .._tf import compat
 from ..console import counted, note
 from ..graph.nodes import node_of
+from ..graph.walk import ancestors
 from ..inputs.batches import StepInputs
 from ..inputs.order import Share
 from ..inputs.towers import TowerInputs
 from ..options import Options
 from ..towers.collectives import Collectives
-from ..towers.dependencies import ancestors
 from ..towers.placement import place, session_config
 from ..towers.randomness import seed_by_name
 from ..towers.review import review_step

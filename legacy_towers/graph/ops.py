@@ -1,0 +1,52 @@
+"""What kind of op is this? Each question has one function, of the op's type, for built and saved graphs alike."""
+
+import re
+from functools import cache
+
+from .._tf.op_registry import op_definition
+
+_WRITERS = re.compile(
+    r"Assign(Add|Sub)?(VariableOp)?$|(Resource)?(Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)|StridedSliceAssign)$"
+    r"|(Resource)?CountUpTo$|(Resource)?(Sparse)?Apply"
+)
+_QUEUE_OPS = ("QueueDequeue", "QueueEnqueue", "ReaderRead", "Unstage", "MapUnstage", "OrderedMapUnstage", "BarrierTake")
+
+
+def without_ref(op_type: str) -> str:
+    """A reference variable passes through ops of their own, such as RefSwitch for Switch."""
+    return op_type.removeprefix("Ref")
+
+
+def is_variable(op_type: str) -> bool:
+    return op_type in ("Variable", "VariableV2", "VarHandleOp")
+
+
+def writes_variable(op_type: str) -> bool:
+    """Whether it changes the variable that is its first input. An optimizer's op also changes its slots."""
+    return bool(_WRITERS.match(op_type))
+
+
+def forwards_input(op_type: str) -> bool:
+    """Whether it only passes on its first input, as into a branch or a loop."""
+    return without_ref(op_type) in ("Identity", "Switch", "Enter")
+
+
+def waits_for_queue(op_type: str) -> bool:
+    """Whether it blocks until another thread fills or empties a queue."""
+    return op_type.startswith(_QUEUE_OPS)
+
+
+def is_stateful_random(op_type: str) -> bool:
+    """Whether it draws from a generator of its own, and so gives other numbers at each run."""
+    return "seed2" in _attribute_types(op_type)
+
+
+def calls_function(op_type: str) -> bool:
+    """Whether it runs a function of the graph's library, as a v2 branch or loop does."""
+    return any("func" in kind for kind in _attribute_types(op_type).values())
+
+
+@cache
+def _attribute_types(op_type: str) -> dict[str, str]:
+    definition = op_definition(op_type)
+    return {attribute.name: attribute.type for attribute in definition.attr} if definition else {}
