@@ -11,7 +11,7 @@ VALIDATION_FLAGS = ("keep_best", "patience", "validation_examples", "validate_ev
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
 LATER_FLAGS = (
     *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
-    *("variable_update", "cpu_forms", "xla"),
+    *("variable_update", "cpu_kernels", "cpu_forms", "xla"),
     *VALIDATION_FLAGS,
 )
 
@@ -62,7 +62,8 @@ class Options(Flags):
         "float32", "The arithmetic's type; weights stay float32.", choices=("float32", "bfloat16", "float16")
     )
     tensor_float_32: bool = flag(False, "Let recent GPUs round float32 products to TensorFloat-32.")
-    cpu_forms: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
+    cpu_kernels: bool = flag(True, "On a CPU, use faster kernels for some layers, which are equal up to rounding.")
+    cpu_forms: bool = flag(True, "An older name of --cpu_kernels. Either turns them off.", bookkeeping=True)
     xla: bool = flag(False, "Compile the step with XLA, which often pays on a GPU, and seldom on a CPU.")
     deterministic: bool = flag(False, "Ask for repeatable GPU kernels, at some cost in speed.")
     require_gpus: bool = flag(
@@ -91,6 +92,13 @@ class Options(Flags):
 
     slurm: bool = flag(False, "Be one worker of the Slurm job step that started this process.", bookkeeping=True)
     peer_timeout: float = flag(300.0, "Seconds to wait for another worker before giving up.", above=0, bookkeeping=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = ("cpu_kernels", "cpu_forms")
+        if not any(is_programs_own(self, name) for name in names):
+            is_on = self.cpu_kernels and self.cpu_forms
+            vars(self).update(dict.fromkeys(names, is_on))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,13 +6,13 @@ from .. import runtime
 from ..errors import Failure, UsageError
 from ..files import local_path
 
-_USAGE = """usage: legacy-towers run [--python2] [--nocpu_forms] SCRIPT [ARGS]
+_USAGE = """usage: legacy-towers run [--python2] [--nocpu_kernels] SCRIPT [ARGS]
 
 Runs a TensorFlow 1 script unedited, tf.contrib included. Everything after SCRIPT is the script's.
 A folder that it deletes recursively is set aside instead.
 
-  --python2      read the script and its own modules as Python 2: syntax, integer division and library names
-  --nocpu_forms  use only TensorFlow's own CPU kernels, and not our faster ones, which are equal up to rounding"""
+  --python2        read the script and its own modules as Python 2: syntax, integer division and library names
+  --nocpu_kernels  use only TensorFlow's own CPU kernels, and not our faster ones"""
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -25,7 +25,9 @@ def run(arguments: Sequence[str]) -> None:
         if option in ("-h", "--help"):
             print(_USAGE)
             return
-        if option not in ("--python2", "--nocpu_forms"):
+        if option == "--nocpu_forms":  # the older name
+            option = "--nocpu_kernels"
+        if option not in ("--python2", "--nocpu_kernels"):
             raise UsageError(f"run has no flag {option}. The script's own flags go after its name.\n{_USAGE}")
         options.add(option)
 
@@ -40,6 +42,6 @@ def run(arguments: Sequence[str]) -> None:
     from ..cpu import kernels
     from ..tf1.script import run_as_main
 
-    if "--nocpu_forms" not in options:
+    if "--nocpu_kernels" not in options:
         kernels.use_in_every_session()
     run_as_main(script, words[1:], python2="--python2" in options)

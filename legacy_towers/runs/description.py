@@ -61,6 +61,8 @@ def read(folder: Path) -> Description:
             f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade legacy_towers."
         )
+    if "cpu_forms" in description["flags"]:  # the older name
+        description["flags"].setdefault("cpu_kernels", description["flags"]["cpu_forms"])
     return description
 
 

@@ -121,7 +121,7 @@ class Launch:
 
     def _rewrite(self) -> Rewrite | None:
         is_on_cpu = all("GPU" not in device for device in self._placement.towers)
-        return faster_training_step() if self._options.cpu_forms and is_on_cpu else None
+        return faster_training_step() if self._options.cpu_kernels and is_on_cpu else None
 
     def _add_validation(self, folder: RunFolder | None) -> None:
         inference = self._plan.inference

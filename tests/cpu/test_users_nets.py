@@ -74,13 +74,13 @@ def test_under_run():
     program(OLD_SCRIPT, "old.py")
     results = []
     graphs = []
-    for flags in ([], ["--nocpu_forms"]):
+    for flags in ([], ["--nocpu_kernels"], ["--nocpu_forms"]):
         run("run", *flags, "old.py")
         results.append(json.loads(Path("result.json").read_text()))
         saved = tf.MetaGraphDef.FromString(Path("model.meta").read_bytes())
         graphs.append([(node.name, node.op, list(node.input)) for node in saved.graph_def.node])
 
-    assert [result["ours"] for result in results] == [True, False]
+    assert [result["ours"] for result in results] == [True, False, False]
     np.testing.assert_allclose(results[0]["losses"], results[1]["losses"], rtol=1e-4)
     assert graphs[0] == graphs[1]
 
@@ -115,7 +115,7 @@ def test_under_the_trainer():
     program(NET, "net.py")
     port = program(PORT)
     run(port, "--max_steps=8", "--profile", "--train_dir=ours")
-    run(port, "--max_steps=8", "--profile", "--train_dir=theirs", "--nocpu_forms")
+    run(port, "--max_steps=8", "--profile", "--train_dir=theirs", "--nocpu_kernels")
 
     assert "cpu_kernel" in Path("ours/profile.json").read_text()
     assert "cpu_kernel" not in Path("theirs/profile.json").read_text()

@@ -71,7 +71,7 @@ def test_curve_with_replicated_variables(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["captcha-2x8", "capsnet-2x4", "crnn-stn-2x4"])
 def test_curve_with_the_plain_convolutions_that_gpus_use(name):
-    check_case(name, "--nocpu_forms", "--logical_devices=2")
+    check_case(name, "--nocpu_kernels", "--logical_devices=2")
 
 
 @pytest.mark.gpu

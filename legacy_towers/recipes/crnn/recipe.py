@@ -98,7 +98,7 @@ class Crnn(CrnnInterface, Recipe[Settings]):
         return loss
 
     def _unrolls_on(self, tower: Tower) -> bool:
-        return self.settings.cpu_forms and "GPU" not in tower.device
+        return self.settings.cpu_kernels and "GPU" not in tower.device
 
     def _read_for_validation(self, per_tower: int, tower: Tower, images: tf.Tensor) -> tf.Tensor:
         if self.own_net:
