@@ -18,6 +18,9 @@ Flags are absl flags: `--name=value`, `--name value`, `--noname` for a boolean, 
 with one flag per line. `--help` on any command or script prints its own. This page is written by
 `python docs/write_flags.py`, and a test fails when it is out of date.
 
+Every command and script takes `--encoding=NAME`, such as `--encoding=gbk`, for the
+[text files](../data/README.md#text) that are not UTF-8, unless the program defines that flag itself.
+
 `evaluate`, `predict` and `export` also take the model's training flags, to find the run and the
 data. Flags that shape the net are read from the checkpoint and `run.json` unless you give them.
 

@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..files import local_path
 from ..flags import Flags, help_text
 from ..recipes.flag_values import F, FlagValues, flags_of
-from ..text import numbered_lines
+from ..text import numbered_lines, use_encoding
 
 _DEFINERS: dict[type, Any] = {
     bool: absl_flags.DEFINE_boolean,
@@ -22,6 +22,7 @@ _DEFINERS: dict[type, Any] = {
     str: absl_flags.DEFINE_string,
     tuple: absl_flags.DEFINE_list,
 }
+_ENCODING_HELP = "The encoding of text files that are not UTF-8, such as gbk."
 # A line of a flag file: `--name=value` or `--name value`, perhaps with quotes round the value.
 _FLAG_LINE = re.compile(r"""^(?P<name>--\w+)\s*[=\s]\s*(?P<quote>["']?)(?P<value>.*)(?P=quote)$""")
 
@@ -59,6 +60,12 @@ class CommandLine:
             self._parser[other.name] = other
         for settings in classes:
             self._define(settings)
+
+        # Every command reads text, if only a flag file. A program's own flag of this name stays the program's.
+        encoding = None
+        if "encoding" not in self._parser:
+            encoding = absl_flags.DEFINE_string("encoding", None, _ENCODING_HELP, flag_values=self._parser)
+            use_encoding(_typed_encoding(arguments))
         if {"-h", "--help", "--helpfull"} & set(arguments):
             self._exit_with_help(usage, () if "--helpfull" in arguments else hidden)
 
@@ -68,6 +75,10 @@ class CommandLine:
         except absl_flags.Error as error:
             raise UsageError(f"{str(error).rstrip('.')}. See --help.") from None
         self._check_words(*words, usage)
+
+        if encoding is not None:
+            use_encoding(encoding.value)
+            del self._parser.encoding
 
         ours = set(self._parser) - {other.name for other in borrowed}
         given = {name: self._parser[name].value for name in ours if self._parser[name].present}
@@ -121,6 +132,12 @@ class CommandLine:
             shown = "" if default in (None, [], ()) else f" (default: {default})"
             print(absl_flags.text_wrap(f"{spelling}: {entry.help}{shown}", indent="      ", firstline_indent="  "))
         sys.exit(0)
+
+
+def _typed_encoding(arguments: Sequence[str]) -> str | None:
+    """It is needed before the arguments are parsed, to read the flag files."""
+    names = re.findall(r"(?m)^--?encoding[=\n](.+)", "\n".join(arguments))
+    return names[-1] if names else None
 
 
 def _expand_flagfiles(arguments: Sequence[str], inside: tuple[Path, ...] = ()) -> Iterator[str]:

@@ -11,6 +11,7 @@ from ..text import line_chunks
 
 # Spreadsheets pad a row with the separators of its empty cells.
 PADDING = " \t,;\xa0\x1a\ufeff"
+NOT_TEXT = "this is not text. Save it as UTF-8 or, if it is UTF-16, pass --encoding=utf-16-le."
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
 
 
@@ -61,7 +62,7 @@ class Column:
         zero = text.find(0)
         if zero >= 0:
             line = text.count(b"\n", 0, zero) + 1
-            raise Failure(f"{path}, line {line}: this is not text. Save it as UTF-8.")
+            raise Failure(f"{path}, line {line}: {NOT_TEXT}")
 
         self._text = text
         self._ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))

@@ -3,16 +3,18 @@
 The csv module cannot read these: one line may mix separators, and a path may hold spaces and commas unquoted.
 """
 
+import csv
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from ..console import note
 from ..errors import Failure
-from ..text import numbered_lines
+from ..text import line_chunks
 from .image_folders import ENDINGS
-from .lists import PADDING, padding_but, unquoted
+from .lists import NOT_TEXT, PADDING, padding_but, unquoted
 
 Row = TypeVar("Row")
 
@@ -21,6 +23,7 @@ _CELL = re.compile(rf'{_QUOTED}|[^\s,;"]+')
 _ENDING = "|".join(map(re.escape, ENDINGS))
 _LONGEST_PATH = re.compile(rf'(?:{_QUOTED}|[^"\t]*(?:{_ENDING}))(?=[\s,;]|$)', re.IGNORECASE)
 _SHORTEST_PATH = re.compile(rf'(?:{_QUOTED}|[^"\t]*?(?:{_ENDING}))(?=[\s,;]|$)', re.IGNORECASE)
+_FULL_WIDTH = re.compile("[\uff0c\uff1b]")
 _MOST_TITLE_LINES = 10
 
 
@@ -28,6 +31,16 @@ def cells(text: str) -> list[str]:
     """What stands between spaces, tabs, commas and semicolons, or inside quotes. Empty cells are dropped."""
     found = (unquoted(cell) for cell in _CELL.findall(text))
     return [cell for cell in found if cell]
+
+
+def split_row(line: str, delimiter: str) -> list[str]:
+    """The cells of a line that has one delimiter, empty ones included. Raises ValueError if it is no such line."""
+    text = line.replace("\0", "\ufffd")  # a crash leaves NULs, which Python 3.10's reader refuses
+    try:
+        found = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        raise ValueError(line) from None
+    return [cell.strip() for cell in found]
 
 
 def split_path(line: str, *, shortest: bool = False) -> tuple[str, str]:
@@ -46,20 +59,26 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(ENDINGS)
 
 
-def rows(path: Path, parse: Callable[[str], Row | None], expected: str, *, keep: str = "") -> Iterator[tuple[int, Row]]:
+def rows(
+    path: Path, parse: Callable[[str], Row | None], expected: str, *, keep: str = "", by_column: bool = False
+) -> Iterator[tuple[int, Row]]:
     """Yields each line's number and what `parse` makes of it.
 
     `parse` returns None for a line that is no row at all. Above the first row, that is a title or heading,
     and below it, an error. It raises ValueError for a row that is wrong, wherever it stands.
     Characters in `keep` stay at the end of a line, where a spreadsheet's padding is otherwise dropped.
+    With `by_column`, so do the empty cells at its start.
     """
 
     def refusal(number: int, line: str) -> Failure:
-        return Failure(f"{path}, line {number}: expected {expected}, found {line[:80]!r}.")
+        if "\0" in line:
+            return Failure(f"{path}, line {number}: {NOT_TEXT}")
+        advice = " Full-width commas and semicolons do not separate cells." if _FULL_WIDTH.search(line) else ""
+        return Failure(f"{path}, line {number}: expected {expected}, found {line[:80]!r}.{advice}")
 
     titles: list[tuple[int, str]] = []
     started = False
-    for number, line in _filled_lines(path, keep):
+    for number, line in _filled_lines(path, keep, by_column):
         try:
             row = parse(line)
         except ValueError:
@@ -83,12 +102,13 @@ def rows(path: Path, parse: Callable[[str], Row | None], expected: str, *, keep:
         raise refusal(*titles[0]) if titles else Failure(f"{path} is empty.")
 
 
-def _filled_lines(path: Path, keep: str) -> Iterator[tuple[int, str]]:
+def _filled_lines(path: Path, keep: str, by_column: bool) -> Iterator[tuple[int, str]]:
     padding = padding_but(keep)
-    for number, line in numbered_lines(path):
-        line = line.lstrip(PADDING).rstrip(padding)
+    for number, whole in enumerate(chain.from_iterable(line_chunks(path)), 1):
+        whole = whole.rstrip().rstrip(padding)
+        line = whole.lstrip().lstrip(PADDING)
         if line.startswith('"') and re.fullmatch(rf'{_QUOTED}(?:[\s,;]+"")*', line):
             # A spreadsheet that held the whole line in one cell has quoted it.
-            line = "".join(cells(line))
+            whole = line = "".join(cells(line))
         if line and not line.startswith("# "):
-            yield number, line
+            yield number, whole if by_column else line

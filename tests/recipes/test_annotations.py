@@ -1,14 +1,17 @@
 """The CRNN's annotation files, as the public data sets and spreadsheets write them."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import refusal, run
 from samples import put, write_crnn
 from small_files import LISTS, read_words, shades
 
 from legacy_towers import Failure
 from legacy_towers.recipes.crnn import ctc
+from legacy_towers.recipes.crnn.alphabet import read_alphabet
 from legacy_towers.recipes.crnn.prepare import prepare
 from legacy_towers.recipes.crnn.settings import Preparation
 
@@ -50,7 +53,14 @@ def test_only_the_first_few_lines_left_out_are_named(capsys):
     [
         ("a.jpg,fine\nExported words\n", "line 2: expected an image's path and its word"),
         ("a.jpg,fine\nfine,b.jpg\n", "line 2: expected an image's path and its word"),
-        ("a.jpg,fine,0\nb.jpg,good,1\n", "line 1: .* No line of this file has a word that can be used"),
+        ("a.jpg,fine,0\nb.jpg,good,1\n", "line 1: 'fine,0' may be several columns.* add a heading"),
+        ("id,file,plate\n0,a.jpg,fine\n", "no column of 'id,file,plate' .* Call it `word`"),
+        ("id,file,word\n0,a.jpg,1,000\n", "line 2: expected"),
+        ("fine,a.jpg\nb.jpg,good\n", "line 2: expected"),
+        ("a.jpg it's\n", "line 1: .* No line of this file has a word that can be used"),
+        ("a.jpg 7\nb.jpg 1 2 3\nc.jpg 4 5\n", "line 2: '1 2 3' looks like one index per character.* --first_index=0"),
+        ("a.jpg\uff0cfine\n", "line 1: .* Full-width commas"),
+        ("a.jpg fine\n".encode("utf-16-le"), "line 1: .* --encoding=utf-16-le"),
         ("./1/2/84_Foods_2.jpg 2\n./1/3/75_MARRY_1.jpg 1\n", "line 1: this is Synth90k's"),
         ("\n", "gt.txt is empty"),
     ],
@@ -59,6 +69,77 @@ def test_refused_annotations_leave_no_output(text, message):
     with pytest.raises(Failure, match=message):
         prepared(text)
     assert not any(Path().glob("data/*"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "market,a.png\n007,my e.png\n",
+        "market\ta.png\n007\tmy e.png\n",
+        'plate;file\n"market";"a.png"\n"007";"my e.png"\n',
+        "label,file,width\nmarket,a.png,100\n007,my e.png,90\n",
+        ",filename,words\n0,a.png,market\n1,my e.png,007\n",
+        "\tfilename\twords\n0\ta.png\tmarket\n1\tmy e.png\t007\n",
+        "My export\n\nfile,width,Ground Truth,,\na.png,100,market,,\nmy e.png,,007,,\n",
+        "序号,图片,标签,备注\n1,a.png,market,\n2,my e.png,007,好\n",
+        ";path;word\n;a.png;market\n;my e.png;007\n",
+    ],
+)
+def test_columns_are_found_by_the_heading_or_the_paths(text):
+    assert prepared(text) == [("a.png", "market"), ("my e.png", "007")]
+
+
+def test_a_comma_in_a_path_is_no_column(capsys):
+    assert prepared("path,word\n2, b.png,fine\nc.png,good\n") == [("2, b.png", "fine"), ("c.png", "good")]
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "first_index"),
+    [
+        ("a.jpg 0 1 2\nb.jpg 2\n", 0),
+        ("a.jpg 1 2 3\nb.jpg 3\n", 1),
+        ("a.jpg,1,2,3\nb.jpg,3,,\n", 1),
+        ('label,path\n"[1, 2, 3]",a.jpg\n[3],b.jpg\n', 1),
+    ],
+)
+def test_one_index_per_character(text, first_index):
+    assert prepared(text, alphabet="中文字", first_index=first_index) == [("a.jpg", "中文字"), ("b.jpg", "字")]
+
+
+@pytest.mark.parametrize("index", ["0", "4", "-1", "x"])
+def test_an_index_outside_the_alphabet(index):
+    with pytest.raises(Failure, match=f"line 2: expected indices from 1 to 3, found '{index}'"):
+        prepared(f"a.jpg 1\nb.jpg 2 {index}\n", alphabet="abc", first_index=1)
+
+
+@pytest.mark.parametrize(("word", "warning"), [("1 2 3", "--first_index"), ("a,1", "several columns")])
+def test_a_word_that_may_be_something_else_is_announced(word, warning, capsys):
+    assert prepared(f"a.jpg,{word}\n", alphabet="a123, ") == [("a.jpg", word)]
+    assert warning in capsys.readouterr().err
+
+
+def test_an_alphabet_from_a_spreadsheet_or_with_a_heading(capsys):
+    assert read_alphabet(put("a.csv", '中\n","\n""""\n" "\n\n')) == '中," '
+    assert not capsys.readouterr().err
+    assert read_alphabet(put("b.txt", "blank\n中\n文\n")) == "blank中文"
+    assert "line 1: 'blank' is read as 5 characters" in capsys.readouterr().err
+
+
+def test_chinese_saved_as_gbk():
+    put("gt.txt", "a.jpg 中文\r\nb.jpg 汉字\r\n".encode("gbk"))
+    put("alphabet.txt", "中文汉字".encode("gbk"))
+    put("my.flags", "--alphabet=中文汉字".encode("gbk"))
+    command = ["prepare", "crnn", "--annotations=gt.txt"]
+
+    for alphabet in ("--alphabet_file=alphabet.txt", "--flagfile=my.flags"):
+        assert "warning" not in run(*command, alphabet, "--encoding", "gbk").err
+        assert LISTS[2].read_text() == "中文\n汉字\n"
+        shutil.rmtree("data")
+
+    said = run(*command, "--alphabet=中文汉字", status=1).err
+    assert said.count("gt.txt is not UTF-8, and was read as Windows-1252") == said.count("--encoding=gbk") == 1
+    assert "no text encoding 'rot13'" in refusal(*command, "--encoding=rot13", status=2)
 
 
 def test_synth90k_with_its_lexicon():

@@ -1,19 +1,22 @@
 """Annotation files: ICDAR's, IIIT5K's, Synth90k's, and any other list of images and their words."""
 
-import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ...console import warn
+from ...console import note, warn
 from ...errors import Failure
-from ...inputs.lists import unquoted, whole_number
-from ...inputs.tables import is_image_name, rows, split_path
+from ...inputs.lists import PADDING, unquoted, whole_number
+from ...inputs.tables import cells, is_image_name, rows, split_path, split_row
 
 _OTHER_FILE = re.compile(r"\.[A-Za-z]\w{2,3}$")
-_WORD_HEADING = re.compile(r"ground_?truth|word|label|text|transcription", re.IGNORECASE)
+_WORD_HEADING = re.compile(
+    r"ground[_ ]?truth|gt|(word|label|text|transcript|transcription)s?|标签|標籤|标注|文本|文字|内容", re.IGNORECASE
+)
+_DELIMITERS = ",;\t"
+_INDICES = re.compile(r"\[?[0-9]+([\s,;]+[0-9]+)*\]?")
 _SYNTH90K_NAME = re.compile(r"(?:^|/)\d+_([^_/]+)_(0|[1-9]\d{0,4})\.jpg$")
 _SYNTH90K_FOLDERS = re.compile(r"(?:^|/)[1-9]\d*/[1-9]/[^/]+$")
 _LINES_SAMPLED = 1000
@@ -25,59 +28,162 @@ class Annotation(NamedTuple):
     word: str
 
 
-def read_annotations(file: Path, lexicon: list[str] | None, alphabet: str = "") -> Iterator[Annotation]:
-    """With a `lexicon`, each line gives its word as an index into it. Words are unchecked."""
-    parsed = rows(file, _LineParser(), "an image's path and its word", keep=alphabet)
+def read_annotations(
+    file: Path, lexicon: list[str] | None, alphabet: str = "", first_index: int | None = None
+) -> Iterator[Annotation]:
+    """Words are unchecked.
+
+    Args:
+        lexicon: Each line gives its word as an index into this.
+        first_index: Each line gives an index per character, and the alphabet's first has this one.
+    """
+    parser = _LineParser(file)
+    parsed = rows(file, parser, "an image's path and its word", keep=alphabet, by_column=True)
     annotations = (Annotation(number, path, word) for number, (path, word) in parsed)
     if lexicon is not None:
         return (_looked_up(annotation, lexicon, file) for annotation in annotations)
+    if first_index is not None:
+        return (_spelt(annotation, alphabet, first_index, file) for annotation in annotations)
 
     sample = list(islice(annotations, _LINES_SAMPLED))
     _check_for_synth90k(sample, file)
+    _check_for_indices(sample, alphabet, file)
+    if not parser.columns:
+        _check_for_columns(sample, alphabet, file)
     return chain(sample, annotations)
 
 
-class _LineParser:
-    """The word is all that follows the path, unless a heading names further columns, as IIIT5K's does."""
+class _Columns(NamedTuple):
+    """Where a table has the path and the word, and how many columns its heading names."""
 
-    def __init__(self) -> None:
-        self._delimiter = ""
-        self._word_column = 0
+    delimiter: str
+    path: int
+    word: int
+    width: int
+
+    def read(self, line: str) -> tuple[str, str] | None:
+        row = split_row(line, self.delimiter)
+        row += [""] * (self.width - len(row))
+        if not _is_file_name(row[self.path]):
+            return None
+        # What spills over from the last column is part of it.
+        if self.word == self.width - 1 and any(row[self.width :]):
+            raise ValueError(line)
+        return row[self.path], row[self.word]
+
+
+class _LineParser:
+    """The word is all that follows the path, unless the heading or the first row shows other columns."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._headings: list[str] = []
+        self._has_rows = False
+        self.columns: _Columns | None = None
 
     def __call__(self, line: str) -> tuple[str, str] | None:
-        path, rest = split_path(line)
-        if not is_image_name(path) and not _OTHER_FILE.search(path):
-            self._read_heading(line)
+        if not self._has_rows:
+            self.columns = next(filter(None, (self._columns_in(line, mark) for mark in _DELIMITERS)), None)
+        row = self.columns.read(line) if self.columns else _path_and_rest(line)
+        if not row:
+            self._headings.insert(0, line)
             return None
-
-        # A word may end in a comma, unless commas part the cells: then it is an empty cell's.
-        separator = line.removesuffix(rest).rstrip(" ")[-1:]
-        rest = rest.rstrip(f"{separator} ") if separator in (",", ";") else rest
-
-        # A spreadsheet keeps ICDAR's own quotes, and adds a second pair.
-        word = unquoted(unquoted(rest))
-        if self._delimiter:
-            columns = _columns(line, self._delimiter)
-            word = columns[self._word_column] if self._word_column < len(columns) else ""
-        elif not rest:
-            raise ValueError(line)
+        self._has_rows = True
+        path, word = row
         return path.replace("\\", "/"), word
 
-    def _read_heading(self, line: str) -> None:
-        for delimiter in ",;\t":
-            headings = _columns(line, delimiter)
-            word_columns = [column for column, name in enumerate(headings) if column and _WORD_HEADING.fullmatch(name)]
-            if len(headings) > 2 and word_columns:
-                self._delimiter = delimiter
-                self._word_column = word_columns[0]
+    def _columns_in(self, first_row: str, delimiter: str) -> _Columns | None:
+        row = split_row(first_row, delimiter)
+        paths = _where(is_image_name, row) or (_where(_is_file_name, row) if self._headings else [])
+        if len(row) < 2 or not paths:
+            return None
+        path = paths[0]
+
+        for heading in self._headings:
+            titles = split_row(heading, delimiter)
+            titled = _where(bool, titles)
+            words = [column for column in _where(_WORD_HEADING.fullmatch, titles) if column != path]
+            if words and titled == [path, words[0]] and not any(row[:path]):
+                return None
+            if words and path < len(titles):
+                note(f"{self._file}: the words are read from the column {titles[words[0]]!r}")
+                return _Columns(delimiter, path, words[0], max(titled[-1], path) + 1)
+            if len(titled) > 2 and is_image_name(row[path]) and titled == _where(bool, row):
+                raise Failure(f"{self._file}: no column of {heading[:80]!r} is known as the words'. Call it `word`.")
+
+        *before, last = _where(bool, row)
+        if len(before) == 1 and last == path and is_image_name(row[path]):
+            note(f"{self._file}: the words are read from the column before the paths")
+            return _Columns(delimiter, path, before[0], path + 1)
+        return None
 
 
-def _columns(line: str, delimiter: str) -> list[str]:
-    try:
-        (columns,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-    except csv.Error:
-        raise ValueError(line) from None
-    return [column.strip() for column in columns]
+def _where(holds: Callable[[str], object], row: list[str]) -> list[int]:
+    return [column for column, cell in enumerate(row) if holds(cell)]
+
+
+def _is_file_name(cell: str) -> bool:
+    return is_image_name(cell) or bool(_OTHER_FILE.search(cell))
+
+
+def _path_and_rest(line: str) -> tuple[str, str] | None:
+    line = line.lstrip().lstrip(PADDING)
+    path, rest = split_path(line)
+    if not _is_file_name(path):
+        return None
+
+    # A word may end in a comma, unless commas part the cells: then it is an empty cell's.
+    separator = line.removesuffix(rest).rstrip(" ")[-1:]
+    rest = rest.rstrip(f"{separator} ") if separator in (",", ";") else rest
+    if not rest:
+        raise ValueError(line)
+    # A spreadsheet keeps ICDAR's own quotes, and adds a second pair.
+    return path, unquoted(unquoted(rest))
+
+
+def _spelt(annotation: Annotation, alphabet: str, first_index: int, file: Path) -> Annotation:
+    word = ""
+    for cell in cells(annotation.word.strip("[]")):
+        index = whole_number(cell)
+        if index is None or not 0 <= index - first_index < len(alphabet):
+            raise Failure(
+                f"{file}, line {annotation.line}: expected indices from {first_index} to "
+                f"{first_index + len(alphabet) - 1}, found {cell[:40]!r}. Check --first_index and the alphabet."
+            )
+        word += alphabet[index - first_index]
+    return annotation._replace(word=word)
+
+
+def _check_for_indices(sample: list[Annotation], alphabet: str, file: Path) -> None:
+    """Lines such as `a.jpg 1 2 3`: taken as words, the net would learn to spell the numbers."""
+    numeric = [annotation for annotation in sample if _INDICES.fullmatch(annotation.word)]
+    several = [annotation for annotation in numeric if not annotation.word.isdigit()]
+    if not several or len(numeric) < 0.9 * len(sample):
+        return
+    first = several[0]
+    message = (
+        f"{file}, line {first.line}: {first.word[:40]!r} looks like one index per character. If it is, pass "
+        "--first_index=0 or --first_index=1, whichever the alphabet's first character has."
+    )
+    if len(several) > len(sample) / 2 and not set(first.word) <= set(alphabet):
+        raise Failure(message)
+    warn(message)
+
+
+def _check_for_columns(sample: list[Annotation], alphabet: str, file: Path) -> None:
+    """A word or a path may hold a comma. If every one does, it more likely starts a further column."""
+    first = sample[0]
+    for delimiter in _DELIMITERS:
+        in_words = all(delimiter in annotation.word for annotation in sample)
+        if in_words or all(delimiter in annotation.path for annotation in sample):
+            shown = first.word if in_words else first.path
+            message = (
+                f"{file}, line {first.line}: {shown[:80]!r} may be several columns, and no heading says which holds "
+                "the words. If it is, add a heading that calls that column `word`."
+            )
+            if in_words and delimiter not in alphabet:
+                raise Failure(message)
+            warn(message)
 
 
 def _looked_up(annotation: Annotation, lexicon: list[str], file: Path) -> Annotation:

@@ -24,7 +24,10 @@ def prepare(flags: Preparation) -> None:
     if flags.annotation_lexicon:
         source_lexicon = list(Column(Path(flags.annotation_lexicon), keep=flags.alphabet))
 
-    sources = {file: read_annotations(file, source_lexicon, flags.alphabet) for file in map(Path, flags.annotations)}
+    sources = {
+        file: read_annotations(file, source_lexicon, flags.alphabet, flags.first_index)
+        for file in map(Path, flags.annotations)
+    }
     if flags.image_folder:
         sources[Path(flags.image_folder)] = _from_file_names(Path(flags.image_folder))
 

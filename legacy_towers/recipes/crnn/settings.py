@@ -84,6 +84,9 @@ class Preparation(Lists):
     annotations: tuple[str, ...] = flag((), "Files whose lines are `path word`, joined in this order.", path=True)
     image_folder: str | None = flag(None, "In place of annotations: images named WORD_anything.", path=True)
     annotation_lexicon: str | None = flag(None, "Synth90k's lexicon.txt; the lines are then `path index`.", path=True)
+    first_index: int | None = flag(
+        None, "For lines such as `a.jpg 1 2 3`: the index of the alphabet's first character.", at_least=0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,3 +94,5 @@ class Preparation(Lists):
             raise UsageError(
                 "--annotations must name one or more files of `path word` or Synth90k lines; or give --image_folder."
             )
+        if self.first_index is not None and (self.annotation_lexicon or not self.annotations):
+            raise UsageError("--first_index is for --annotations that index the alphabet, not a lexicon.")
