@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..console import note, warn
+from ..console import listing, note, warn
 from ..errors import Failure, UsageError
 from ..towers.random_ops import RandomOps
 from . import padding as paddings
@@ -31,6 +31,7 @@ def example_inputs(
     *,
     batch_size: int,
     parse: Parse | None = None,
+    python: bool | None = None,
     padding: Any = None,
     shuffle_block: int = 1,
     readers: int = 2,
@@ -42,6 +43,8 @@ def example_inputs(
         batch_size: Examples per tower.
         parse: `parse(example, seed)` turns one example into what the towers get: with TensorFlow ops, inside
             tf.data; or in plain Python, and then the seed is an int.
+        python: True calls `parse` in Python, and False traces it. By default it is traced if it can be, and the
+            result is checked against Python's.
         padding: What to pad each tower's batch with: a value, or one for each part of an example.
             By default examples may differ only in length, and are padded with zeros.
         shuffle_block: Shuffle runs of this many neighbours, for disks that seek slowly.
@@ -52,7 +55,7 @@ def example_inputs(
             f"examples must be a sequence, with len() and [index], not a {type(examples).__name__}. "
             "For a generator, use generator_inputs."
         )
-    if parse and is_plain_python(parse, examples):
+    if parse and (is_plain_python(parse, examples) if python is None else python):
         examples = ParsedInPython(examples, parse, padded=padding is not None)
         parse = None
     elif not isinstance(examples, Examples):
@@ -180,7 +183,19 @@ class StepInputs:
         for place, (position, index) in enumerate(zip(positions.tolist(), indices.tolist())):
             if place not in rows:
                 rows[place] = self._read(order, position, index)
-        return stack([rows[place] for place in range(len(indices))])
+        batch = stack([rows[place] for place in range(len(indices))])
+        self._check_types(batch, indices)
+        return batch
+
+    def _check_types(self, batch: Example, indices: np.ndarray) -> None:
+        """The types of a user's `Examples` are judged from a single one."""
+        for number, (part, expected) in enumerate(zip(batch, self._types)):
+            found = tensor_type(part.dtype)
+            if found != expected:
+                raise Failure(
+                    f"{self.examples.name}: part {number} is {found.name} among examples {listing(indices)}, "
+                    f"but {expected.name} in the first. Give them all one type, with astype."
+                )
 
     def _read(self, order: Order, position: int, index: int) -> Example:
         seed = partial(order.seed_at, position)

@@ -4,6 +4,8 @@ import fcntl
 import shutil
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -18,25 +20,44 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _ADVICE = "Free some space, or set XDG_CACHE_HOME to a folder on another disk."
 
 
-def decompressed_copy(path: Path, *, tfrecord: bool) -> Path:
-    """The copy in the user's cache, which is made anew if the file has changed."""
-    folder = user_cache(path, ".decompressed")
-    copy = folder / f"{files.fingerprint(path)}-{path.stat().st_mtime_ns}"
-    if copy.exists():
-        return copy
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        # Workers on one machine share the copy: one makes it, and the others wait.
-        with (folder / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not copy.exists():
-                _clear_old_copies(folder)
-                note(f"decompressing {path} once, into {folder}")
-                with files.atomic_write(copy) as temporary:
-                    _decompress(path, temporary, tfrecord=tfrecord)
-    except OSError as error:
-        raise Failure(f"could not decompress {path} into {folder}: {error.strerror}. {_ADVICE}") from None
-    return copy
+class Copies:
+    """The copies of one data set's files, in the user's cache. One line says that some are being made."""
+
+    def __init__(self, name: str, *, tfrecord: bool) -> None:
+        self._name = name
+        self._tfrecord = tfrecord
+        self._note_once = cache(note)
+
+    def of(self, path: Path) -> Path:
+        """The file's copy, which is made anew if either has changed."""
+        folder = user_cache(path, ".decompressed")
+        identity = f"{files.fingerprint(path)}-{path.stat().st_mtime_ns}"
+        if copy := _sound_copy(folder, identity):
+            return copy
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # Workers on one machine share the copy: one makes it, and the others wait.
+            with (folder / "lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                return _sound_copy(folder, identity) or self._make(path, folder / identity)
+        except OSError as error:
+            raise Failure(f"could not decompress {path} into {folder}: {error.strerror}. {_ADVICE}") from None
+
+    def _make(self, path: Path, copy: Path) -> Path:
+        _clear_old_copies(copy.parent)
+        self._note_once(f"decompressing {self._name} once, into {copy.parents[1]}")
+        with files.atomic_write(copy) as temporary:
+            _decompress(path, temporary, tfrecord=self._tfrecord)
+        return copy.rename(f"{copy}-{files.fingerprint(copy)}")
+
+
+def _sound_copy(folder: Path, identity: str) -> Path | None:
+    """A copy's name ends in its own fingerprint, since one that is cut between two records looks whole."""
+    with suppress(OSError):
+        for copy in folder.glob(f"{identity}-*"):
+            if copy.name.endswith(files.fingerprint(copy)):
+                return copy
+    return None
 
 
 def _clear_old_copies(folder: Path) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 from .. import files
 from ..console import progress, warn
 from ..errors import Failure, UsageError
-from .values import Shape, Signature, as_bytes
+from .values import Shape, Signature, as_bytes, warn_if_stacked
 
 Example = tuple[np.ndarray, ...]
 T = TypeVar("T")
@@ -59,7 +59,8 @@ class Examples(ABC):
 
     def sample(self) -> Example:
         """Any usable example. Trying only a spread of them makes a wrong folder fail at once."""
-        return first_usable(self, self.name)
+        _, example = next(usable_among(self, spread(len(self)), self.name))
+        return example
 
     def usable(self, indices: Iterable[int]) -> Iterator[tuple[int, Example]]:
         """Yields the examples that can be used, with their numbers, and names the others."""
@@ -140,21 +141,19 @@ class Items(Examples):
     def __init__(self, sequence: Any, *, padded: bool, parsed: bool) -> None:
         self._sequence = sequence
 
-        # All of what is in memory is checked now. What may be read from disk is only sampled.
-        is_ragged_array = isinstance(sequence, np.ndarray) and sequence.dtype.kind == "O"
-        in_memory = isinstance(sequence, list | tuple) or is_ragged_array
-        indices = range(len(sequence)) if in_memory else _spread(len(sequence), _PROBES)
-        samples = _usable_among(sequence, indices, self.name)
-        self._signature = Signature((f"example {index}", item) for index, item in samples)
+        samples = usable_among(sequence, checked_indices(sequence), self.name)
+        first = next(samples)
+        warn_if_stacked(first[1], f"example {first[0]}")
+        self._signature = Signature((f"example {index}", item) for index, item in chain([first], samples))
         for (_, axis), disagreement in self._signature.first_varying.items():
             if axis and not padded and not parsed:
                 raise Failure(f"the examples' shapes disagree: {disagreement} Resize them, or pass padding=0.")
-        if padded and not in_memory:
+        if padded and not _is_in_memory(sequence):
             shapes = self._signature.shapes
             self._signature.shapes = [(None, *shape[1:]) if shape else () for shape in shapes]
 
         digest = hashlib.sha256()
-        for _, example in _usable_among(self, _spread(len(self), _FINGERPRINTED), self.name):
+        for _, example in usable_among(self, spread(len(self), _FINGERPRINTED), self.name):
             digest.update(b"".join(map(_content_or_files, example)))
         self.fingerprint = digest.hexdigest()[:16]
 
@@ -174,15 +173,20 @@ class Items(Examples):
         return self._signature.pack(parts)
 
 
-def first_usable(examples: Any, name: str = Examples.name) -> Any:
-    _, example = next(_usable_among(examples, _spread(len(examples), _PROBES), name))
-    return example
+def checked_indices(sequence: Any) -> Sequence[int]:
+    """All of what is in memory is checked at start-up. What may be read from disk is only sampled."""
+    return range(len(sequence)) if _is_in_memory(sequence) else spread(len(sequence))
+
+
+def _is_in_memory(sequence: Any) -> bool:
+    is_ragged_array = isinstance(sequence, np.ndarray) and sequence.dtype.kind == "O"
+    return isinstance(sequence, list | tuple) or is_ragged_array
 
 
 def reads_alike(read: BulkReader, examples: Examples) -> bool:
     """Whether it takes some of a spread of the examples, and gives for those what `[index]` gives."""
     took_any = False
-    for index in _spread(len(examples), _BULK_PROBES):
+    for index in spread(len(examples), _BULK_PROBES):
         for piece in read(np.array([index])):
             expected = stack([examples[index]])
             if not all(map(np.array_equal, piece.parts, expected)):
@@ -191,11 +195,11 @@ def reads_alike(read: BulkReader, examples: Examples) -> bool:
     return took_any
 
 
-def _spread(count: int, most: int) -> list[int]:
+def spread(count: int, most: int = _PROBES) -> list[int]:
     return np.unique(np.linspace(0, count - 1, min(most, count), dtype=int)).tolist()
 
 
-def _usable_among(examples: Any, indices: Sequence[int], name: str) -> Iterator[tuple[int, Any]]:
+def usable_among(examples: Any, indices: Sequence[int], name: str = Examples.name) -> Iterator[tuple[int, Any]]:
     """Yields at least one example with its number, or says why there is none."""
     if not indices:
         raise Failure(f"{name} holds no examples.")

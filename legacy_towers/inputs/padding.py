@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..console import warn
 from ..errors import UsageError
 
 
@@ -22,6 +24,9 @@ def padded_batches(examples: tf.data.Dataset, batch_size: int, padding: Any) -> 
     values = tf.nest.flatten(padding) if tf.nest.is_nested(padding) else [padding] * len(specs)
     if len(values) != len(specs):
         raise UsageError(f"padding must be one value, or one for each of an example's {len(specs)} parts.")
+    for number, (spec, value) in enumerate(zip(specs, values)):
+        if _varies(spec) and isinstance(value, int | float | np.number):
+            _warn_unless_it_fits(value, spec.dtype, number)
 
     def padded(part: Any, spec: Any, value: Any) -> Any:
         if not _varies(spec):
@@ -35,6 +40,11 @@ def padded_batches(examples: tf.data.Dataset, batch_size: int, padding: Any) -> 
         return tf.nest.pack_sequence_as(structure, list(map(padded, tf.nest.flatten(parts), specs, values)))
 
     return examples.ragged_batch(batch_size, drop_remainder=True).map(tf.autograph.experimental.do_not_convert(pad))
+
+
+def _warn_unless_it_fits(value: Any, dtype: tf.DType, part: int) -> None:
+    if dtype.is_integer and not (dtype.min <= value <= dtype.max and value == int(value)):
+        warn(f"part {part} is {dtype.name}, which cannot hold the padding {value}. Give a value for each part.")
 
 
 def _varies(spec: Any) -> bool:

@@ -5,20 +5,23 @@ from numbers import Integral
 from pathlib import Path
 
 from .. import limits
+from ..console import warn
 from ..errors import Failure, UsageError
-from .compressed import decompressed_copy
+from .compressed import Copies
 from .record_index import HEADER_BYTES, is_compressed, read_record, record_offsets
+
+_GZIP = b"\x1f\x8b\x08"
 
 
 class TFRecordFile:
     damage = "its checksum is wrong, so it is corrupt or has changed"
 
-    def __init__(self, path: Path, *, cache: bool, decompress: bool) -> None:
+    def __init__(self, path: Path, *, cache: bool, copies: Copies | None) -> None:
         self.path = path
         self.uncompressed = path
         source = None
-        if decompress and is_compressed(_head(path)):
-            self.uncompressed = decompressed_copy(path, tfrecord=True)
+        if copies and is_compressed(_head(path)):
+            self.uncompressed = copies.of(path)
             source = path
         self._offsets = record_offsets(self.uncompressed, cache=cache, source=source)
         self._size = self.uncompressed.stat().st_size
@@ -55,13 +58,15 @@ class FixedLength:
 class FixedLengthFile:
     damage = "the file has been cut short since it was opened"
 
-    def __init__(self, path: Path, layout: FixedLength, *, decompress: bool) -> None:
+    def __init__(self, path: Path, layout: FixedLength, *, copies: Copies | None) -> None:
         self.path = path
         self.uncompressed = path
         self._layout = layout
         # Raw records can start with any bytes, so only the name can say that they are compressed.
-        if decompress and path.suffix in (".gz", ".zz", ".zlib") and is_compressed(_head(path)):
-            self.uncompressed = decompressed_copy(path, tfrecord=False)
+        if copies and path.suffix in (".gz", ".zz", ".zlib") and is_compressed(_head(path)):
+            self.uncompressed = copies.of(path)
+        elif _head(path).startswith(_GZIP):
+            warn(f"{path} starts as a gzip file does, and is read as it is. If it is compressed, end its name in .gz.")
 
         size = self.uncompressed.stat().st_size
         body = size - layout.header_bytes - layout.footer_bytes if size else 0

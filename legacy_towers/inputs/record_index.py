@@ -89,7 +89,7 @@ def scan(path: Path, *, longest: int = limits.RECORD_BYTES, source: Path | None 
             header = os.pread(file.fileno(), HEADER_BYTES, offset)
             length = stated_length(header)
             if length is None and len(header) == HEADER_BYTES:
-                raise Failure(f"{where}: {_bad_header(header, offset)}")
+                raise Failure(f"{where}: {_bad_header(header, offset, remedy(source or path, path))}")
             if length is not None and length > longest:
                 raise Failure(f"{where}: it claims {length} bytes, and the limit is {longest}.")
 
@@ -102,9 +102,16 @@ def scan(path: Path, *, longest: int = limits.RECORD_BYTES, source: Path | None 
             number += 1
 
 
-def _bad_header(header: bytes, offset: int) -> str:
+def remedy(path: Path, uncompressed: Path) -> str:
+    """What to do about a damaged record. The fault may lie in our copy, and not in the user's file."""
+    if path == uncompressed:
+        return "Copy the file again."
+    return f"Delete its decompressed copy, {uncompressed}; if that does not help, copy the file again."
+
+
+def _bad_header(header: bytes, offset: int, advice: str) -> str:
     if offset:
-        return f"its header, at byte {offset}, is corrupt. Copy the file again."
+        return f"its header, at byte {offset}, is corrupt. {advice}"
     if is_compressed(header):
         return "the file is compressed, and records are read by position. Decompress it first."
     return "this is not a TFRecord file, or its first header is corrupt."
@@ -149,7 +156,8 @@ def _scan_with_progress(path: Path, source: Path | None) -> np.ndarray:
     offsets = array("q")
     previous = 0
     label = f"indexing {(source or path).name}"
-    with progress(None, label, total=path.stat().st_size, unit="B", unit_scale=True) as bar:
+    # Each of many small shards must not flash a bar of its own.
+    with progress(None, label, total=path.stat().st_size, unit="B", unit_scale=True, delay=1) as bar:
         for offset in scan(path, source=source):
             offsets.append(offset)
             bar.update(offset - previous)

@@ -14,13 +14,16 @@ import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
 from .. import files
-from ..console import listing, warn
+from ..console import listing, progress, warn
 from ..errors import Failure, UsageError
 from .batches import Inputs, StepInputs
 from .bulk_features import BulkFeatures, Layouts
 from .bulk_records import Irregular, read_records
+from .compressed import Copies
 from .examples import BulkReader, Example, Examples, Piece
+from .python_parse import always_traced
 from .record_files import FixedLength, FixedLengthFile, TFRecordFile
+from .record_index import remedy
 
 
 class Features:
@@ -88,10 +91,12 @@ class Records(Examples):
         self._decode = decode
         self._framed = not fixed_length
         self._files: Sequence[TFRecordFile | FixedLengthFile]
-        if fixed_length:
-            self._files = [FixedLengthFile(path, fixed_length, decompress=decompress) for path in paths]
-        else:
-            self._files = [TFRecordFile(path, cache=cache, decompress=decompress) for path in paths]
+        copies = Copies(self.name, tfrecord=self._framed) if decompress else None
+        with progress(paths, "opening", unit=" files", delay=0 if len(paths) > 1 else math.inf) as opened:
+            if fixed_length:
+                self._files = [FixedLengthFile(path, fixed_length, copies=copies) for path in opened]
+            else:
+                self._files = [TFRecordFile(path, cache=cache, copies=copies) for path in opened]
         self._starts = list(accumulate(map(len, self._files), initial=0))
         self.fingerprint = files.fingerprint(*(file.uncompressed for file in self._files))
 
@@ -153,7 +158,7 @@ class Records(Examples):
         except OSError as error:
             raise Failure(f"{where}: the file can no longer be read ({error.strerror}).") from None
         if record is None:
-            raise Failure(f"{where}: {file.damage}. Copy the file again.")
+            raise Failure(f"{where}: {file.damage}. {remedy(file.path, file.uncompressed)}")
         return record, where
 
 
@@ -187,7 +192,7 @@ def record_inputs(
     if not found:
         raise UsageError("record_inputs was given no files.")
     examples = Records(found, decompress=True, fixed_length=fixed_length)
-    return StepInputs(examples, batch_size, parse=lambda example, _seed: parse(*example))
+    return StepInputs(examples, batch_size, parse=always_traced(parse))
 
 
 def _matching_files(pattern: str | os.PathLike[str]) -> list[Path]:

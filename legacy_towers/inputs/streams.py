@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..towers.review import stateful_ops_in, warn_of_stateful_ops
 from .batches import Inputs
 from .order import Share
 from .reading import inside_tf_data
-from .values import Signature, tensor_type
+from .values import Signature, tensor_type, warn_if_stacked
 
 # A generator's shapes are judged from this many batches.
 _BATCHES_INSPECTED = 8
@@ -60,6 +61,7 @@ def generator_inputs(
         # A resumed run judges the shapes from the same batches as the first launch did.
         # They are copied, since a generator may fill one buffer again and again.
         first = [deepcopy(batch) for batch in islice(batches, _BATCHES_INSPECTED)]
+        warn_if_stacked(first[0], "batch 0")
         signature = Signature((f"batch {number}", batch) for number, batch in enumerate(first))
         if shapes is not None:
             signature.shapes = _flat_shapes(shapes, signature)
@@ -84,11 +86,15 @@ def generator_inputs(
 
 
 def _repeated(make_batches: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    note_once = cache(note)
     while True:
         is_empty = True
         for batch in make_batches():
             is_empty = False
-            yield tuple(batch) if _is_list_of_parts(batch) else batch
+            if _is_list_of_parts(batch):
+                note_once("a batch that is a list of arrays of different shapes or types is taken as a tuple of parts")
+                batch = tuple(batch)
+            yield batch
         if is_empty:
             raise Failure("make_batches() yielded no batch. Each call must start a new pass over the data.")
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..console import warn
 from ..errors import Failure
 
 Shape = tuple[int | None, ...]
@@ -15,6 +16,7 @@ Shape = tuple[int | None, ...]
 # Copying this much takes longer than a call from Python.
 LARGE_BYTES = 64 << 10
 _TENSOR_ALIGNMENT = 64
+_FLOAT32 = np.finfo(np.float32)
 
 
 class Signature:
@@ -31,12 +33,13 @@ class Signature:
         rest = iter(samples)
         self._first, value = next(rest)
         self._structure = _structure_of(value)
-        arrays = _arrays(value, self._first)
+        arrays = arrays_of(value, self._first)
         self.dtypes = [array.dtype for array in arrays]
         self.shapes: list[Shape] = [array.shape for array in arrays]
         self._first_shapes = list(self.shapes)
         self.first_varying: dict[tuple[int, int], str] = {}
         self._are_empty = [not array.size for array in arrays]
+        self._said_rounded = False
         for name, value in rest:
             self._widen(name, value)
 
@@ -46,13 +49,40 @@ class Signature:
         for position, array in enumerate(self._checked(value, name)):
             if any(size not in (None, found) for size, found in zip(self.shapes[position], array.shape)):
                 raise Failure(f"{self._disagreement(position, array, name)} {advice}")
-            if array.size and not np.can_cast(array.dtype, self.dtypes[position], "same_kind"):
-                raise Failure(self._disagreement(position, array, name))
-            converted.append(array.astype(self.dtypes[position]))
+            converted.append(self._cast(position, array, name))
         return tuple(converted)
 
     def pack(self, parts: Iterable[Any]) -> Any:
         return tf.nest.pack_sequence_as(self._structure, list(parts))
+
+    def _cast(self, position: int, array: np.ndarray, name: str) -> np.ndarray:
+        """A copy in the common type. The graph has that type by now, so a value that does not fit it is refused."""
+        dtype = self.dtypes[position]
+        if array.dtype == dtype or not array.size:
+            return array.astype(dtype)
+
+        advice = "Give them all one type, with astype."
+        if dtype.kind == "O" or not np.can_cast(array.dtype, dtype, "same_kind"):
+            raise Failure(f"{self._disagreement(position, array, name)} {advice}")
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype)
+            changed = (cast != array) | (cast.astype(array.dtype) != array)
+        changed &= array == array  # NaN stays NaN
+        if not changed.any():
+            return cast
+
+        # float64 is NumPy's default, so it often turns up where nobody needs its digits.
+        is_rounded = np.isclose(cast, array, rtol=_FLOAT32.eps, atol=_FLOAT32.tiny) & (array.dtype.kind in "fc")
+        lost = array[changed & ~is_rounded]
+        if lost.size:
+            raise Failure(
+                f"{name} has {lost[0]} as {_type_name(array.dtype)}{self._where(position)}, which does not fit "
+                f"the {_type_name(dtype)} that was judged from the first ones. {advice}"
+            )
+        if not self._said_rounded:
+            self._said_rounded = True
+            warn(f"{self._disagreement(position, array, name)} Such values are rounded to {_type_name(dtype)}.")
+        return cast
 
     def _widen(self, name: str, value: Any) -> None:
         for position, array in enumerate(self._checked(value, name)):
@@ -74,16 +104,48 @@ class Signature:
     def _checked(self, value: Any, name: str) -> list[np.ndarray]:
         if _structure_of(value) != self._structure:
             raise Failure(f"{name} is not made of the same tuples and dict keys as {self._first}.")
-        arrays = _arrays(value, name)
+        arrays = arrays_of(value, name)
         for position, array in enumerate(arrays):
             if array.ndim != len(self.shapes[position]):
                 raise Failure(self._disagreement(position, array, name))
         return arrays
 
     def _disagreement(self, position: int, array: np.ndarray, name: str) -> str:
-        where = f" in part {position}" if len(self.shapes) > 1 else ""
+        where = self._where(position)
         expected = f"{_type_name(self.dtypes[position])} of shape {self._first_shapes[position]}"
         return f"{name} has {_type_name(array.dtype)} of shape {array.shape}{where}, but {self._first} has {expected}."
+
+    def _where(self, position: int) -> str:
+        return f" in part {position}" if len(self.shapes) > 1 else ""
+
+
+def warn_if_stacked(value: Any, name: str) -> None:
+    """A list is one array, though `[inputs, targets]` was hardly meant as one."""
+    if not isinstance(value, list) or len(value) < 2:
+        return
+    kinds = (np.ndarray, list) if len(value) == 2 else np.ndarray
+    shapes = {arrays_of(item, name)[0].shape if isinstance(item, kinds) else () for item in value}
+    if len(shapes) == 1 and () not in shapes:
+        warn(
+            f"{name} is a list of {len(value)} arrays of one shape, so they are stacked into one array. If they are "
+            "parts, such as inputs and targets, yield or return a tuple; if not, np.stack them."
+        )
+
+
+def copied(value: Any) -> Any:
+    """A copy of the arrays and of the plain containers round them. Other objects are shared."""
+    if isinstance(value, np.ndarray):
+        return value.copy(order="K")
+    if type(value) is dict:
+        return {key: copied(part) for key, part in value.items()}
+    if type(value) is list:
+        is_flat = value and isinstance(value[0], int | float)
+        return value.copy() if is_flat else list(map(copied, value))
+    if type(value) is tuple:
+        return tuple(map(copied, value))
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(copied, value))
+    return value
 
 
 def tensor_type(dtype: np.dtype[Any]) -> tf.DType:
@@ -135,11 +197,11 @@ def _structure_of(value: Any) -> Any:
     return 0
 
 
-def _arrays(value: Any, name: str) -> list[np.ndarray]:
+def arrays_of(value: Any, name: str) -> list[np.ndarray]:
     if isinstance(value, Mapping):
-        return [array for key in sorted(value) for array in _arrays(value[key], name)]
+        return [array for key in sorted(value) for array in arrays_of(value[key], name)]
     if isinstance(value, tuple):
-        return [array for part in value for array in _arrays(part, name)]
+        return [array for part in value for array in arrays_of(part, name)]
     try:
         array = np.asarray(value)
     except ValueError:

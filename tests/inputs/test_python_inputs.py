@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 import toy
 from samples import saved
 
-from legacy_towers import Failure, UnusableExample, example_inputs, generator_inputs
+from legacy_towers import Examples, Failure, Share, UnusableExample, example_inputs, generator_inputs
 
 
 def batches(inputs, steps=1, **options):
@@ -158,3 +158,180 @@ def test_an_error_in_a_users_generator_is_named_and_costs_no_step():
     with pytest.raises(Failure, match=r"the inputs failed: KeyError: 'label' \(.*test_python_inputs.py, line \d+"):
         batches(generator_inputs(make), 12)
     assert saved("run") == [0, 8]
+
+
+# Tracing `parse`, or calling it in Python
+
+PETS = ["cat.0.jpg", "dog.1.jpg", "cat.2.jpg", "dog.3.jpg"]
+
+
+def first_batch(inputs):
+    batch = next(iter(inputs(Share(0, 0, 1, 1, shuffle=False))))
+    return tf.nest.map_structure(lambda tensor: tensor.numpy().tolist(), batch)
+
+
+@pytest.mark.parametrize(
+    ("parse", "expected"),
+    [
+        (lambda name, seed: int("cat" in str(name)), [1, 0, 1, 0]),
+        (lambda name, seed: {"dog.1.jpg": 5}.get(name, 0), [0, 5, 0, 0]),
+        (lambda name, seed: [int("cat" in f"{name}"), 7], [[1, 7], [0, 7]] * 2),
+        (lambda name, seed: (name, float(isinstance(name, str))), ([name.encode() for name in PETS], [1] * 4)),
+    ],
+    ids=["str", "dict", "list", "isinstance"],
+)
+def test_python_that_tracing_would_make_constant_is_called_in_python(parse, expected, capsys):
+    assert first_batch(example_inputs(PETS, batch_size=4, parse=parse)) == expected
+    assert "called in Python, as with python=True" in capsys.readouterr().err
+
+
+def test_a_label_that_only_one_example_has():
+    names = ["dog", "cat"] + ["dog"] * 1000
+    assert first_batch(example_inputs(names, batch_size=2, parse=lambda name, _: int("cat" in str(name)))) == [0, 1]
+
+
+def test_a_parse_whose_first_example_is_unusable(capsys):
+    def parse(name, seed):
+        if str(name) == "cat.0.jpg":
+            raise UnusableExample("it is empty.")
+        return int(str(name).split(".")[1])
+
+    substitute, *rest = first_batch(example_inputs(PETS, batch_size=4, parse=parse))
+    assert substitute in rest == [1, 2, 3] and "it is empty. Another example" in capsys.readouterr().err
+
+    def keeps_the_name(name, seed):
+        if str(name) == "cat.0.jpg":
+            raise UnusableExample("it is empty.")
+        return name
+
+    assert b"cat.0.jpg" not in first_batch(example_inputs(PETS, batch_size=4, parse=keeps_the_name))
+
+
+def test_a_python_parse_that_fails_shows_its_own_error(capsys):
+    with pytest.raises(ValueError, match="invalid literal for int.*'x'"):
+        example_inputs(["x", "1"], batch_size=1, parse=lambda text, seed: int(text.strip()))
+    example_inputs(PETS, batch_size=1, parse=lambda name, seed: Path(name).read_bytes())
+    assert "in Python it fails with FileNotFoundError" in capsys.readouterr().err
+
+
+def test_two_sensible_readings_need_the_users_word():
+    def inputs(**choice):
+        return example_inputs([[1, 2], [3, 4]], batch_size=1, parse=lambda ids, seed: ids + [9], **choice)
+
+    with pytest.raises(Failure, match=r"is \[1, 2, 9\] in Python and \[10, 11\] when it is traced.*python=True"):
+        inputs()
+    assert first_batch(inputs(python=True)) == [[1, 2, 9]]
+    assert first_batch(inputs(python=False)) == [[10, 11]]
+
+
+@pytest.mark.parametrize("label", [lambda is_cat: is_cat, lambda is_cat: tf.one_hot(is_cat, 2)])
+def test_a_python_label_beside_tensorflows_ops_is_refused(label):
+    def parse(name, seed):
+        return tf.random.stateless_uniform([], seed), tf.strings.length(name), label(int("cat" in str(name)))
+
+    with pytest.raises(Failure, match="for example 0, part 2 of .* put that value in the examples"):
+        example_inputs(PETS, batch_size=1, parse=parse)
+
+
+def test_what_a_trace_freezes_is_announced(capsys):
+    inputs = example_inputs([1.0], batch_size=1, parse=lambda x, seed: (tf.square(x), 3))
+    assert first_batch(inputs) == ([1], [3])
+    assert "part 1 of its result is then the same for every example" in capsys.readouterr().err
+    example_inputs([1.0], batch_size=1, parse=lambda x, seed: tf.square(x) + np.random.rand())
+    assert "all examples share what it draws" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("python", [None, True])
+def test_arithmetic_is_traced_in_silence_and_never_changes_the_examples(python, capsys):
+    def parse(example, seed):
+        image, pixels = example["image"], example["pixels"]
+        image -= 0.5
+        return image, pixels / 255
+
+    examples = [{"image": np.float32([n, n]), "pixels": np.uint8([255])} for n in range(2)]
+    inputs = example_inputs(examples, batch_size=4, parse=parse, python=python)
+    assert first_batch(inputs) == ([[-0.5, -0.5], [0.5, 0.5]] * 2, [[1]] * 4)
+    assert inputs(Share(0, 0, 1, 1)).element_spec[1].dtype == (tf.float64 if python else tf.float32)
+    assert "parse" not in capsys.readouterr().err
+
+
+# Types that are judged from the first values
+
+
+class Late:
+    """Its example 8 is not among those that are checked at start-up."""
+
+    def __init__(self, usual, late):
+        self.usual, self.late = usual, late
+
+    def __len__(self):
+        return 1000
+
+    def __getitem__(self, index):
+        return self.late if index == 8 else self.usual
+
+
+def ninth(source, usual, late):
+    values = Late(usual, late)
+    if source == "generator":
+        inputs = generator_inputs(lambda: (np.array([values[index]]) for index in range(9)))
+    else:
+        inputs = example_inputs(values, batch_size=1)
+    return batches(inputs, 9, towers=1)[8][0][0]
+
+
+@pytest.mark.parametrize("source", ["generator", "sequence"])
+@pytest.mark.parametrize(
+    ("usual", "late", "message"),
+    [
+        (np.int16(1), np.int32(70000), "8 has 70000 as int32, which does not fit the int16"),
+        (np.int64(1), np.uint64(2**63), "8 has 9223372036854775808 as uint64"),
+        (np.float32(1), np.int64(2**24 + 1), "8 has 16777217 as int64"),
+        (np.float32(1), np.float64(1e40), r"8 has 1e\+40 as float64"),
+        (np.float16(1), np.float32(0.1), "8 has 0.1.* which does not fit the float16"),
+        (1, 0.5, "8 has float.* but .* has int64.*one type"),
+        ("a", 1, "8 has int64.* but .* has string"),
+    ],
+)
+def test_a_late_value_that_does_not_fit_is_refused(source, usual, late, message):
+    with pytest.raises(Failure, match=message):
+        ninth(source, usual, late)
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "expected"),
+    [(np.int16(1), np.int64(-300), -300), ("a", "much longer", b"much longer"), (np.float32(1), np.inf, np.inf)],
+)
+def test_a_late_value_that_fits_is_kept(usual, late, expected, capsys):
+    assert ninth("generator", usual, late) == expected
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_late_float64_is_rounded_with_a_warning(capsys):
+    assert ninth("generator", np.float32(1), np.float64(0.1)) == float(np.float32(0.1))
+    assert capsys.readouterr().err.count("rounded to float32") == 1
+
+
+def test_a_subclass_of_examples_whose_type_changes():
+    class Mine(Late, Examples):
+        pass
+
+    with pytest.raises(Failure, match="part 0 is int32 among examples 8, 9, 10, 11, but int16 in the first"):
+        batches(example_inputs(Mine((np.int16(1),), (np.int32(70000),)), batch_size=2), 3)
+
+
+def test_a_padding_that_the_type_cannot_hold(capsys):
+    first_batch(example_inputs([np.uint8([1]), np.uint8([1, 2])], batch_size=2, padding=-1))
+    assert "part 0 is uint8, which cannot hold the padding -1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_a_list_of_inputs_and_targets_of_one_shape_is_stacked_with_a_warning(kind, capsys):
+    assert first_batch(generator_inputs(lambda: [[kind([1, 2]), kind([3, 4])]])) == [[1, 2], [3, 4]]
+    assert capsys.readouterr().err.count("yield or return a tuple") == 1
+
+
+def test_a_list_of_arrays_of_two_shapes_is_a_tuple_with_a_note(capsys):
+    assert first_batch(generator_inputs(lambda: [[np.ones([1, 2]), np.ones(1)]])) == ([[1, 1]], [1])
+    said = capsys.readouterr().err
+    assert said.count("taken as a tuple") == 1 and "warning" not in said

@@ -1,6 +1,7 @@
 """`record_inputs` on shards, patterns, compressed files and fixed-length records."""
 
 import gzip
+import os
 import shutil
 import zlib
 from pathlib import Path
@@ -62,6 +63,34 @@ def test_a_compressed_file_is_decompressed_once_until_it_changes(compression, ca
     write("a", [b"new"], compression)
     assert first(1, "a") == [b"new"]
     assert sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()) < 100
+
+
+@pytest.mark.parametrize("kept", [0, 17, 20], ids=["nothing", "one whole record", "part of a record"])
+def test_a_copy_that_was_cut_short_is_made_again(kept, cache):
+    assert first(2, write("a.gz", [b"a", b"b"], "GZIP")) == [b"a", b"b"]
+    (copy,) = cache.glob("*/*/*-*")
+    os.truncate(copy, kept)
+    assert first(2, "a.gz") == [b"a", b"b"]
+
+
+def test_damage_deep_in_a_copy_is_not_blamed_on_the_original(cache):
+    first(1, write("a.gz", [bytes(2 << 20)], "GZIP"))
+    (copy,) = cache.glob("*/*/*-*")
+    with copy.open("r+b") as file:
+        file.seek(50_000)
+        file.write(b"x")
+    with pytest.raises(Failure, match=f"a.gz, record 0: .* Delete its decompressed copy, {copy};"):
+        first(1, "a.gz")
+
+
+@pytest.mark.parametrize("shards", [20, pytest.param(2000, marks=pytest.mark.slow)])
+def test_many_compressed_shards_take_one_line(shards, capsys):
+    records = [b"%04d" % number for number in range(shards)]
+    for record in records:
+        write(f"shard-{record.decode()}", [record], "GZIP")
+    assert first(shards, "shard-*") == records
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"decompressing shard-0000, shard-0001 and {shards - 2} more once")
 
 
 def test_compressed_files_joined_with_cat():
@@ -141,3 +170,22 @@ def test_fixed_length_records_are_compressed_only_where_the_name_says_so():
 def test_a_layout_that_does_not_fit(layout, message):
     with pytest.raises(Failure, match=message):
         first(1, put("a.bin", bytes(10)), **layout)
+
+
+@pytest.mark.parametrize(
+    ("parse", "warning"),
+    [
+        (lambda record: (record, int("cat" in str(record))), "part 1 of its result is 0 for every record"),
+        (lambda record: tf.strings.length(record) + np.random.randint(9), "all examples share what it draws"),
+        (lambda record: (record, tf.constant(0)), ""),
+    ],
+)
+def test_python_that_tracing_freezes_is_announced(parse, warning, capsys):
+    record_inputs(write("a", [b"cat", b"dog"]), parse, batch_size=1)(Share(0, 0, 1, 1))
+    said = capsys.readouterr().err
+    assert warning in said and said.count("warning:") == bool(warning)
+
+
+def test_gzipped_fixed_length_records_under_another_name_are_announced(capsys):
+    record_inputs(put("a.bin", gzip.compress(b"abc")), lambda record: record, batch_size=1, record_bytes=1)
+    assert "a.bin starts as a gzip file does" in capsys.readouterr().err
