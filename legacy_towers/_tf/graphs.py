@@ -62,6 +62,11 @@ def copy_ops(
         return tf.import_graph_def(definition, dict(inputs), [op.name for op in ops], name=scope) or []
 
 
+def set_collection(graph: tf.Graph, key: str, entries: list[Any]) -> None:
+    """Makes that very list the collection, so that a subclass sees what is added."""
+    graph._collections[key] = entries
+
+
 def set_seeds(op: tf.Operation, seed: int, seed2: int) -> None:
     op._set_attr("seed", attr_value_pb2.AttrValue(i=seed))
     op._set_attr("seed2", attr_value_pb2.AttrValue(i=seed2))

@@ -10,6 +10,7 @@ from ..console import listing, warn
 from ..errors import Failure
 from ..towers import ema
 from ..towers.names import OWN_SCOPE
+from ..towers.variables import initializers_in_order
 from .read import Tensors
 
 _SLOT = re.compile(r"/(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)(_\d+)?$")
@@ -83,7 +84,8 @@ def _is_training_state(name: str, tensors: Tensors) -> bool:
 def initialize(session: tf.Session, variables: Mapping[str, tf.Variable], values: Tensors) -> None:
     """Gives each variable its value, or its initial one where `values` has none."""
     assign(session, variables, values)
-    session.run([variable.initializer for name, variable in variables.items() if name not in values])
+    for initializers in initializers_in_order({name: v for name, v in variables.items() if name not in values}):
+        session.run(initializers)
 
 
 def assign(session: tf.Session, variables: Mapping[str, tf.Variable], values: Tensors) -> None:

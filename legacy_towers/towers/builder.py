@@ -12,8 +12,9 @@ from .._tf import graphs
 from ..console import listing
 from ..cpu.batch_of_one import fast_batch_of_one
 from ..errors import Failure
-from ..graph.walk import ancestors, op_of
+from ..graph.walk import Ops, ancestors, op_of
 from .losses import Losses, named_losses
+from .penalties import LOSS_COLLECTIONS, Penalties
 from .placement import Placement
 from .randomness import seeded_python
 from .tower import Tower
@@ -64,7 +65,7 @@ class TowerBuilder:
 
     Attributes:
         passes: The towers so far.
-        penalties: The weights' penalties, which the first tower made for all.
+        penalties: The terms on weights alone, which the first tower makes for all.
         summaries: What the first tower added to that collection.
         model_variables: The shared variables that the first tower made, by name.
         tower_variables: The names of the variables that belong to one tower alone.
@@ -75,7 +76,7 @@ class TowerBuilder:
         self._tower_loss = tower_loss
         self._placement = placement
         self._seed = seed
-        self.penalties: list[tf.Tensor] = []
+        self.penalties = Penalties()
         self.passes: list[ForwardPass] = []
         self.summaries: list[tf.Tensor] = []
         self.model_variables: dict[str, tf.Variable] = {}
@@ -87,10 +88,11 @@ class TowerBuilder:
     @contextmanager
     def scope(self, tower: Tower) -> Iterator[None]:
         """Where a tower's ops go: its forward pass, and then its gradients."""
+        variable_device = tower.device if self._placement.replicated else self._placement.variables
         with (
             tf.device(tower.device),
             tf.name_scope(tower.scope),
-            shared_variables(tower.device if self._placement.replicated else self._placement.variables),
+            shared_variables(variable_device, reuse=bool(self.passes)),
             seeded_python(self._seed),
             tower._random_ops.made_stateless(),
             fast_batch_of_one(),
@@ -105,8 +107,8 @@ class TowerBuilder:
         graph = tf.get_default_graph()
         first_op = graph.version
         known = all_variables(graph)
-        self._restore_penalties()
-        with custom_getter(self._noting_averages_of(tower)):
+        penalties = self.penalties.lending() if self.passes else self.penalties.recording(tower.scope)
+        with penalties, custom_getter(self._noting_averages_of(tower)):
             losses = named_losses(self._tower_loss(tower, batch))
 
         state = tower._state.tensors()
@@ -114,14 +116,13 @@ class TowerBuilder:
         tower.outputs.update(tf.nest.map_structure(tower._feeds.value_of, tower.outputs))
 
         # The next tower starts with empty collections.
-        _take(_KEYS.LOSSES)
-        penalties = _take(_KEYS.REGULARIZATION_LOSSES)
+        for key in LOSS_COLLECTIONS:
+            graph.clear_collection(key)
         update_ops = [op_of(entry) for entry in _take(_KEYS.UPDATE_OPS)]
-        if not self.passes:
-            # A weight's penalty is made once, with the weight. Any other is made again by each tower.
-            self.penalties = [penalty for penalty in penalties if "/Regularizer/" in penalty.name]
 
         self._check_new_variables(tower, known)
+        if not self.passes:
+            self.penalties.keep_those_on_weights(self._sources_of(tower, batch))
         if self.passes and list(losses) != list(self.passes[0].losses):
             raise Failure(f"tower {tower.index} returned {list(losses)}, and the first {list(self.passes[0].losses)}.")
         writes = separate_writes(losses, state, update_ops, first_op)
@@ -153,18 +154,19 @@ class TowerBuilder:
             return getter(f"{shared}/" if shared else name, *args, **kwargs)
 
         with (
-            shared_variables(self._placement.variables),
+            shared_variables(self._placement.variables, reuse=True),
             custom_getter(get),
             seeded_python(self._seed),
             fast_batch_of_one(),
         ):
             yield
 
-    def _restore_penalties(self) -> None:
-        for penalty in self.penalties:
-            # Code that filters the collection by its tower's scope must find them in every tower.
-            is_scoped = penalty.name.startswith(self.passes[0].tower.scope)
-            tf.add_to_collection(_KEYS.REGULARIZATION_LOSSES, tf.identity(penalty) if is_scoped else penalty)
+    def _sources_of(self, tower: Tower, batch: Any) -> Ops:
+        """The ops from which a tower's values come to differ from another's."""
+        variables = all_variables(tf.get_default_graph())
+        handles = [variable.handle for name, variable in variables.items() if name in self.tower_variables]
+        seeds = [seed.tensor for seed in tower._random_ops.seeds]
+        return {tensor.op for tensor in (*tf.nest.flatten(batch, expand_composites=True), *seeds, *handles)}
 
     def _noting_averages_of(self, tower: Tower) -> Callable[..., Any]:
         def get(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:

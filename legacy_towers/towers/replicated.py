@@ -42,7 +42,7 @@ class ReplicatedVariables(SharedVariables):
         self._changes: list[_Change] = []
 
     def connect_towers(self, builder: TowerBuilder, backward_passes: Sequence[Sequence[tf.Tensor]]) -> None:
-        penalties = ancestors(builder.penalties)
+        penalties = ancestors(builder.penalties.shared)
         for forward, backward in zip(builder.passes, backward_passes):
             if forward.tower.device == self._first:
                 continue

@@ -8,11 +8,13 @@ import tensorflow.compat.v1 as tf
 from .._tf import graphs
 from ..console import listing, warn
 from ..errors import Failure
-from ..graph.walk import Ops
+from ..graph.walk import Ops, ancestors
 from .randomness import is_stateful_random
 
 # Each waits for a thread that nobody starts.
 _QUEUE_OPS = ("QueueDequeue", "QueueEnqueue", "ReaderRead", "Unstage", "MapUnstage", "OrderedMapUnstage", "BarrierTake")
+# These compute nothing from a tensor's values.
+_MOVING_OPS = ("Identity", "Reshape", "Transpose", "Squeeze", "ExpandDims", "StridedSlice", "Shape", "EnsureShape")
 
 
 def review_step(ops: Ops) -> None:
@@ -39,6 +41,21 @@ def review_step(ops: Ops) -> None:
             "Take the data from `batch`, and read files with record_inputs or example_inputs."
         )
     warn_of_stateful_ops(name for name, node in nodes if _draws_at_every_run(node))
+
+
+def review_precision(losses: Iterable[tf.Tensor], precision: str) -> None:
+    """Warns where `--precision` has no effect, because the tower computes in float32 all the same."""
+    if precision == "float32":
+        return
+    ops = ancestors(losses)
+    nodes = [op.node_def for op in ops]
+    nodes += [node for op in ops if _calls_a_function(op) for node in called_nodes(op.node_def, op.graph)]
+    computing = [node for node in nodes if "T" in node.attr and node.op not in _MOVING_OPS]
+    if not any(tf.as_dtype(precision).as_datatype_enum == node.attr["T"].type for node in computing):
+        warn(
+            f"--precision={precision} has no effect: no op of the tower computes in {precision}. "
+            "Cast the inputs to tower.dtype in tower_loss."
+        )
 
 
 def stateful_ops_in(definition: tf.GraphDef) -> list[str]:

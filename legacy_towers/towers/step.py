@@ -17,6 +17,7 @@ from .precision import LossScale
 from .random_ops import RandomOps
 from .randomness import seeded_python
 from .replicated import ReplicatedVariables
+from .review import review_precision
 from .tower import Tower
 from .updates import BuiltUpdate, Update
 from .variable_update import SharedVariables
@@ -54,6 +55,7 @@ def build_step(
             losses = builder.tower_loss(tower, batch)
             for update in updates:
                 update.compute_gradients(losses)
+    review_precision(builder.passes[0].losses.values(), options.precision)
     stages.schedule_towers(builder, updates, collectives)
     variables.connect_towers(builder, stages.backward_passes(updates))
 

@@ -26,7 +26,7 @@ class SharedVariables:
 
     def connect_towers(self, builder: TowerBuilder, backward_passes: Sequence[Sequence[tf.Tensor]]) -> None:
         """Settles how each tower gets the variables. It is given the results of each one's backward pass."""
-        penalties = ancestors(builder.penalties)
+        penalties = ancestors(builder.penalties.shared)
         for forward, backward in zip(builder.passes, backward_passes):
             if forward.tower.device != self._placement.variables:
                 ops = built_since(forward.first_op, [*forward.results, *backward])

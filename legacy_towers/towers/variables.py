@@ -1,14 +1,16 @@
 """The variables that towers share: how they are made, named and selected."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import compat
 from ..console import listing
-from ..errors import UsageError
+from ..errors import Failure, UsageError
+from ..graph.walk import ancestors
 from .precision import float32_storage
 
 GLOBAL_STEP = "global_step"
@@ -26,7 +28,10 @@ def resource_variables(device: str | None = None) -> Iterator[None]:
 
     def create(next_creator: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
         with tf.device(device or ""):
-            return next_creator(**arguments | {"use_resource": True})
+            variable = next_creator(**arguments | {"use_resource": True})
+        # Resource variables have lost this method. A plain read will do, since they are initialised in order.
+        variable.initialized_value = variable.read_value
+        return variable
 
     with tf.variable_creator_scope(create):
         yield
@@ -40,10 +45,23 @@ def custom_getter(getter: Callable[..., Any], **more: Any) -> Iterator[None]:
 
 
 @contextmanager
-def shared_variables(device: str | None = None) -> Iterator[None]:
-    """Model code built inside gets float32 resource variables, made once and shared from then on."""
-    with compat.old_layers(), resource_variables(device), custom_getter(float32_storage, reuse=tf.AUTO_REUSE):
+def shared_variables(device: str | None = None, *, reuse: bool = False) -> Iterator[None]:
+    """Model code built inside gets float32 resource variables, made once and shared from then on.
+
+    Args:
+        reuse: Whether `scope.reuse` is true, as it was once an old script had built its first tower.
+            `get_variable` shares either way.
+    """
+    with (
+        compat.old_layers(),
+        resource_variables(device),
+        custom_getter(_shared, reuse=tf.AUTO_REUSE if reuse else None),
+    ):
         yield
+
+
+def _shared(getter: Callable[..., Any], name: str, *args: Any, reuse: Any = None, **kwargs: Any) -> Any:
+    return float32_storage(getter, name, *args, reuse=reuse or tf.AUTO_REUSE, **kwargs)
 
 
 def by_name(variables: Iterable[tf.Variable]) -> dict[str, tf.Variable]:
@@ -54,6 +72,25 @@ def all_variables(graph: tf.Graph) -> dict[str, tf.Variable]:
     """The global variables and the local ones."""
     keys = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
     return by_name(variable for key in keys for variable in graph.get_collection(key))
+
+
+def initializers_in_order(variables: Mapping[str, tf.Variable]) -> Iterator[list[tf.Operation]]:
+    """The initialisers, in groups to run one after another, since a variable may start from another's value."""
+    order: TopologicalSorter[str] = TopologicalSorter()
+    for name, variable in variables.items():
+        needed = ancestors([variable.initializer.inputs[1]])
+        if any(op.type in ("IteratorGetNext", "Placeholder") for op in needed):
+            raise Failure(
+                f"the initial value of {name} depends on the batch or on a placeholder, and there is neither before "
+                "the first step. Give it a plain initialiser, and set it with run.assign in a hook's `begin`."
+            )
+        order.add(name, *(op.name for op in needed if op.name in variables))
+
+    order.prepare()
+    while order.is_active():
+        ready = order.get_ready()
+        yield [variables[name].initializer for name in ready]
+        order.done(*ready)
 
 
 def in_scopes(names: Iterable[str], scopes: Sequence[str], argument: str) -> set[str]:

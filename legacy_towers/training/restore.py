@@ -29,11 +29,8 @@ def restore(session: tf.Session, step: BuiltStep, origin: Origin, options: Optio
     start_averages = step.averages.start_from_weights(unset_averages) if step.averages else []
     tables = tf.tables_initializer()
 
-    variables = {name: v for name, v in by_name(tf.global_variables()).items() if name not in unset_averages}
+    variables = {name: v for name, v in all_variables(session.graph).items() if name not in unset_averages}
     matching.initialize(session, variables, values)
-    local = by_name(tf.local_variables())
-    if local:
-        matching.initialize(session, local, values)
     session.run([start_averages, tables])
 
     if job.size > 1:

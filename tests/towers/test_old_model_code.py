@@ -143,3 +143,43 @@ def test_record_inputs_read_several_files_as_one():
     loss = lambda tower, x: x[0] + 0 * tf.get_variable("w", [])  # noqa: E731
     toy.train(3, loss, inputs=record_inputs(["a", "b"], parse, batch_size=1))
     assert [row["tower_losses"] for row in metrics("run")] == [[1, 2], [3, 4], [5, 1]]
+
+
+STARTS = {
+    "value": lambda w: w * 2,
+    "initialized_value": lambda w: w.initialized_value() * 2,
+    "function": lambda w: lambda: w.read_value() * 2,
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"logical_devices": 2, "variable_update": "replicated"}])
+@pytest.mark.parametrize("start", STARTS)
+def test_a_variable_that_starts_from_another(start, options):
+    def loss(tower, batch):
+        w = tf.get_variable("w", [3], initializer=tf.random_normal_initializer())
+        twice = tf.get_variable("twice", initializer=STARTS[start](w))
+        local = tf.get_variable(
+            "local", initializer=STARTS[start](twice), collections=[tf.GraphKeys.LOCAL_VARIABLES], trainable=False
+        )
+        last = tf.get_variable("last", initializer=STARTS[start](local))
+        return 0 * tf.reduce_sum(w + twice) + tf.reduce_sum(tf.square(last - 8 * w))
+
+    toy.train(1, loss, **options)
+    stored = tensors("run")
+    assert metrics("run")[0]["tower_losses"] == [0, 0]
+    assert stored["w"].all() and (stored["last"] == 8 * stored["w"]).all()
+
+
+def test_a_new_variable_starts_from_a_restored_one():
+    def loss(tower, batch):
+        w = tf.get_variable("w", initializer=1.0)
+        return 0 * w + tf.get_variable("target", initializer=w.initialized_value(), trainable=False)
+
+    toy.legacy_checkpoint("old/model.ckpt-1")
+    toy.train(1, loss, init_checkpoint="old")
+    assert metrics("run")[0]["loss"] == 1.5
+
+
+def test_a_variable_that_starts_from_the_batch_is_refused():
+    with pytest.raises(Failure, match="initial value of mean depends on the batch"):
+        toy.train(1, lambda tower, batch: tf.get_variable("mean", initializer=tf.reduce_mean(batch[0])) * 1)

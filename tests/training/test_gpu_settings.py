@@ -134,6 +134,25 @@ def test_a_weight_has_one_float32_penalty_in_every_precision(layer, precision):
         assert tensors(precision)[name] == pytest.approx(value), name
 
 
+@pytest.mark.parametrize(
+    ("compute", "warned"),
+    [
+        (lambda x, dtype: x * x, True),
+        (lambda x, dtype: tf.reshape(tf.cast(x, dtype), [-1]), True),
+        (lambda x, dtype: tf.square(tf.cast(x, dtype)), False),
+        (lambda x, dtype: tf.map_fn(lambda row: tf.cast(tf.square(tf.cast(row, dtype)), tf.float32), x), False),
+    ],
+    ids=["never cast", "cast back at once", "computed", "computed in a loop"],
+)
+def test_a_precision_that_has_no_effect_is_named(compute, warned, capsys):
+    def loss(tower, batch):
+        return tf.reduce_mean(tf.cast(compute(batch[0], tower.dtype), tf.float32)) * toy.slope(tower, batch)
+
+    toy.train(1, loss, precision="bfloat16")
+    assert capsys.readouterr().err.count("warning: --precision=bfloat16 has no effect") == warned
+    assert tensors("run")["w"] < 0
+
+
 @pytest.mark.slow
 def test_face_with_weight_decay_in_16_bits():
     write_face(np.random.RandomState(0).randint(256, size=(2, 224, 224, 3), dtype=np.uint8), [0, 1])
