@@ -23,6 +23,7 @@ from .recipes.loading import load_model, unpacked
 from .recipes.model_code import with_model_code
 from .recipes.settings import Weights
 from .runs import description as descriptions
+from .user_flags import absl_changes, absl_flags, absl_flags_set_to
 
 
 def load(
@@ -67,16 +68,21 @@ def load(
 
 def _open_described(inference: Any, place: Path, ema: bool, flags: dict[str, Any]) -> Model:
     stored = read_newest(place, flags.pop("restore_step", None))
-    if callable(inference):
-        recorded = recorded_flags(stored.path)
-        _refuse([name for name in flags if recorded and name not in recorded], "a run that has no such flag")
-        inference = inference(SimpleNamespace(**recorded | flags))
-    else:
-        _refuse(list(flags), "a model that `inference` describes")
+    recorded, recorded_absl = recorded_flags(stored.path) if callable(inference) or absl_flags() else ({}, {})
+    if not callable(inference):
+        recorded_absl.pop("batch_size", None)  # the description has its own, which a net of fixed size must match
+    given_absl = {name: value for name, value in flags.items() if name in absl_flags()}
+    others = [name for name in flags if name not in given_absl]
+    with absl_flags_set_to(absl_changes(recorded_absl) | given_absl):
+        if callable(inference):
+            _refuse([name for name in others if recorded and name not in recorded], "a run that has no such flag")
+            inference = inference(SimpleNamespace(**recorded | flags))
+        else:
+            _refuse(others, "a model that `inference` describes")
 
-    if not isinstance(inference, Inference):
-        raise UsageError(f"inference must be an lt.Inference, or a function that returns one, not {inference!r}.")
-    return open_checkpoint(inference, stored, use_ema=ema)
+        if not isinstance(inference, Inference):
+            raise UsageError(f"inference must be an lt.Inference, or a function that returns one, not {inference!r}.")
+        return open_checkpoint(inference, stored, use_ema=ema)
 
 
 def _open_ours(model: str, place: Path, flags: dict[str, Any]) -> Model:

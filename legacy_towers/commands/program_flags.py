@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from absl import flags as absl_flags
+from absl import flags as absl
 
+from ..console import warn
 from ..flags import Flags
 from ..options import LATER_FLAGS, ScriptFlags
-from ..recipes.flag_values import FlagValues
+from ..recipes.flag_values import FlagValues, as_typed
+from ..user_flags import absl_changes, absl_flags, set_absl_flags
 from .command_line import CommandLine
-
-_FRAMEWORKS = ("absl.", "tensorflow.", "tf_slim.", "tf_keras.", "keras.")
 
 
 class ProgramFlags:
@@ -20,7 +20,8 @@ class ProgramFlags:
     def __init__(self, kind: type[ScriptFlags], defaults: Mapping[str, Any]) -> None:
         self.kind = kind
         self._defaults = dict(defaults)
-        self._theirs = _defined_with_absl()
+        self._theirs = absl_flags()
+        self._were_read = absl.FLAGS.is_parsed()
         # A name that we added after the first release stays the program's.
         self._shared = (self._theirs.keys() & flag_names(kind)) - set(LATER_FLAGS)
 
@@ -37,22 +38,24 @@ class ProgramFlags:
             **layout,
         )
 
+    def restore(self, recorded: Mapping[str, Any]) -> None:
+        """Gives the absl flags that the user left out the values that a run recorded."""
+        changes = {name: value for name, value in absl_changes(recorded).items() if name not in self._shared}
+        set_absl_flags(changes)
+        if changes and self._were_read:
+            warn(
+                "the script read FLAGS before run_script, so what it computed then does not follow the run's flags. "
+                f"If the net depends on that, pass {as_typed(changes)}."
+            )
+
     def settings(self, values: FlagValues) -> Any:
         """Freezes the values, and hands them to the program's absl flags too."""
         settings = values.settings(self.kind)
         for name in self._shared:
             self._theirs[name].value = getattr(settings, name)
-        absl_flags.FLAGS.mark_as_parsed()
+        absl.FLAGS.mark_as_parsed()
         return settings
 
 
 def flag_names(*classes: type[Flags]) -> set[str]:
     return {setting.name for kind in classes for setting in fields(kind)}
-
-
-def _defined_with_absl() -> dict[str, absl_flags.Flag]:
-    found: dict[str, absl_flags.Flag] = {}
-    for module, entries in absl_flags.FLAGS.flags_by_module_dict().items():
-        if not module.startswith(_FRAMEWORKS):
-            found |= {entry.name: entry for entry in entries}
-    return found

@@ -41,7 +41,9 @@ def load_script_model(
 ) -> ScriptModel:
     asked = values.settings(flags.kind)
     stored = read_newest(Path(weights.checkpoint or asked.train_dir), asked.restore_step)
-    settings = flags.settings(replace(values, implied=_shaping_flags(stored.path, asked)))
+    recorded, recorded_absl = recorded_flags(stored.path)
+    flags.restore(recorded_absl)
+    settings = flags.settings(replace(values, implied=_shaping_flags(recorded, asked)))
     inference = describe(settings)
     if not isinstance(inference, Inference):
         raise UsageError(f"run_script's inference function must return an lt.Inference, not {inference!r}.")
@@ -53,7 +55,7 @@ def load_script_model(
     return ScriptModel(inference, stored, use_ema, allow_unused)
 
 
-def _shaping_flags(checkpoint: Path, settings: Options) -> dict[str, Any]:
+def _shaping_flags(recorded: dict[str, Any], settings: Options) -> dict[str, Any]:
     """Those of the run that wrote a checkpoint, less its bookkeeping."""
     bookkeeping = with_role(settings, "bookkeeping")
-    return {name: value for name, value in recorded_flags(checkpoint).items() if name not in bookkeeping}
+    return {name: value for name, value in recorded.items() if name not in bookkeeping}

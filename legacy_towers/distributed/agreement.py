@@ -33,6 +33,8 @@ def facts_of(description: Description, max_steps: int) -> Facts:
 
     return description | {
         "flags": shared,
+        "absl_flags": {},  # one such as --task_index is meant to differ, so these get only a warning
+        "undeclared": {name: v for name, v in description["absl_flags"].items() if not name.endswith(_PATH_ENDINGS)},
         "found_paths": [name for name, value in shared.items() if _names_files(value)],
         "ending": {f"--{name}": value for name, value in ending.items()} | {"--max_steps (or the epochs)": max_steps},
         "layout": _layout(description["devices"]),
@@ -68,6 +70,11 @@ def warn_of_uneven_workers(everyones: list[Facts]) -> None:
     for what, found in (("versions of TensorFlow", versions), ("GPUs", models)):
         if len(found) > 1:
             warn(f"the workers have different {what} ({listing(sorted(found))}), so their variables may drift apart.")
+
+    for worker, facts in enumerate(everyones):
+        differing = differences({"flags": everyones[0]["undeclared"]}, {"flags": facts["undeclared"]})
+        for name, (chiefs, theirs) in differing.items():
+            warn(f"{name} is {chiefs} on worker 0 and {theirs} on worker {worker}. Check that it is meant to differ.")
 
     # Not a refusal, since the slices of a partitioned card have one address.
     users = defaultdict(set)

@@ -33,11 +33,12 @@ class Trained(ABC):
         return ImageFiles(paths, self.inference.preprocess, exif_orientation=self.inference.exif_orientation)
 
 
-def recorded_flags(checkpoint: Path) -> dict[str, Any]:
-    """The flags of the user's script that wrote a checkpoint; empty if that run is not known."""
+def recorded_flags(checkpoint: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings and the absl flags of the script that wrote a checkpoint; empty if that run is not known."""
     folder = checkpoint.parent
     source = provenance(checkpoint, lambda _run: Location(folder, folder / find.series_name(checkpoint)), folder)
     if source.remark:
         warn(source.remark)
     flags = source.run.get("flags", {})
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in flags.items()}
+    settings = {name: tuple(value) if isinstance(value, list) else value for name, value in flags.items()}
+    return settings, source.run.get("absl_flags", {})

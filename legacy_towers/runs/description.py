@@ -15,6 +15,7 @@ from ..console import warn
 from ..errors import Failure
 from ..flags import Flags, with_role
 from ..options import ScriptFlags
+from ..user_flags import absl_values
 from . import names
 
 FORMAT_VERSION = 1
@@ -32,6 +33,7 @@ def describe(settings: Flags, **facts: Any) -> Description:
     description = {
         "format_version": FORMAT_VERSION,
         "flags": asdict(settings),
+        "absl_flags": absl_values(),
         "bookkeeping": with_role(settings, "bookkeeping"),
         "paths": with_role(settings, "path"),
         "versions": versions,
@@ -53,6 +55,7 @@ def read(folder: Path) -> Description:
         description = json.loads(path.read_bytes())
         version = int(description["format_version"])
         description["flags"] = dict(description["flags"])
+        description["absl_flags"] = dict(description.get("absl_flags", {}))
     except (ValueError, KeyError, TypeError):
         warn(f"{path} cannot be read, and is ignored.")
         return {}
@@ -74,12 +77,15 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differen
         *after.get("bookkeeping", ()),
     }
 
-    def settings(description: Mapping[str, Any]) -> dict[str, Any]:
-        flags = {f"--{name}": value for name, value in description.get("flags", {}).items() if name not in bookkeeping}
-        return flags | {key: description[key] for key in ("model", "towers", "batch", "data") if key in description}
+    found: Differences = {}
+    for kind in ("flags", "absl_flags"):
+        differing = _differing(before.get(kind, {}), after.get(kind, {}))
+        found |= {f"--{name}": values for name, values in differing.items() if name not in bookkeeping}
+    facts = {key: before[key] for key in ("model", "towers", "batch", "data") if key in before}
+    return found | _differing(facts, after)
 
-    old = settings(before)
-    new = settings(after)
+
+def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> Differences:
     return {name: (old[name], new[name]) for name in old if name in new and old[name] != new[name]}
 
 

@@ -49,3 +49,46 @@ def test_a_programs_own_flag_of_a_later_name_stays_its_own(kind, flags, value):
 def test_otherwise_the_trainer_obeys_it():
     run(program(COUNTING + "    lt.run_script(train)"), "--update_ops=all")
     assert tensors("run")["n"] == 2
+
+
+SCALED = """
+    import enum
+    from absl import flags
+
+    Sign = enum.Enum("Sign", {"PLUS": 1, "MINUS": -1})
+    tf.app.flags.DEFINE_float("scale", 1.0, "")
+    tf.app.flags.DEFINE_string("update_ops", "mine", "")
+    flags.DEFINE_enum_class("sign", Sign.PLUS, Sign, "")
+    FLAGS = tf.app.flags.FLAGS
+
+    def net(x):
+        return {"y": x * FLAGS.scale * FLAGS.sign.value * len(FLAGS.update_ops) + 0 * tf.get_variable("w", [])}
+
+    inference = lt.Inference(net, input_spec=tf.TensorSpec([]))
+    main = lambda flags: toy.train(flags.max_steps, toy.slope)
+"""
+
+
+def test_absl_flags_are_recorded_and_a_change_is_reported():
+    script = program(SCALED + "    lt.run_script(main)")
+    run(script, "--max_steps=1", "--scale=0.5")
+    assert "changed since" not in run(script, "--max_steps=2", "--scale=0.5").err
+    assert "--scale was 0.5, and is now 1.0" in run(script, "--max_steps=3").err
+
+
+def test_an_export_and_load_use_the_runs_absl_flags():
+    script = program(SCALED + "    lt.run_script(main, inference=inference, train_dir='run')")
+    run(script, "--max_steps=1", "--scale=0.5", "--sign=MINUS", "--update_ops=ab")
+    assert "using --scale=0.5, --update_ops=ab, --sign=MINUS" in run(script, "export", "recorded").err
+    run(script, "export", "given", "--scale=3")
+    loading = """
+    models = lt.load("recorded"), lt.load("given"), lt.load("run", inference), lt.load("run", inference, scale=2.0)
+    print([model.predict([1.0])["y"].item() for model in models], FLAGS.scale)
+    """
+    assert run(program(SCALED + loading, "loading.py")).out == "[-1.0, -6.0, -1.0, -4.0] 1.0\n"
+
+
+def test_a_constant_computed_from_flags_at_import_gets_a_warning():
+    script = program(SCALED + "    FLAGS.scale; lt.run_script(main, inference=inference, train_dir='run', max_steps=1)")
+    run(script, "--scale=0.5")
+    assert "If the net depends on that, pass --scale=0.5." in run(script, "export", "out").err

@@ -139,3 +139,13 @@ def test_a_master_and_a_worker_train_together_behind_a_proxy(job):
 )
 def test_the_cause_is_found_in_each_form_of_message(message):
     assert root_cause(tf.errors.UnknownError(None, None, message)) == "NCCL: unhandled system error"
+
+
+def test_workers_may_differ_in_an_absl_flag_with_a_warning(capsys):
+    devices = {"towers": ["/device:CPU:0"], "variables": "/device:CPU:0"}
+    described = describe(Own(), devices=devices)
+    workers = [agreement.facts_of(described | {"absl_flags": {"task": n, "data_dir": str(n)}}, 10) for n in range(2)]
+    agreement.refuse_differences(workers)
+    agreement.warn_of_uneven_workers(workers)
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "--task is 0 on worker 0 and 1 on worker 1" in warning
