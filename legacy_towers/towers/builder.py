@@ -1,15 +1,15 @@
 """Building the towers one after another, in the scopes that let old model code run unchanged."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from os.path import basename, commonprefix
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
-from ..console import listing
+from ..console import listing, warn
 from ..cpu.batch_of_one import fast_batch_of_one
 from ..errors import Failure
 from ..graph.walk import Ops, ancestors, op_of
@@ -143,14 +143,10 @@ class TowerBuilder:
         """Where a hook builds. Its net shares the towers' variables, and the first tower's averages of tensors."""
         scope = self.passes[0].tower.scope
         averages = [name for name in sorted(self.tower_variables) if scope in name]
-        averages.sort(key=lambda name: name.index(scope), reverse=True)  # the innermost variable scope wins
 
         def get(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
             # TensorFlow asks for a slot as the nameless variable of a scope, so the name ends in a slash.
-            scope_name = name.removesuffix("/")
-            exact = (average for average in averages if average.replace(scope, "") == scope_name)
-            alike = (average for average in averages if _is_named_alike(scope_name, average, scope))
-            shared = next(chain(exact, alike), None) if name.endswith("/") else None
+            shared = _average_meant_by(name.removesuffix("/"), averages, scope) if name.endswith("/") else None
             return getter(f"{shared}/" if shared else name, *args, **kwargs)
 
         with (
@@ -199,14 +195,32 @@ class TowerBuilder:
             )
 
 
-def _is_named_alike(name: str, average: str, tower_scope: str) -> bool:
-    """Whether two averages are of one tensor of the net, built under different name scopes.
+def _average_meant_by(name: str, averages: Sequence[str], tower_scope: str) -> str | None:
+    """The first tower's average of the tensor that a hook's net averages under `name`."""
+    scores = {average: _likeness(name, average, tower_scope) for average in averages}
+    best = [average for average, score in scores.items() if score and score == max(scores.values())]
+    if len(best) > 1:
+        raise Failure(
+            f"a hook's net asks for the moving average {name}, which could be any of {listing(best)}. "
+            "Build each layer in a variable scope of its own, or under the same name scopes as in the tower."
+        )
+    if not best and any(basename(average) == basename(name) for average in averages):
+        warn(f"a hook's moving average {name} matches none of the first tower's, so training does not update it.")
+    return best[0] if best else None
+
+
+def _likeness(name: str, average: str, tower_scope: str) -> tuple[int, ...]:
+    """How well two averages' names agree; empty unless they can be of one tensor, built under different name scopes.
 
     An average's name is a variable scope, a name scope, and an ending such as moments/Squeeze/ExponentialMovingAverage.
     """
     variable_scope, _, tensor = average.partition(tower_scope)
-    ending = "/".join(tensor.split("/")[-3:]) if variable_scope else tensor
-    return name.startswith(variable_scope) and f"/{name}".endswith(f"/{ending}")
+    parts = tensor.split("/")
+    common_ending = len(commonprefix([name.split("/")[::-1], parts[::-1]]))
+    required = min(len(parts), 3) if variable_scope else len(parts)
+    if not name.startswith(variable_scope) or common_ending < required:
+        return ()
+    return name == variable_scope + tensor, len(variable_scope), common_ending
 
 
 def _output_reads(tower: Tower, writes: TowerWrites) -> list[tf.Operation]:

@@ -118,7 +118,7 @@ def _order_accesses(ops: Sequence[tf.Operation]) -> None:
 
 def _is_variables_own_read(op: tf.Operation) -> bool:
     """`session.run(variable)` fetches this op, which must not bring a training step with it."""
-    return op.type == "ReadVariableOp" and op.name.endswith("/Read/ReadVariableOp")
+    return op.type == "ReadVariableOp" and op.name == f"{op.inputs[0].op.name}/Read/ReadVariableOp"
 
 
 def only_if(condition: tf.Tensor, build: Callable[[], Any]) -> tf.Tensor:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from graphlib import TopologicalSorter
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import compat
-from ..console import listing
+from ..console import listing, note
 from ..errors import Failure, UsageError
 from ..graph.walk import ancestors
 from .precision import float32_storage
 
 GLOBAL_STEP = "global_step"
+
+_note_once = cache(note)  # every tower selects its variables
 
 
 def create_global_step() -> tf.Variable:
@@ -101,5 +104,8 @@ def in_scopes(names: Iterable[str], scopes: Sequence[str], argument: str) -> set
         matched = {name for name in names if name.startswith(scope)}
         if not matched:
             raise UsageError(f"{argument}: no variable starts with {scope!r}. The net has {listing(names)}.")
+        longer = sorted(name for name in matched if not f"{name}/".startswith(f"{scope}/"))
+        if 0 < len(longer) < len(matched):
+            _note_once(f"{argument}: {scope!r} also selects {listing(longer, 3)}; '{scope}/' would not")
         chosen |= matched
     return chosen

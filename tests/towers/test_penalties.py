@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+import tf_slim as slim
 import toy
 from processes import program
 from pytest import approx
@@ -131,3 +132,28 @@ def test_on_several_machines(job):
     job.run(script)
     assert tower_losses() == [[5] * 4]
     assert tensors("run")["w"] == approx(np.full(2, 0.95))
+
+
+def by_layers(regularizer):
+    pytest.importorskip("tf_keras")
+    tf.layers.dense(tf.ones([1, 1]), 1, kernel_regularizer=regularizer)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda regularizer: tf.get_variable("w", [], regularizer=regularizer),
+        lambda regularizer: slim.fully_connected(tf.ones([1, 1]), 1, weights_regularizer=regularizer),
+        by_layers,
+    ],
+    ids=["get_variable", "slim", "layers"],
+)
+def test_a_regularizer_is_known_by_its_name_scope(make):
+    """It counts in every tower even if it reads the first tower's batch, as it did in an old script."""
+
+    def loss(tower, batch):
+        make(lambda w: batch[0][0] + 0 * tf.reduce_sum(w))
+        return tf.losses.get_regularization_loss()
+
+    toy.train(1, loss)
+    assert tower_losses() == [[1, 1]]

@@ -162,3 +162,12 @@ def test_a_mistake_gets_one_message_before_the_first_step(loss, update, message,
     with pytest.raises(Failure, match=message):
         toy.train(1, loss, update)
     assert not (home / "run/metrics.jsonl").exists()
+
+
+def test_a_scope_that_also_selects_a_longer_one_says_so_once(capsys):
+    def loss(tower, batch):
+        return sum(tf.get_variable(f"{scope}/w", initializer=0.0) for scope in ("conv1", "conv10", "conv2"))
+
+    toy.train(1, loss, toy.unit_sgd, trainable_scopes=("conv1",))
+    assert [tensors("run")[f"{scope}/w"] for scope in ("conv1", "conv10", "conv2")] == [-1, -1, 0]
+    assert capsys.readouterr().err.count("'conv1' also selects conv10/w; 'conv1/' would not") == 1

@@ -9,7 +9,8 @@ from processes import program, run
 from pytest import approx
 from samples import assert_same_run, metrics, tensors
 
-from legacy_towers import Hook, Update
+from legacy_towers import Failure, Hook, Update
+from legacy_towers.towers.dependencies import _is_variables_own_read
 
 UPDATE_OPS = tf.GraphKeys.UPDATE_OPS
 FIVES = [np.full((4, 2, 2, 1), 5, "f4")]
@@ -160,6 +161,63 @@ def test_batch_norm_written_with_ema_apply_trains_resumes_and_validates():
     assert shifts == approx([-0.5, -0.95])
     means = [value.item() for name, value in sorted(tensors("run").items()) if "moments/Squeeze/" in name]
     assert means == approx([0.95, 1.9])
+
+
+def shifts_seen_by_a_hook(hooks_scopes):
+    """Trains two layers that differ only in their name scopes, on inputs of 5 and of 50."""
+
+    def layer(scope, x, training):
+        with tf.name_scope(scope):
+            return hand_written_norm(x, training) - tf.get_variable("norm/beta")
+
+    class Validate(Hook):
+        def build(self, graph):
+            with tf.name_scope("validation"):
+                self.shifts = [layer(scope, tf.zeros([1, 1, 1, 1]), False) for scope in hooks_scopes]
+
+        def end(self, run):
+            shifts.extend(np.ravel(run.session.run(self.shifts)))
+
+    def loss(tower, batch):
+        return tf.reduce_mean(layer("a", batch[0], True) + layer("b", 10 * batch[0], True))
+
+    shifts = []
+    toy.train(1, loss, data=FIVES, more={"hooks": [Validate()]})
+    return shifts
+
+
+def test_a_hooks_net_gets_each_layers_own_average():
+    assert shifts_seen_by_a_hook(["a", "b"]) == approx([-0.5, -5])
+
+
+def test_a_hooks_average_that_could_be_either_layers_is_refused():
+    with pytest.raises(Failure, match="could be any of norm/tower_0/a/.*, norm/tower_0/b/"):
+        shifts_seen_by_a_hook(["c"])
+
+
+def test_a_hooks_average_that_is_none_of_the_towers_is_named(capsys):
+    class Validate(Hook):
+        def build(self, graph):
+            with tf.variable_scope("other"):
+                hand_written_norm(tf.zeros([1, 1, 1, 1]), training=False)
+
+    loss = lambda tower, batch: tf.reduce_mean(hand_written_norm(batch[0], training=True))  # noqa: E731
+    toy.train(1, loss, data=FIVES, more={"hooks": [Validate()]})
+    assert "matches none of the first tower's" in capsys.readouterr().err
+
+
+def test_reading_a_variable_runs_no_step():
+    """The step must know a variable's own read op, which TensorFlow marks only by its name."""
+
+    class Read(Hook):
+        def build(self, graph):
+            self.w = tf.get_variable("w")
+
+        def end(self, run):
+            op = run.session.graph.as_graph_element(self.w).op
+            assert _is_variables_own_read(op) and not op.control_inputs
+
+    toy.train(1, more={"hooks": [Read()]})
 
 
 CENTRE_LOSS = """
