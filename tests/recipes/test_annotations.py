@@ -89,6 +89,10 @@ def test_columns_are_found_by_the_heading_or_the_paths(text):
     assert prepared(text) == [("a.png", "market"), ("my e.png", "007")]
 
 
+def test_an_accent_as_macos_spells_it():
+    assert prepared("a.png Cafe\u0301\n", alphabet="acf\xe9") == [("a.png", "caf\xe9")]
+
+
 def test_a_comma_in_a_path_is_no_column(capsys):
     assert prepared("path,word\n2, b.png,fine\nc.png,good\n") == [("2, b.png", "fine"), ("c.png", "good")]
     assert "warning" not in capsys.readouterr().err

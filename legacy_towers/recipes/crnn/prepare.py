@@ -1,6 +1,7 @@
 """Turning annotations into the CRNN's three lists."""
 
 import random
+import unicodedata
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -60,6 +61,13 @@ def _as_cell(word: str) -> str:
     return word if unquoted(word) == word else '"' + word.replace('"', '""') + '"'
 
 
+def _as_in(alphabet: str, word: str) -> str:
+    """In the alphabet's case, and with its accents: macOS spells one with two characters."""
+    word = ctc.in_case_of(alphabet, word)
+    composed = unicodedata.normalize("NFC", word)
+    return word if composed == word or set(word) <= set(alphabet) else composed
+
+
 def _usable_annotations(file: Path, annotations: Iterator[Annotation], flags: Lists) -> Iterator[Annotation]:
     """Leaves out the lines whose word cannot be a label, counts them, and names the first few."""
     alphabet = flags.alphabet
@@ -69,7 +77,7 @@ def _usable_annotations(file: Path, annotations: Iterator[Annotation], flags: Li
     total = 0
     for annotation in progress(annotations, str(file), unit=" lines"):
         total += 1
-        annotation = annotation._replace(word=ctc.in_case_of(alphabet, annotation.word))
+        annotation = annotation._replace(word=_as_in(alphabet, annotation.word))
         fault = None if annotation.word in good_words else ctc.fault_in(annotation.word, alphabet, flags.frames)
         if fault is None:
             good_words.add(annotation.word)
