@@ -80,7 +80,12 @@ def _as_text(data: bytes, path: Path) -> io.TextIOWrapper:
             "If that is garbled, name its encoding, as in --encoding=gbk.",
         )
     elif _named_encoding and encoding == "utf_8" and not data.isascii():
-        _note_once(path.absolute(), f"{path} is valid UTF-8, and is read as that whatever --encoding says")
+        # A few Chinese characters in GBK can happen to be valid UTF-8.
+        _note_once(
+            path.absolute(),
+            f"{path} is valid UTF-8, and was read as that despite --encoding, which gives "
+            f"{_excerpt(data, encoding)!r}. If that is garbled, save the file as UTF-8.",
+        )
     return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
 
 

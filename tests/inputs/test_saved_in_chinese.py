@@ -12,7 +12,7 @@ from legacy_towers.recipes.crnn.annotations import read_annotations
 from legacy_towers.recipes.face.lists import read_entries, read_pairs
 from legacy_towers.text import use_encoding
 
-WORDS = [("图/a.jpg", "中文"), ("b.jpg", "007")]
+WORDS = [("照片/a.jpg", "中文"), ("b.jpg", "007")]
 
 
 def words(path, first_index=None):
@@ -20,16 +20,16 @@ def words(path, first_index=None):
 
 
 FILES = {
-    "annotations": (words, "图/a.jpg,中文\nb.jpg,007\n", WORDS),
-    "word first": (words, "中文,图/a.jpg\n007,b.jpg\n", WORDS),
-    "further columns": (words, "序号,图片,标签,宽\n1,图/a.jpg,中文,90\n2,b.jpg,007,80\n", WORDS),
-    "indices": (lambda path: words(path, 1), "图/a.jpg,1 2\nb.jpg,3 3 4\n", WORDS),
+    "annotations": (words, "照片/a.jpg,中文\nb.jpg,007\n", WORDS),
+    "word first": (words, "中文,照片/a.jpg\n007,b.jpg\n", WORDS),
+    "further columns": (words, "序号,图片,标签,宽\n1,照片/a.jpg,中文,90\n2,b.jpg,007,80\n", WORDS),
+    "indices": (lambda path: words(path, 1), "照片/a.jpg,1 2\nb.jpg,3 3 4\n", WORDS),
     "lexicon": (lambda path: list(Column(path)), "中文\n007\n", ["中文", "007"]),
     "alphabet": (read_alphabet, "中\n文\n0\n", "中文0"),
     "faces": (
         lambda path: [entry[:2] for entry in read_entries(path, Path())],
-        "图片,姓名\n图/a.jpg,王伟\n",
-        [(Path("图/a.jpg"), "王伟")],
+        "图片,姓名\n照片/a.jpg,王伟\n",
+        [(Path("照片/a.jpg"), "王伟")],
     ),
     "pairs": (read_pairs, "王伟,1,2\n", [("王伟/王伟_0001.jpg", "王伟/王伟_0002.jpg", True)]),
 }

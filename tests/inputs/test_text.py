@@ -65,6 +65,12 @@ def test_a_named_encoding_leaves_unicode_files_alone(encoding):
         assert list(numbered_lines(put("a.txt", "a\r\n中文\r\n".encode(saved_as)))) == [(1, "a"), (2, "中文")]
 
 
+def test_gbk_that_is_also_valid_utf8_is_shown(capsys):
+    use_encoding("gbk")
+    list(numbered_lines(put("a.txt", "图/a.jpg".encode("gbk"))))
+    assert "despite --encoding, which gives '\u037c/a.jpg'" in capsys.readouterr().err
+
+
 def test_a_file_that_is_not_in_the_named_encoding():
     use_encoding("gbk")
     with pytest.raises(Failure, match="a.txt, line 2: this is neither UTF-8 nor what --encoding=gbk says"):
