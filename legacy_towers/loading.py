@@ -23,6 +23,7 @@ from .recipes.loading import load_model, unpacked
 from .recipes.model_code import with_model_code
 from .recipes.settings import Weights
 from .runs import description as descriptions
+from .towers.randomness import private_generators
 from .user_flags import absl_changes, absl_flags, absl_flags_set_to
 
 
@@ -61,9 +62,11 @@ def load(
         _refuse(given, "an export, whose weights and settings are fixed")
         return open_export(exported)
 
-    if inference is not None:
-        return _open_described(inference, place, ema, flags)
-    return _open_ours(model or _model_at(place), place, flags | {"ema": ema})
+    # Building a net seeds the global generators, which the program's other threads may be using.
+    with private_generators():
+        if inference is not None:
+            return _open_described(inference, place, ema, flags)
+        return _open_ours(model or _model_at(place), place, flags | {"ema": ema})
 
 
 def _open_described(inference: Any, place: Path, ema: bool, flags: dict[str, Any]) -> Model:

@@ -7,7 +7,7 @@ from . import limits
 from .console import note
 from .flags import Flags, flag
 
-VALIDATION_FLAGS = ("keep_best", "patience", "validation_examples", "validate_every")
+VALIDATION_FLAGS = ("keep_best", "patience", "monitor", "validation_examples", "validate_every")
 # Flags that came after the first release. A program that defines one of these names itself keeps it.
 LATER_FLAGS = (
     *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
@@ -56,6 +56,9 @@ class Options(Flags):
     keep_best: bool = flag(False, "Keep the checkpoint that validates best, in RUN_FOLDER/best.", bookkeeping=True)
     patience: int | None = flag(
         None, "End the run after so many validations without improvement.", at_least=1, bookkeeping=True
+    )
+    monitor: str | None = flag(
+        None, "The metric that --keep_best and --patience follow: NAME, NAME:min or NAME:max.", bookkeeping=True
     )
 
     precision: str = flag(

@@ -1,6 +1,7 @@
 """evaluate: a checkpoint's metrics on held-out data, and what it gets wrong."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from ..errors import Failure, UsageError
 from ..flags import flag
 from ..inference import sheet
 from ..inference.mistakes import ClassMetrics, Mistake, find_mistakes, per_class
-from ..inference.tables import as_csv, say_metrics
+from ..inference.tables import as_csv, one_line, say_metrics
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
 from .usage import take_model
@@ -59,7 +60,8 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
     if output.json:
         origin = {"checkpoint": str(trained.checkpoint.path), "step": trained.checkpoint.step}
         rows = {"per_class": [row._asdict() for row in classes]} if classes else {}
-        say(json.dumps(origin | metrics | rows))
+        values = {name: value if math.isfinite(value) else None for name, value in metrics.items()}  # JSON has no NaN
+        say(json.dumps(origin | values | rows))
     else:
         say_metrics(metrics)
         _say_table(classes)
@@ -99,7 +101,7 @@ def _say_table(classes: Sequence[ClassMetrics]) -> None:
         return
     rows: list[Sequence[str]] = [ClassMetrics._fields]
     for metrics in classes:
-        rows.append([metrics.label, *map(_cell, metrics[1:])])
+        rows.append([one_line(metrics.label), *map(_cell, metrics[1:])])
 
     width = max(len(row[0]) for row in rows)
     say()

@@ -13,7 +13,7 @@ from .. import files, runtime
 from ..console import note, say
 from ..errors import Failure, UsageError
 from ..flags import flag
-from ..inference.tables import as_csv, printable
+from ..inference.tables import as_csv, one_line, printable
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
 from .usage import take_model
@@ -82,7 +82,8 @@ def _outputs_to_print(available: Sequence[str], output: Output) -> list[str]:
 
 def _write_text(rows: Sequence[Row]) -> None:
     for row in rows:
-        say("\t".join(f"{value:.4f}" if isinstance(value, float) else str(value) for value in row.values()))
+        cells = [f"{value:.4f}" if isinstance(value, float) else one_line(str(value)) for value in row.values()]
+        say("\t".join(cells))
 
 
 def _write_csv(rows: Sequence[Row]) -> None:

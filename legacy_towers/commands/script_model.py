@@ -12,7 +12,8 @@ from ..console import note
 from ..errors import UsageError
 from ..flags import with_role
 from ..inference.description import Inference
-from ..inference.evaluation import Evaluation, evaluate_first, held_out
+from ..inference.evaluation import Evaluation, evaluate_first
+from ..inference.held_out import held_out
 from ..inference.trained import Trained, recorded_flags
 from ..inference.weights import DescribedModel, open_checkpoint
 from ..inputs.examples import Examples

@@ -7,30 +7,39 @@ metadata, for `load`.
 import base64
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..console import listing
+from ..console import counted, listing, note, warn
 from ..errors import Failure
+from ..inputs.examples import batched
 from .description import Arrays, Inference
 from .formats import Format, Frozen, Opened
 from .graph import Net, Target, decoding, preprocessing
-from .model import Interface, Model, new_session
+from .held_out import held_out, spread
+from .model import Interface, Model, new_session, run_on_inputs
 from .saved_model import refuse_python_ops
 from .weights import DescribedModel, interface_of
 
 # As a share of an output's largest value, or of 1. Rounding stays far below it, and a wrong op far above.
 _TOLERANCE = 1e-3
 _BATCHES_CHECKED = (1, 3)
+# Each sign is tried, since an op may overflow on one side only.
+_SCALES = (0.01, 10, -10, 100, -100, 1000, -1000, 100_000, -100_000)
+# The check takes this many held-out examples, or as many as hold this many numbers.
+_MOST_EXAMPLES = 1000
+_MOST_VALUES = 2_000_000
 _UNKNOWN_OP = re.compile(r"No Op registered for (\w+)|'tf\.(\w+)' op is neither")
 
 
-def convert(model: DescribedModel, form: Format) -> tuple[bytes, float]:
-    """Returns the file's content, and its largest relative difference from TensorFlow on some random inputs."""
+def convert(model: DescribedModel, form: Format) -> tuple[bytes, str]:
+    """Returns the file's content, and how near it came to TensorFlow on which inputs."""
     inference = model.inference
     net = Net(inference, Target.CONVERTER)
     refuse_python_ops(net.graph)
@@ -39,29 +48,87 @@ def convert(model: DescribedModel, form: Format) -> tuple[bytes, float]:
         frozen = _freeze(plain)
     attachment = _describe(inference, net)
 
-    # Convert it, and run the result in its own runtime.
-    sizes = [inference.batch_size] if inference.fixed_batch else _BATCHES_CHECKED
-    batches = [_random_batch(model, size) for size in sizes]
-    try:
+    with _converting(form):
         content = form.convert(frozen, attachment)
         run = form.open(content).run
-        results = [run(batch) for batch in batches]
-    except Exception as error:  # the converters and runtimes raise many kinds
-        raise Failure(f"this model cannot become {form.title}: {_cause(error)}. Use --format=saved_model.") from None
+    return content, _Check(model, form, run).report()
 
-    # A converter can be wrong without raising, so TensorFlow must agree.
-    worst = 0.0
-    for batch, found in zip(batches, results):
-        expected = model.session.run(model.net.numeric, {model.net.inputs: batch})
-        for name in expected:
-            difference = _difference(expected[name], found[name])
-            if not difference <= _TOLERANCE:
-                raise Failure(
-                    f"as {form.title}, this model's {name} would differ from TensorFlow's by {difference:.2g}, "
-                    "so nothing was written. Is dropout, or another random op, left on in its inference?"
-                )
-            worst = max(worst, difference)
-    return content, worst
+
+class _Check:
+    """A converter can be wrong without raising, so the file is run in its own runtime, and TensorFlow must agree."""
+
+    def __init__(self, model: DescribedModel, form: Format, run: Callable[[np.ndarray], Arrays]) -> None:
+        self._model = model
+        self._form = form
+        self._run = run
+        self._sizes = [model.inference.batch_size] if model.inference.fixed_batch else _BATCHES_CHECKED
+        self._compared: set[str] = set()
+
+    def report(self) -> str:
+        model = self._model
+        examples = _held_out_inputs(model)
+        trials = [("random inputs", _random_batch(model, size)) for size in self._sizes]
+        trials += [("held-out examples", batch) for batch in _batches_of(examples, model.inference)]
+        if model.inference.preprocess:
+            trials += [("nearly black and nearly white images", batch) for batch in _extreme_images(model)]
+
+        worst = 0.0
+        for inputs, batch in trials:
+            for name, difference in self._differences(batch).items():
+                if not difference <= _TOLERANCE:
+                    raise Failure(self._refusal(name, difference, inputs))
+                worst = max(worst, difference)
+        if not model.inference.preprocess:
+            self._try_other_scales(has_examples=bool(examples))
+
+        unchecked = sorted(model.net.numeric.keys() - self._compared)
+        if unchecked:
+            raise Failure(
+                f"TensorFlow gave no finite {listing(unchecked)} for the inputs tried, so the {self._form.title} file "
+                "could not be checked, and nothing was written. Give Inference validation=, or use another checkpoint."
+            )
+        real = f"{counted(len(examples), 'held-out example')} and " if examples else ""
+        return f"within {worst:.1e} of TensorFlow's on {real}random inputs"
+
+    def _try_other_scales(self, *, has_examples: bool) -> None:
+        """The net may never meet such inputs. So only an overflow is refused, and only if no examples show that."""
+        faults = []
+        for scale in _SCALES:
+            inputs = f"random inputs of about {abs(scale)}"
+            for name, difference in self._differences(_random_batch(self._model, max(self._sizes), scale)).items():
+                if not np.isfinite(difference) and not has_examples:
+                    remedy = "If the real inputs are smaller, give Inference validation=, and those will decide."
+                    raise Failure(f"{self._refusal(name, difference, inputs)} {remedy}")
+                if not difference <= _TOLERANCE:
+                    faults.append(self._fault(name, difference, inputs))
+        if faults:
+            warn(f"{faults[0]}. Use --format=saved_model if it may meet such inputs.")
+
+    def _differences(self, batch: np.ndarray) -> dict[str, float]:
+        """By output. What TensorFlow itself cannot compute, as for an id out of range, is left out."""
+        net = self._model.net
+        try:
+            expected = self._model.session.run(net.numeric, {net.inputs: batch})
+        except tf.errors.InvalidArgumentError:
+            return {}
+        with _converting(self._form):
+            found = self._run(batch)
+        differences = {name: _difference(expected[name], found[name]) for name in expected}
+        known = {name: difference for name, difference in differences.items() if difference is not None}
+        self._compared.update(known)
+        return known
+
+    def _fault(self, name: str, difference: float, inputs: str) -> str:
+        how = f"differ from TensorFlow's by {difference:.2g}"
+        if np.isnan(difference):
+            how = "be inf or NaN where TensorFlow's is finite"
+        return f"as {self._form.title}, this model's {name} would {how}, on {inputs}"
+
+    def _refusal(self, name: str, difference: float, inputs: str) -> str:
+        advice = "Is dropout, or another random op, left on in its inference?"
+        if np.isnan(difference):
+            advice = "An op such as softplus may overflow there. Use --format=saved_model."
+        return f"{self._fault(name, difference, inputs)}, so nothing was written. {advice}"
 
 
 class ConvertedModel(Model):
@@ -86,17 +153,28 @@ class ConvertedModel(Model):
         self._session.close()
 
     def _preprocess(self, rgb: np.ndarray) -> np.ndarray:
-        return self._session.run(self._description["preprocessed"], {self._description["rgb"]: rgb})
+        return run_on_inputs(self._session, self._description["preprocessed"], {self._description["rgb"]: rgb})
 
     def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays:
         count = len(batch)
         size = self._description["fixed_batch_size"] or count
         filled_with_repeats = batch[np.arange(size) % count]
-        numeric = self._net(filled_with_repeats)
+        try:
+            numeric = self._net(filled_with_repeats)
+        except Exception as error:  # the runtimes raise many kinds
+            raise Failure(f"the model failed on these inputs: {_cause(error)}.") from None
 
         feeds = {tensor: numeric[name][:count] for name, tensor in self._description["numeric"].items()}
         fetches = {name: self._description["outputs"][name] for name in names}
-        return self._session.run(fetches, feeds)
+        return run_on_inputs(self._session, fetches, feeds)
+
+
+@contextmanager
+def _converting(form: Format) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the converters and runtimes raise many kinds
+        raise Failure(f"this model cannot become {form.title}: {_cause(error)}. Use --format=saved_model.") from None
 
 
 def _open(path: Path, form: Format) -> Opened:
@@ -140,7 +218,34 @@ def _describe(inference: Inference, net: Net) -> str:
     return json.dumps(description)
 
 
-def _random_batch(model: DescribedModel, size: int) -> np.ndarray:
+def _held_out_inputs(model: DescribedModel) -> list[np.ndarray]:
+    """A spread of them, as the net takes them. An export does not need them, so they may be missing."""
+    if model.inference.validation is None:
+        return []
+    try:
+        examples = held_out(model.inference)
+        most = min(_MOST_EXAMPLES, _MOST_VALUES // max(np.size(examples.sample()[0]), 1) + 1)
+        return [model._stacked([example[0]])[0] for _, example in examples.usable(spread(len(examples), most))]
+    except Exception as error:  # the user's own function may raise anything
+        note(f"the file is checked without held-out examples: {_cause(error)}")
+        return []
+
+
+def _batches_of(inputs: Sequence[np.ndarray], inference: Inference) -> Iterator[np.ndarray]:
+    for _, of_one_shape in groupby(inputs, np.shape):
+        for rows in batched(of_one_shape, inference.batch_size):
+            size = inference.batch_size if inference.fixed_batch else len(rows)
+            yield np.stack(rows)[np.arange(size) % len(rows)]
+
+
+def _extreme_images(model: DescribedModel) -> Iterator[np.ndarray]:
+    """Whatever `preprocess` does, these are the scales that images reach. A flat image might be divided by 0."""
+    images = np.repeat([0, 255], 512 * 512 * 3).reshape(2, 512, 512, 3)
+    images[:, :256, :256] ^= 1
+    return _batches_of([model.preprocess(image) for image in images], model.inference)
+
+
+def _random_batch(model: DescribedModel, size: int, scale: float = 1) -> np.ndarray:
     random = np.random.RandomState(size)
     if model.inference.preprocess:
         # Coarse blocks keep their contrast however they are resized or cropped.
@@ -149,16 +254,26 @@ def _random_batch(model: DescribedModel, size: int) -> np.ndarray:
 
     inputs = model.net.inputs
     shape = [size, *(length or 4 for length in inputs.shape.as_list()[1:])]
-    values = random.normal(size=shape) if inputs.dtype.is_floating else random.randint(2, size=shape)
+    if inputs.dtype.is_floating:
+        values = np.clip(random.normal(size=shape) * scale, inputs.dtype.min, inputs.dtype.max)
+    else:
+        largest = min(int(abs(scale)), inputs.dtype.max) if inputs.dtype.is_integer else 1
+        values = random.randint(largest + 1, size=shape)
     return values.astype(inputs.dtype.as_numpy_dtype)
 
 
-def _difference(expected: np.ndarray, found: np.ndarray) -> float:
+def _difference(expected: np.ndarray, found: np.ndarray) -> float | None:
+    """Among the values that are expected to be finite. It is NaN if one of them is not, and None if there are none."""
     if expected.shape != found.shape:
         return np.inf
     if expected.dtype.kind != "f":
         return float(np.any(expected != found))
-    return float(np.abs(expected - found).max() / max(np.abs(expected).max(), 1))
+    finite = np.isfinite(expected)
+    if not finite.any():
+        return None
+    if not np.isfinite(found[finite]).all():
+        return np.nan
+    return float(np.abs(expected[finite] - found[finite]).max() / max(np.abs(expected[finite]).max(), 1))
 
 
 def _cause(error: Exception) -> str:

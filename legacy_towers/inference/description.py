@@ -14,6 +14,8 @@ Outputs = dict[str, tf.Tensor]
 Arrays = dict[str, np.ndarray]
 Metrics = dict[str, float | int]
 
+MODES = ("min", "max")
+
 
 @dataclass(frozen=True)
 class Inference:
@@ -25,9 +27,10 @@ class Inference:
         preprocess: `preprocess(rgb)` turns one uint8 image of any height and width into one input of the net.
         input_spec: The shape and type of one input, for a model that takes no images.
         classes: The classes' names, in the order of the scores. Without them a label is the class's number.
-        validation: Held-out (input, target) pairs, a tuple of two arrays, or a function that returns either.
+        validation: Held-out (input, target) pairs: a sequence, a tuple of two arrays, a finite Dataset, or what
+            `array_inputs`, `example_inputs` or `record_inputs` returns. Or a function that returns one of these.
         metrics: `metrics(outputs, targets)` returns numbers by name, from NumPy arrays of the whole held-out set.
-            By default, the accuracy of the labels.
+            By default, the `accuracy` of the labels and, where the scores are probabilities, their cross-entropy `loss`.
         monitor, mode: The metric that decides which checkpoint is the best, and whether its "max" or "min" is.
         decode: `decode(outputs)` turns the net's tensors into the model's answers, among them a string `label` and
             a `confidence`. By default they are those of the highest score.
@@ -72,10 +75,26 @@ class Inference:
         if self.batch_size < 1:
             raise UsageError(f"Inference's batch_size must be at least 1, not {self.batch_size}.")
 
-        # A wrong guess would keep the worst checkpoint, so only accuracy's direction is assumed.
-        mode = self.mode or ("max" if self.monitor.endswith("accuracy") else None)
-        if mode not in ("min", "max"):
+        if (self.mode or usual_mode(self.monitor)) not in MODES:
             raise UsageError(f'Inference needs mode="min" or mode="max", to say which {self.monitor} is the best.')
+
+
+@dataclass(frozen=True)
+class InferenceWithLoss(Inference):
+    """For the four models, whose own loss would need more memory as a metric of the whole held-out set.
+
+    Attributes:
+        loss: `loss(outputs, targets)` is the mean loss of one batch, from the net's outputs, as eager tensors.
+    """
+
+    loss: Callable[[Outputs, tf.Tensor], tf.Tensor] = field(kw_only=True)
+
+
+def usual_mode(metric: str) -> str | None:
+    """Whether its "min" or its "max" is the best. A wrong guess would keep the worst checkpoint, so few names tell."""
+    if metric in ("loss", "edit_distance"):
+        return "min"
+    return "max" if metric.endswith("accuracy") and not metric.endswith("inaccuracy") else None
 
 
 def label_of(target: np.ndarray, inference: Inference) -> str:
@@ -91,8 +110,7 @@ def label_of(target: np.ndarray, inference: Inference) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
 
-    number = int(value)
     classes = inference.classes
-    if number != value or number < 0 or (classes and number >= len(classes)):
+    if not float(value).is_integer() or value < 0 or (classes and value >= len(classes)):
         raise Failure(f"the target {value} is not the number of a class. Give Inference `truth` or `metrics`.")
-    return classes[number] if classes else str(number)
+    return classes[int(value)] if classes else str(int(value))

@@ -3,16 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
-from ..console import progress, warn
-from ..errors import Failure, UsageError
-from ..inputs import examples as sources
+from .._tf import compat
+from ..console import listing, progress, warn
+from ..errors import Failure
 from ..inputs.examples import Example, Examples, UnusableExample, batched
-from .description import Arrays, Inference, Metrics, label_of
+from .description import Arrays, Inference, InferenceWithLoss, Metrics, label_of
 from .weights import DescribedModel
+
+# How far from 1 the sum of probabilities may be, after rounding to 16 bits.
+_SUM_TOLERANCE = 1e-2
 
 
 class Answers(NamedTuple):
@@ -23,35 +28,15 @@ class Answers(NamedTuple):
     outputs: Arrays
 
 
-def held_out(inference: Inference) -> Examples:
-    """The description's `validation`, in whichever form it was given."""
-    given = inference.validation() if callable(inference.validation) else inference.validation
-    if given is None:
-        raise UsageError("this model has no held-out data. Give its Inference validation=.")
-
-    name = "the validation data"
-    if isinstance(given, Examples):
-        examples = given
-    elif isinstance(given, tuple) and all(isinstance(part, np.ndarray) for part in given):
-        examples = sources.Arrays(given, name)
-    else:
-        examples = sources.Items(given, padded=False, parsed=True)
-        examples.name = name
-
-    parts = len(examples.sample())
-    if parts != 2:
-        raise UsageError(f"each example of {examples.name} must be a pair of an input and a target, not {parts} parts.")
-    return examples
-
-
 def answer_in_batches(
     model: DescribedModel, usable: Iterable[tuple[int, Example]], outputs: Sequence[str]
 ) -> Iterator[Answers]:
-    """`usable` are numbered examples, whose first part is the input."""
-    for batch in batched(usable, model.inference.batch_size):
-        indices, examples = zip(*batch)
-        inputs = [example[0] for example in examples]
-        yield Answers(indices, examples, model.predict(inputs, outputs=outputs, preprocessed=True))
+    """`usable` are numbered examples, whose first part is the input. A batch ends early where the shape changes."""
+    for _, of_one_shape in groupby(usable, lambda numbered: np.shape(numbered[1][0])):
+        for batch in batched(of_one_shape, model.inference.batch_size):
+            indices, examples = zip(*batch)
+            inputs = [example[0] for example in examples]
+            yield Answers(indices, examples, model.predict(inputs, outputs=outputs, preprocessed=True))
 
 
 def answer_all(
@@ -69,6 +54,7 @@ class Evaluation:
     Attributes:
         indices: The numbers of the examples that could be used.
         left_out: How many could not.
+        loss: The mean over the examples, if the model has a loss.
     """
 
     inference: Inference
@@ -77,6 +63,7 @@ class Evaluation:
     left_out: int
     outputs: Arrays
     targets: np.ndarray
+    loss: float | None
 
     @cached_property
     def truths(self) -> list[str]:
@@ -97,6 +84,8 @@ class Evaluation:
             values = {"correct": correct, "accuracy": correct / len(self.indices)}
 
         metrics: Metrics = {"examples": len(self.indices), **values}
+        if self.loss is not None:
+            metrics.setdefault("loss", self.loss)
         if self.left_out:
             metrics["left_out"] = self.left_out
         return metrics
@@ -108,6 +97,7 @@ def evaluate(
     indices: Sequence[int],
     *,
     on_unusable: Callable[[int, UnusableExample], None] = lambda _index, fault: warn(f"{fault} Left out."),
+    on_warning: Callable[[str], None] = warn,
     after_batch: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     def usable() -> Iterator[tuple[int, Example]]:
@@ -123,25 +113,93 @@ def evaluate(
     if inference.metrics or not names:
         names = list(model.net.answers)
 
+    loss = _Loss(model)
     used: list[int] = []
-    targets = []
+    targets: list[np.ndarray] = []
     batches = []
-    for answers in answer_in_batches(model, usable(), names):
+    for answers in answer_in_batches(model, usable(), sorted({*names, *loss.outputs})):
         used += answers.indices
-        targets += [target for _, target in answers.examples]
-        batches.append(answers.outputs)
+        targets += [np.asarray(target)[None] for _, target in answers.examples]
+        loss.add(answers.outputs, _joined(targets[-len(answers.indices) :], "targets", examples))
+        batches.append({name: answers.outputs[name] for name in names})
         after_batch()
     if not used:
         raise Failure(f"none of the {len(indices)} examples tried in {examples.name} can be used.")
-    if len({np.shape(target) for target in targets}) > 1:
-        raise Failure(f"the targets of {examples.name} differ in shape. Pad them.")
+    if loss.unknown_labels and not inference.decode:
+        on_warning(
+            f"{examples.name} has the label {listing(sorted(loss.unknown_labels))}, which this model can never give, "
+            "so it has no loss. Class numbers count from 0, and names must be those of Inference's `classes`."
+        )
 
-    outputs = {name: np.concatenate([batch[name] for batch in batches]) for name in names}
-    return Evaluation(inference, examples, used, len(indices) - len(used), outputs, np.stack(targets))
+    outputs = {name: _joined([batch[name] for batch in batches], f"outputs {name}", examples) for name in names}
+    all_targets = _joined(targets, "targets", examples)
+    return Evaluation(inference, examples, used, len(indices) - len(used), outputs, all_targets, loss.mean())
 
 
 def evaluate_first(model: DescribedModel, examples: Examples, most: int | None) -> Evaluation:
     return evaluate(model, examples, range(len(examples))[:most])
+
+
+class _Loss:
+    """The loss, batch by batch, so that the scores of the whole set need not be kept.
+
+    Attributes:
+        outputs: The names of those that it needs.
+        unknown_labels: Right answers that are none of a plain classifier's classes.
+    """
+
+    def __init__(self, model: DescribedModel) -> None:
+        inference = self._inference = model.inference
+        numeric = model.net.numeric
+        self._losses: list[float | None] = []
+        self._sizes: list[int] = []
+        self.unknown_labels: set[str] = set()
+        is_classifier = not inference.metrics and "scores" in numeric and numeric["scores"].shape.rank == 2
+        has_loss = is_classifier or isinstance(inference, InferenceWithLoss)
+        self.outputs = [name for name in ("logits", "scores") if name in numeric and has_loss]
+
+    def add(self, outputs: Arrays, targets: np.ndarray) -> None:
+        self._sizes.append(len(targets))
+        if isinstance(self._inference, InferenceWithLoss):
+            with compat.eager_on_cpu():
+                tensors = {name: tf.constant(outputs[name]) for name in self.outputs}
+                self._losses.append(float(self._inference.loss(tensors, tf.constant(targets))))
+        else:
+            self._losses.append(self._cross_entropy(outputs, targets) if self.outputs else None)
+
+    def mean(self) -> float | None:
+        return None if None in self._losses else float(np.average(np.array(self._losses), weights=self._sizes))
+
+    def _cross_entropy(self, outputs: Arrays, targets: np.ndarray) -> float | None:
+        """None unless the scores are probabilities, and each target is one of their classes."""
+        scores = outputs["scores"].astype(np.float64)
+        classes = np.array(self._inference.classes or range(scores.shape[-1]), str)
+        are_probabilities = not (scores < 0).any() and not (abs(scores.sum(-1) - 1) > _SUM_TOLERANCE).any()
+        if not are_probabilities or not 1 < len(classes) == scores.shape[-1]:
+            return None
+
+        truths = np.array([label_of(target, self._inference) for target in targets])
+        is_right = truths[:, None] == classes
+        self.unknown_labels.update(truths[~is_right.any(-1)].tolist())
+        if self.unknown_labels:
+            return None
+
+        # A tiny probability rounds to 0, so the logits are better, provided that the scores are their softmax.
+        smallest = np.finfo(np.float32).tiny
+        losses = -np.log(np.maximum((scores * is_right).sum(-1), smallest))
+        if "logits" in outputs and outputs["logits"].shape == scores.shape:
+            logits = outputs["logits"].astype(np.float64)
+            with np.errstate(invalid="ignore"):  # logits that are not finite give a loss that is not
+                exact = np.logaddexp.reduce(logits, -1) - np.logaddexp.reduce(np.where(is_right, logits, -np.inf), -1)
+            if np.allclose(np.minimum(exact, -np.log(smallest)), losses, atol=_SUM_TOLERANCE):
+                losses = exact
+        return float(losses.mean())
+
+
+def _joined(batches: Sequence[np.ndarray], what: str, examples: Examples) -> np.ndarray:
+    if len({batch.shape[1:] for batch in batches}) > 1:
+        raise Failure(f"the {what} of {examples.name} differ in shape. Pad all the examples to one length.")
+    return np.concatenate(batches)
 
 
 def _as_numbers(returned: Any) -> Metrics:

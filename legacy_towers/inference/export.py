@@ -40,11 +40,11 @@ def export(model: DescribedModel, path: Path, format_name: str) -> str:
 
 def _write(model: DescribedModel, path: Path, format_name: str) -> str:
     if format_name in FORMATS:
-        content, difference = converted.convert(model, FORMATS[format_name])
+        content, agreement = converted.convert(model, FORMATS[format_name])
         with files.writing(path), files.atomic_write(path) as temporary:
             temporary.write_bytes(content)
         outputs = ", ".join(sorted(model.net.numeric))
-        return f"wrote {path}; its outputs are {outputs}, within {difference:.1e} of TensorFlow's on random inputs"
+        return f"wrote {path}; its outputs are {outputs}, {agreement}"
 
     try:
         with files.writing(path), files.atomic_write(path.resolve()) as temporary:

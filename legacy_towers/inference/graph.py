@@ -6,13 +6,15 @@ from enum import Enum, auto
 
 import tensorflow.compat.v1 as tf
 
-from ..console import listing
+from ..console import listing, warn
 from ..cpu.batch_of_one import branch_on_batch_of_one, fast_batch_of_one
 from ..errors import Failure
 from ..inputs import images
 from ..towers.randomness import seeded_python
 from ..towers.variables import by_name, shared_variables
 from .description import Inference, Outputs
+
+_KEEP_VALUES = ("Identity", "Reshape", "Squeeze", "Cast", "EnsureShape")
 
 
 class Target(Enum):
@@ -37,6 +39,7 @@ class Net:
 
     def __init__(self, inference: Inference, target: Target = Target.THIS_PROCESS, *, branch: bool = False) -> None:
         self._inference = inference
+        self._target = target
         # Some layers draw a seed from Python's generator, which a training run's inputs may be using.
         with tf.Graph().as_default() as self.graph, seeded_python(0):
             self.rgb, self.preprocessed = preprocessing(inference)
@@ -79,8 +82,11 @@ class Net:
 
         outputs = dict(returned) if isinstance(returned, Mapping) else {"logits": returned}
         _check_tensors(outputs, "net")
-        if "logits" in outputs and "scores" not in outputs:
+        # With one number per example, a softmax would run across the batch.
+        if "logits" in outputs and "scores" not in outputs and outputs["logits"].shape.rank != 1:
             outputs["scores"] = tf.nn.softmax(tf.cast(outputs["logits"], tf.float32))
+            if self._target is Target.THIS_PROCESS:
+                _warn_of_probabilities(outputs["logits"])
         return outputs
 
 
@@ -92,11 +98,23 @@ def on_full_batch(net: Callable[[tf.Tensor], Outputs], inputs: tf.Tensor, size: 
         full = tf.gather(inputs, tf.range(size) % count)
     with fast_batch_of_one():
         outputs = net(tf.ensure_shape(full, [size, *inputs.shape[1:]]))
+    for name, output in outputs.items():
+        if not output.shape[:1].is_compatible_with([size]):
+            raise Failure(f"the output {name} has {output.shape[0]} rows for {size} inputs; it needs one each.")
     return {name: output[:count] for name, output in outputs.items()}
 
 
 def input_name(inference: Inference) -> str:
     return "images" if inference.preprocess else "inputs"
+
+
+def input_shape(inference: Inference) -> tf.TensorShape:
+    """That of one input of the net."""
+    with tf.Graph().as_default():
+        _, preprocessed = preprocessing(inference)
+    spec = inference.input_spec if preprocessed is None else preprocessed
+    assert spec is not None
+    return spec.shape
 
 
 def preprocessing(inference: Inference) -> tuple[tf.Tensor | None, tf.Tensor | None]:
@@ -137,6 +155,17 @@ def highest_score(scores: tf.Tensor, classes: Sequence[str]) -> Outputs:
     best = tf.argmax(scores, -1)
     label = tf.gather(names, best) if names else tf.strings.as_string(best)
     return {"class": best, "label": label, "confidence": tf.reduce_max(scores, -1)}
+
+
+def _warn_of_probabilities(logits: tf.Tensor) -> None:
+    last = logits.op
+    while last.type in _KEEP_VALUES:
+        last = last.inputs[0].op
+    if last.type in ("Softmax", "Sigmoid"):
+        warn(
+            f"Inference's net ends in a {last.type}, but its result is taken as logits, so the scores, confidence "
+            'and loss have had a softmax too many. Return the logits, or {"scores": probabilities}.'
+        )
 
 
 def _check_tensors(outputs: Mapping[str, object], function: str) -> None:

@@ -1,6 +1,7 @@
 """A model that is ready to answer, wherever its weights came from."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from PIL import Image
 from .._tf.gpus import gpu_config
 from ..console import listing
 from ..errors import Failure, UsageError
-from ..inputs.decoding import read_rgb
+from ..inputs.decoding import pillow_rgb, read_rgb
 from ..inputs.examples import batched
 from ..inputs.image_folders import find_images
 from .description import Arrays, Outputs
 
 _CHANNELS = (1, 3, 4)
+# What TensorFlow puts around the cause of an error.
+_NODE_MARKS = re.compile(r"\{\{.*?\}\} ?| \[Op:.*")
 
 M = TypeVar("M", bound="Model")
 
@@ -61,11 +64,13 @@ class Model(ABC):
             preprocessed: `inputs` is a batch as the net takes it. It always is for a model that takes no images.
 
         Raises:
-            Failure: If any input cannot be read, so that rows never shift.
+            Failure: If any input cannot be read, so that rows never shift; or if the net cannot take one.
         """
         names = self._chosen(outputs)
         items = []
         if preprocessed or not self._interface.takes_images:
+            if not np.iterable(inputs):
+                raise UsageError(f"predict takes a batch, with a row per input, not {inputs!r}.")
             rows: Iterator[np.ndarray] = iter(inputs)
         else:
             items = _as_images(inputs)
@@ -84,9 +89,14 @@ class Model(ABC):
         """One image file or array as the net takes it, which is also what an ONNX or TFLite file takes."""
         if not self._interface.takes_images:
             raise UsageError("this model has no `preprocess`, so it takes arrays and not images.")
+        upright = self._interface.exif_orientation
         if isinstance(image, str | os.PathLike):
-            return self._preprocess(read_rgb(Path(image), exif_orientation=self._interface.exif_orientation))
-        return self._preprocess(_as_rgb(image))
+            rgb = read_rgb(Path(image), exif_orientation=upright)
+        elif isinstance(image, Image.Image) and not _is_of_unknown_depth(image):
+            rgb = pillow_rgb(image, exif_orientation=upright)
+        else:
+            rgb = _as_rgb(image)
+        return self._preprocess(rgb)
 
     @abstractmethod
     def close(self) -> None:
@@ -127,14 +137,20 @@ class Model(ABC):
             # Raw pixels would feed a net of floats without complaint, and skip its scaling.
             may_be_raw = self._interface.takes_images and array.dtype.kind in "iu" and spec.dtype.is_floating
             would_truncate = array.dtype.kind == "f" and spec.dtype.is_integer
-            if may_be_raw or would_truncate or not spec.shape.is_compatible_with(array.shape):
+            is_other_kind = (array.dtype.kind in "SU" and spec.dtype != tf.string) or would_truncate
+            if may_be_raw or is_other_kind or not spec.shape.is_compatible_with(array.shape):
                 raise Failure(
                     f"the net takes {spec.dtype.name} inputs of shape {spec.shape}, "
                     f"not {array.dtype} of shape {array.shape}."
                 )
         if len({array.shape for array in arrays}) > 1:
             raise Failure("the inputs of one batch differ in shape. Pad them, or give Inference batch_size=1.")
-        return np.stack(arrays).astype(spec.dtype.as_numpy_dtype, copy=False)
+
+        given = np.stack(arrays)
+        batch = given.astype(spec.dtype.as_numpy_dtype, copy=False)
+        if spec.dtype.is_integer and (wrapped := given[given != batch]).size:
+            raise Failure(f"the net takes {spec.dtype.name} inputs, which cannot hold {wrapped[0]}.")
+        return batch
 
 
 class SessionModel(Model):
@@ -161,11 +177,27 @@ class SessionModel(Model):
         self._session.close()
 
     def _preprocess(self, rgb: np.ndarray) -> np.ndarray:
-        return self._session.run(self._preprocessed, {self._rgb: rgb})
+        return run_on_inputs(self._session, self._preprocessed, {self._rgb: rgb})
 
     def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays:
         fetches = {name: self._outputs[name] for name in names}
-        return self._session.run(fetches, {self._inputs: batch})
+        return run_on_inputs(self._session, fetches, {self._inputs: batch})
+
+
+def run_on_inputs(session: tf.Session, fetches: Any, feeds: dict[Any, np.ndarray]) -> Any:
+    try:
+        return session.run(fetches, feeds)
+    except tf.errors.OpError as error:
+        place = f" in {error.node_def.name}" if error.node_def else ""
+        raise Failure(f"the model failed on these inputs{place}: {cause_of(error)}.") from None
+
+
+def cause_of(error: tf.errors.OpError) -> str:
+    """The message without the nodes and tracebacks that TensorFlow adds to it."""
+    # A Session's message starts with the Python stack that made the op, whose lines are indented.
+    noise = (" ", "\t", "Graph execution error", "Detected at node", "Node: ")
+    lines = [line for line in error.message.splitlines() if line and not line.startswith(noise)]
+    return _NODE_MARKS.sub("", lines[0]).rstrip(".") if lines else type(error).__name__
 
 
 def new_session(graph: tf.Graph) -> tf.Session:
@@ -190,8 +222,13 @@ def _as_images(inputs: Any) -> list[Any]:
     return items
 
 
+def _is_of_unknown_depth(image: Image.Image) -> bool:
+    """Of 32-bit pixels, only a file tells how many bits are in use. Without one, the rules for arrays apply."""
+    return image.mode in ("I", "F") and not image.format
+
+
 def _as_rgb(image: Any) -> np.ndarray:
-    pixels = np.asarray(image.convert("RGB") if isinstance(image, Image.Image) else image)
+    pixels = np.asarray(image)
     if pixels.ndim == 2:
         pixels = pixels[..., None]
 
@@ -201,8 +238,9 @@ def _as_rgb(image: Any) -> np.ndarray:
             "an image is a file's name, or an array of height x width (x 3) integers from 0 to 255; "
             f"not {pixels.dtype} of shape {np.shape(image)}. For the net's own inputs, pass preprocessed=True."
         )
-    colours = pixels[..., :3].astype(np.uint8)
-    return np.broadcast_to(colours, (*pixels.shape[:2], 3))
+    if pixels.shape[-1] == len("RGBA"):
+        return pillow_rgb(Image.fromarray(pixels.astype(np.uint8)), exif_orientation=False)
+    return np.broadcast_to(pixels.astype(np.uint8), (*pixels.shape[:2], 3))
 
 
 def _as_text(values: np.ndarray) -> np.ndarray:

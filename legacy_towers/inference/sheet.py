@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from .. import files
 from ..errors import Failure
 from .mistakes import Mistake
+from .tables import one_line
 
 if TYPE_CHECKING:
     from ..inputs.examples import Examples
@@ -25,7 +26,10 @@ _LINE = 15
 
 def draw_sheet(path: Path, mistakes: Sequence[Mistake], examples: "Examples", *, bgr: bool) -> None:
     """Writes a PNG of the first `MOST`."""
-    cells = [_cell(mistake, _picture(examples[mistake.example][0], bgr)) for mistake in mistakes[:MOST]]
+    # In the data's order, since a Dataset is read forwards.
+    numbers = sorted(mistake.example for mistake in mistakes[:MOST])
+    pictures = {number: _picture(examples[number][0], bgr) for number in numbers}
+    cells = [_cell(mistake, pictures[mistake.example]) for mistake in mistakes[:MOST]]
     cells = cells or [_caption(["no mistakes"])]
 
     columns = min(len(cells), _COLUMNS)
@@ -55,7 +59,7 @@ def _caption(lines: Sequence[str]) -> Image.Image:
     draw = ImageDraw.Draw(caption)
     font = ImageFont.load_default(12)
     for number, line in enumerate(lines):
-        draw.text((0, number * _LINE + 2), line.replace("\n", " "), "black", font)
+        draw.text((0, number * _LINE + 2), one_line(line), "black", font)
     return caption
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from .description import Metrics
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def say_metrics(metrics: "Metrics") -> None:
@@ -30,6 +32,11 @@ def as_csv(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def printable(name: object) -> str:
     """A file name that is not UTF-8 is spelt with escapes."""
     return str(name).encode(errors="backslashreplace").decode()
+
+
+def one_line(text: str) -> str:
+    """With tabs, line breaks and other control characters as Python's escapes, so that it stays one cell of a row."""
+    return _CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def _as_cell(value: object) -> object:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import (
     BmpImagePlugin,
+    ExifTags,
     GifImagePlugin,
     Image,
     ImageFile,
@@ -51,6 +52,21 @@ def read_rgb(path: Path, *, exif_orientation: bool) -> np.ndarray:
         raise UnusableExample(f"{path} claims too many pixels; the limit is {limits.IMAGE_PIXELS}.") from None
     except Exception:  # Pillow's decoders raise many kinds
         raise UnusableExample(f"{path} is a damaged image.") from None
+
+
+def pillow_rgb(image: Image.Image, *, exif_orientation: bool) -> np.ndarray:
+    """What `read_rgb` gives for the image's file. The image is left as it is."""
+    name = Path(str(getattr(image, "filename", "") or "the Pillow image"))
+    try:
+        image.load()
+        rgb = Image.fromarray(_to_rgb(image, name))
+    except (OSError, ValueError) as error:
+        raise UnusableExample(f"{name} cannot be read: {error}.") from None
+    if exif_orientation:
+        with suppress(Exception):
+            rgb.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+            ImageOps.exif_transpose(rgb, in_place=True)
+    return np.asarray(rgb)
 
 
 def _file_bytes(path: Path) -> bytes:

@@ -13,8 +13,9 @@ from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
 from ..inference.description import Inference, Metrics
-from ..inference.evaluation import Evaluation, evaluate_first, held_out
+from ..inference.evaluation import Evaluation, evaluate_first
 from ..inference.graph import Net
+from ..inference.held_out import held_out
 from ..inference.weights import DescribedModel
 from ..inputs.examples import Examples
 from ..runs.description import Description

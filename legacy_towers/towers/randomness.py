@@ -2,13 +2,18 @@
 
 import hashlib
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
+
+_redirecting = threading.RLock()
 
 
 def mix(*keys: object) -> int:
@@ -48,3 +53,35 @@ def seeded_python(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextmanager
+def private_generators() -> Iterator[None]:
+    """For a while, this thread's calls of `random.*` and `np.random.*` go to copies of the global generators.
+
+    Other threads go on with the real ones, whatever this thread seeds or draws.
+    """
+    with _redirecting, ExitStack() as stack:
+        python = random.Random()
+        python.setstate(random.getstate())
+        numpy = np.random.RandomState()
+        numpy.set_state(np.random.get_state())
+
+        # A module that is imported meanwhile may keep one of the functions, which must then be the global one again.
+        threads = {threading.get_ident()}
+        stack.callback(threads.clear)
+
+        def redirect(module: ModuleType, name: str, private: Callable[..., Any]) -> None:
+            shared = getattr(module, name)
+
+            def either(*arguments: Any, **keywords: Any) -> Any:
+                function = private if threading.get_ident() in threads else shared
+                return function(*arguments, **keywords)
+
+            setattr(module, name, either)
+            stack.callback(setattr, module, name, shared)
+
+        for module, generator in ((random, python), (np.random, numpy)):
+            for name in set(module.__all__) & set(dir(generator)):
+                redirect(module, name, getattr(generator, name))
+        yield

@@ -10,9 +10,10 @@ import tensorflow.compat.v1 as tf
 from ..checkpoints.policy import CheckpointPolicy
 from ..console import counted, listing, note, warn
 from ..errors import Failure, UsageError
-from ..inference.description import Inference, Metrics
-from ..inference.evaluation import evaluate, held_out
+from ..inference.description import MODES, Inference, Metrics, usual_mode
+from ..inference.evaluation import evaluate
 from ..inference.graph import Net
+from ..inference.held_out import held_out, spread
 from ..inference.weights import DescribedModel, trained_names
 from ..inputs.examples import UnusableExample
 from ..options import Options
@@ -52,18 +53,17 @@ class Validation(Hook):
         self._policy = policy
         self._folder = folder
         self._model: DescribedModel | None = None
-        self._unusable: set[int] = set()
+        self._warnings: set[str] = set()
+        self._has_loss = False
         self._validated: int | None = None
 
-        # A part is spread over the whole, since data is often sorted by class.
+        self._monitor, self._mode = _monitor_and_mode(inference, options.monitor)
+        self._sign = 1 if self._mode == "max" else -1
+
         self._examples = held_out(inference)
         total = len(self._examples)
-        count = min(options.validation_examples or total, total)
-        self._indices = [index * total // count for index in range(count)]
-
-        direction = inference.mode or "max"
-        self._sign = 1 if direction == "max" else -1
-        self._measure = f"{direction} {inference.monitor} on {count} of {total}, {self._examples.fingerprint}"
+        self._indices = spread(total, options.validation_examples)
+        self._measure = f"{self._mode} {self._monitor} on {len(self._indices)} of {total}, {self._examples.fingerprint}"
         self._record = _Record(self._measure)
 
     def state_dict(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class Validation(Hook):
 
     def why_it_stopped(self) -> str:
         stale = counted(self._record.stale, "validation")
-        return f"{self._inference.monitor} has not improved for {stale}; {self._best_so_far()}"
+        return f"{self._monitor} has not improved for {stale}; {self._best_so_far()}"
 
     def is_best(self, number: int) -> bool:
         return self._options.keep_best and self._record.best_step == number
@@ -101,8 +101,10 @@ class Validation(Hook):
         self._sources = self._variables_to_copy(self._model, session.graph)
         self._model.assign(session.run(self._sources))
         self._model.predict([self._examples.sample()[0]], preprocessed=True)
-        if self._is_tracking:
+        if self._needs_monitor:
             self._check_monitor(self._model)
+        if self._is_tracking:
+            note(f"the best validation is the one with the {'highest' if self._sign > 0 else 'lowest'} {self._monitor}")
 
     def recover_best(self) -> None:
         """Brings the folder of the best checkpoint into line with the checkpoint that is resumed."""
@@ -125,8 +127,9 @@ class Validation(Hook):
             return None
         metrics = self._score(run.session, keep_alive)
         self._validated = number
+        self._has_loss = "loss" in metrics
 
-        is_monitored = self._is_tracking or self._inference.monitor in metrics
+        is_monitored = self._needs_monitor or self._monitor in metrics
         improved = is_monitored and self._note_value(self._monitored(metrics), number)
         if self.is_best(number):
             run.request_save()
@@ -139,6 +142,10 @@ class Validation(Hook):
     def end(self, run: Run) -> None:
         if self.is_out_of_patience and self._validated is not None:
             note(f"stopped early, after step {self._validated}: {self.why_it_stopped()}")
+            if self._has_loss and self._mode == "max" and self._record.best == 0:
+                note(
+                    f"{self._monitor} can stay 0 while a model learns. To go on and follow the loss, add --monitor=loss"
+                )
         if self._options.keep_best and self._record.best_step is not None:
             note(f"the best checkpoint, of step {self._record.best_step}, is in {self._folder.best.folder}")
 
@@ -150,6 +157,10 @@ class Validation(Hook):
     def _is_tracking(self) -> bool:
         return self._options.keep_best or self._options.patience is not None
 
+    @property
+    def _needs_monitor(self) -> bool:
+        return self._is_tracking or bool(self._options.monitor)
+
     def _report(self, run: Run, number: int, metrics: Metrics, improved: bool) -> None:
         self._folder.write_validation(number, metrics, improved)
         shown = {name: value for name, value in metrics.items() if name not in _COUNTS}
@@ -157,7 +168,7 @@ class Validation(Hook):
 
         values = ", ".join(f"{name} {value:.4f}" for name, value in shown.items())
         line = f"validation after step {number}: {values} on {counted(int(metrics['examples']), 'example')}"
-        if self._inference.monitor in metrics:
+        if self._monitor in metrics:
             line += "; the best so far" if improved else f"; {self._best_so_far()}"
         note(line)
 
@@ -172,36 +183,45 @@ class Validation(Hook):
 
     def _best_so_far(self) -> str:
         if self._record.best is None:
-            return f"no {self._inference.monitor} has been finite"
+            return f"no {self._monitor} has been finite"
         return f"the best is {self._record.best:.4f}, after step {self._record.best_step}"
 
     def _check_monitor(self, model: DescribedModel) -> None:
         """On one batch, which may be too little for a metric such as AUC. The first validation then tells."""
         batch = self._indices[: self._inference.batch_size]
         try:
-            metrics = evaluate(model, self._examples, batch, on_unusable=self._leave_out).metrics
+            metrics = self._metrics(model, batch)
         except Exception:
             return
         self._monitored(metrics)
 
     def _monitored(self, metrics: Metrics) -> float:
-        monitor = self._inference.monitor
-        if monitor not in metrics:
-            raise UsageError(f"the metrics are {listing(metrics)}, and not {monitor}. Name one with monitor=.")
-        return metrics[monitor]
+        if self._monitor not in metrics:
+            remedy = "Name one with --monitor, or with Inference's monitor=."
+            if self._monitor == "loss":
+                remedy = "Only a classifier of probabilities has one by default. Return a `loss` from Inference's metrics."
+            raise UsageError(f"the metrics are {listing(metrics)}, and not {self._monitor}. {remedy}")
+        return metrics[self._monitor]
 
     def _score(self, session: tf.Session, keep_alive: Callable[[], None]) -> Metrics:
         assert self._model
         self._model.assign(session.run(self._sources))
-        result = evaluate(
-            self._model, self._examples, self._indices, on_unusable=self._leave_out, after_batch=keep_alive
-        )
-        return result.metrics
+        return self._metrics(self._model, self._indices, keep_alive)
 
-    def _leave_out(self, index: int, fault: UnusableExample) -> None:
-        if index not in self._unusable:
-            self._unusable.add(index)
-            warn(f"{fault} Left out of validation.")
+    def _metrics(
+        self, model: DescribedModel, indices: list[int], keep_alive: Callable[[], None] = lambda: None
+    ) -> Metrics:
+        def leave_out(_index: int, fault: UnusableExample) -> None:
+            self._warn_once(f"{fault} Left out of validation.")
+
+        return evaluate(
+            model, self._examples, indices, on_unusable=leave_out, on_warning=self._warn_once, after_batch=keep_alive
+        ).metrics
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            warn(warning)
 
     def _variables_to_copy(self, model: DescribedModel, graph: tf.Graph) -> dict[str, tf.Variable]:
         """The training graph's variable for each of the model's."""
@@ -220,3 +240,16 @@ class Validation(Hook):
                 "Build the same net in both, in the same variable scopes."
             )
         return sources
+
+
+def _monitor_and_mode(inference: Inference, flag: str | None) -> tuple[str, str]:
+    """The description's `mode` is for its own `monitor`, and says nothing of another metric."""
+    name = flag or inference.monitor
+    metric, _, stated = name.rpartition(":")
+    if flag and stated in MODES:
+        return metric, stated
+
+    mode = (inference.mode if name == inference.monitor else None) or usual_mode(name)
+    if not mode:
+        raise UsageError(f"say which {name} is the best, with --monitor={name}:min or --monitor={name}:max.")
+    return name, mode

@@ -19,7 +19,7 @@ from samples import TINY_CAPTCHA, put
 import legacy_towers as lt
 
 EXAMPLE = ROOT / "examples/image_folder.py"
-VALIDATE = ["--validate_every=2", "--keep_best", "--max_steps=2"]
+VALIDATE = ["--validate_every=2", "--keep_best", "--monitor=loss", "--max_steps=2"]
 
 
 def check_agreement(command, files, loaded=None):
@@ -64,6 +64,7 @@ def check_ours(model, folder, images):
     metrics = json.loads(evaluated.out)
     validated = json.loads(Path(folder, "validation.jsonl").read_text())
     assert {name: metrics[name] for name in validated.keys() - {"step", "improved"}}.items() <= validated.items()
+    assert validated["loss"] > 0 and validated["improved"]
     accuracy = metrics.get("accuracy", metrics.get("word_accuracy"))
     assert len(mistakes("m.csv")) == round(metrics["examples"] * (1 - accuracy))
     assert "warning" not in evaluated.err and Image.open("m.png").format == "PNG"

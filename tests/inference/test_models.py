@@ -1,6 +1,8 @@
 """A described model: loading, predicting, scoring and exporting, on a net small enough to work by hand."""
 
+import random
 import shutil
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +10,12 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 import toy
-from PIL import Image
+from PIL import ExifTags, Image
+from processes import program, run
 
 import legacy_towers as lt
 from legacy_towers.inference import export, mistakes
+from legacy_towers.inference.weights import DescribedModel
 
 COLOURS = {"red": (200, 10, 10), "green": (10, 200, 10), "blue": (10, 10, 200)}
 
@@ -59,6 +63,121 @@ def test_files_arrays_and_pillow_images_get_the_same_answers():
         assert same["scores"] == pytest.approx(answers["scores"], abs=1e-6)
     for one in ("blue.png", Path("blue.png"), pictures[2], np.asarray(pictures[2])):
         assert model.predict(one)["label"].tolist() == ["blue"]
+
+
+def test_a_pillow_image_gets_the_answer_of_its_file_and_is_left_as_it_was():
+    pixels = np.random.RandomState(0).randint(256, size=(6, 9, 3), dtype=np.uint8)
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    deep = Image.fromarray(pixels[..., 0].astype(np.uint16) << 8)
+    drawing = np.dstack([pixels * 0, pixels[..., 0]])
+    for ending in ("png", "tiff"):
+        deep.save(f"deep.{ending}")
+        deep.save(f"deep-turned.{ending}", exif=turned)
+    Image.fromarray(pixels).save("turned.jpg", exif=turned)
+    Image.fromarray(drawing).save("drawing.png")
+    Path("deep.pgm").write_bytes(b"P5 9 6 65535\n" + np.asarray(deep).astype(">u2").tobytes())
+
+    for model in (trained(), lt.load("run", replace(INFERENCE, exif_orientation=False))):
+        for file in Path().glob("*.*"):
+            image = Image.open(file)
+            for _ in range(2):
+                np.testing.assert_array_equal(model.preprocess(image), model.preprocess(file), str(file))
+    np.testing.assert_array_equal(model.preprocess(deep), model.preprocess(pixels[..., 0]))
+    np.testing.assert_array_equal(model.preprocess(drawing), model.preprocess("drawing.png"))
+    with pytest.raises(lt.Failure, match="integers from 0 to 255"):
+        model.predict(Image.fromarray(np.float32(pixels[..., 0] / 255)))
+
+
+def test_loading_leaves_the_generators_of_other_threads_alone():
+    def draw():
+        drawn.append((random.random(), np.random.rand()))
+
+    def net_that_takes_a_while(images):
+        constants.append((random.random(), np.random.rand()))
+        other = threading.Thread(target=draw)
+        other.start()
+        other.join()
+        return net(images)
+
+    trained()
+    drawn, constants = [], []
+    random.seed(5)
+    np.random.seed(5)
+    functions = random.random, np.random.rand
+    for _ in range(2):
+        lt.load("run", replace(INFERENCE, net=net_that_takes_a_while))
+        draw()
+    python, numpy = random.Random(5), np.random.RandomState(5)
+    assert drawn == [(python.random(), numpy.rand()) for _ in range(4)]
+    assert constants == [(random.Random(0).random(), np.random.RandomState(0).rand())] * 2
+    assert (random.random, np.random.rand) == functions
+
+
+def without_weights(net, spec, **more):
+    return DescribedModel(lt.Inference(lambda x: {"y": net(x)}, input_spec=spec, **more))
+
+
+@pytest.mark.parametrize("form", [None, "saved_model", "onnx", "tflite"])
+def test_an_id_out_of_range_is_a_failure(form):
+    model = without_weights(lambda ids: tf.gather(np.float32([5, 6, 7]), ids), tf.TensorSpec([2], tf.int32))
+    if form:
+        export.export(model, export.destination(Path("out"), form, None), form)
+        model = lt.load("out")
+    assert model.predict([[2, 0]])["y"].tolist() == [[7, 5]]
+    with pytest.raises(lt.Failure, match=r"failed on these inputs.*(not in \[0, 3\)|out of)"):
+        model.predict([[0, 3]])
+    with pytest.raises(lt.Failure, match="cannot hold 4294967297"):
+        model.predict([[0, 2**32 + 1]])
+    with pytest.raises(lt.Failure, match="takes int32 inputs"):
+        model.predict([["a", "b"]])
+
+
+def test_a_tab_or_line_break_in_a_name_stays_in_its_row():
+    script = program(r"""
+        describe = lambda flags: lt.Inference(
+            lambda x: x * tf.get_variable("w", []), preprocess=lambda rgb: tf.constant([-1.0, 1.0]),
+            classes=["a\tb\nc", "d\re"], validation=(np.float32([[0, 1]]), np.int64([1])),
+        )
+        lt.run_script(print, inference=describe, train_dir="run")
+    """)
+    toy.train(1, toy.slope)
+    Image.new("RGB", (2, 2)).save("new\nline.png")
+    assert run(script, "predict", "new\nline.png").out == "new\\nline.png\ta\\tb\\nc\t0.5050\n"
+    table = run(script, "evaluate", "--per_class").out.splitlines()[-2:]
+    assert [row.split()[0] for row in table] == ["a\\tb\\nc", "d\\re"]
+
+
+def test_a_converted_file_is_checked_on_real_examples_and_on_other_scales(capsys):
+    def convert(validation):
+        model = without_weights(tf.nn.softplus, tf.TensorSpec([2]), validation=validation)
+        return export.export(model, Path("out.tflite"), "tflite")
+
+    small = np.ones([5, 2], np.float32)
+    with pytest.raises(lt.Failure, match="inf or NaN .* on random inputs of about 100,"):
+        convert(None)
+    with pytest.raises(lt.Failure, match="inf or NaN .* on held-out examples"):
+        convert((np.vstack([small, small[:1] * 100]), np.zeros(6)))
+    with pytest.raises(lt.Failure, match="about 100,"):
+        convert(lambda: np.load("moved.npy"))
+    assert not Path("out.tflite").exists() and "checked without held-out examples" in capsys.readouterr().err
+
+    assert "on 5 held-out examples" in convert((small, np.zeros(5)))
+    assert "warning: as TFLite, this model's y would be inf or NaN" in capsys.readouterr().err
+
+
+def test_onnx_is_checked_on_the_same_inputs():
+    def noisy_above_50(x):
+        return x + tf.nn.relu(x - 50) * tf.random_uniform(tf.shape(x))
+
+    model = without_weights(noisy_above_50, tf.TensorSpec([2]), validation=[(np.float32([100, 100]), 0)])
+    with pytest.raises(lt.Failure, match="would differ .* on held-out examples"):
+        export.export(model, Path("out.onnx"), "onnx")
+
+    # Where TensorFlow's own result is not finite, there is nothing to compare.
+    assert "wrote" in export.export(without_weights(tf.log, tf.TensorSpec([2])), Path("log.onnx"), "onnx")
+    with pytest.raises(lt.Failure, match="could not be checked"):
+        export.export(without_weights(lambda x: x * np.nan, tf.TensorSpec([2])), Path("nan.onnx"), "onnx")
 
 
 def test_inputs_that_would_be_misread_are_refused():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 import toy
+from pinned import RECORDED
 from processes import Process, program, refusal, run
 
 import legacy_towers as lt
@@ -92,6 +93,41 @@ def test_other_held_out_data_starts_the_record_again_and_loses_nothing(capsys):
     assert best() == ["model.ckpt-9"] and best(next(Path("run").glob("set-aside-*"))) == ["model.ckpt-5"]
 
 
+def learning_slowly():
+    """Its one example's logit rises by 1 a step from -20, so that the loss falls while the accuracy stays 0."""
+    return lt.Inference(
+        lambda x: tf.stack([x * 0 + 20, x * 0 - tf.get_variable("w", [])], 1),
+        input_spec=tf.TensorSpec([], tf.float32),
+        validation=(toy.X[:1], np.int64([1])),
+    )
+
+
+def test_the_loss_keeps_a_run_going_whose_accuracy_stays_at_0(capsys):
+    train(12, learning_slowly())
+    assert best() == ["model.ckpt-1"] and "add --monitor=loss" in capsys.readouterr().err
+
+    # No loss is below the best accuracy, 0, so comparing the two would stop the run again.
+    train(16, learning_slowly(), monitor="loss")
+    said = capsys.readouterr().err
+    assert "metric has changed" in said and "the lowest loss" in said and "stopped early" not in said
+    assert best() == ["model.ckpt-15"] and best(next(Path("run").glob("set-aside-*"))) == ["model.ckpt-1"]
+    assert [row["loss"] for row in rows("validation.jsonl")] == pytest.approx(range(18, 3, -2), abs=0.02)
+
+
+def test_the_flag_may_say_which_value_is_the_best():
+    train(8, monitor="error:max")
+    assert best() == ["model.ckpt-3"]
+    train(8, monitor="error", restore=False)
+    assert best() == ["model.ckpt-5"]
+
+
+def test_the_record_that_an_earlier_release_saved_still_counts(capsys):
+    shutil.copytree(RECORDED / "validated-run", "run")
+    train(100)
+    assert "has changed" not in capsys.readouterr().err
+    assert best() == ["model.ckpt-5"] and [row["step"] for row in rows("validation.jsonl")] == [1, 3, 5, 7, 9, 11]
+
+
 def test_a_users_own_files_of_our_names_are_left_alone():
     toy.train(1, folder="run/best")
     Path("run/validation.jsonl").write_text('{"text": "mine"}\n')
@@ -135,6 +171,13 @@ def test_validation_leaves_the_curve_alone_even_if_its_net_writes_and_draws():
         ({"inference": describe()}, {"keep_best": True}, "--keep_best needs --validate_every"),
         ({"inference": replace(describe(), net=lambda x: x * tf.get_variable("v", []))}, FLAGS, "net has v, and"),
         ({"inference": replace(describe(), metrics=lambda *_: {"mse": 1})}, FLAGS, "mse, and not error"),
+        ({"inference": describe()}, {"monitor": "loss"}, "--monitor needs --validate_every"),
+        ({"inference": describe()}, FLAGS | {"monitor": "examples"}, "--monitor=examples:min or"),
+        (
+            {"inference": replace(describe(), metrics=lambda *_: {"mse": 1})},
+            {"validate_every": 2, "monitor": "loss"},
+            "Return a `loss` from",
+        ),
     ],
 )
 def test_what_cannot_be_validated_is_refused_before_the_first_step(more, options, message):

@@ -107,11 +107,7 @@ def reconstruct(capsule: tf.Tensor, settings: Settings) -> tf.Tensor:
 def loss(capsules: tf.Tensor, images: tf.Tensor, labels: tf.Tensor, settings: Settings) -> tf.Tensor:
     present = tf.one_hot(labels, settings.classes)
 
-    # The margin loss: the true class's capsule should be long, and the others short.
-    lengths = scores(capsules)
-    too_short = tf.square(tf.nn.relu(settings.m_plus - lengths))
-    too_long = tf.square(tf.nn.relu(lengths - settings.m_minus))
-    margin = tf.reduce_sum(present * too_short + settings.lambda_val * (1 - present) * too_long, -1)
+    margin = margin_losses(scores(capsules), present, settings)
 
     # The reconstruction loss, from the true class's capsule alone.
     true_capsule = tf.reduce_sum(capsules * present[..., None], 1)
@@ -120,6 +116,13 @@ def loss(capsules: tf.Tensor, images: tf.Tensor, labels: tf.Tensor, settings: Se
 
     scale = settings.regularization_scale if settings.variant == "paper" else 0.0005
     return tf.reduce_mean(margin) + scale * reconstruction_error
+
+
+def margin_losses(lengths: tf.Tensor, present: tf.Tensor, settings: Settings) -> tf.Tensor:
+    """For each example: the true class's capsule should be long, and the others short."""
+    too_short = tf.square(tf.nn.relu(settings.m_plus - lengths))
+    too_long = tf.square(tf.nn.relu(lengths - settings.m_minus))
+    return tf.reduce_sum(present * too_short + settings.lambda_val * (1 - present) * too_long, -1)
 
 
 def scaled(images: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint
 from ...console import note, say
-from ...inference.description import Inference, Outputs
+from ...inference.description import Inference, InferenceWithLoss, Outputs
 from ...inference.graph import highest_score
 from ...inference.tables import say_metrics
 from ...inputs.batches import example_inputs
@@ -103,15 +103,21 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
 
     def inference(self) -> Inference:
         settings = self.settings
-        return Inference(
+        return InferenceWithLoss(
             self._outputs,
             preprocess=lambda rgb: data.preprocess(rgb, settings),
             classes=settings.class_names,
             decode=self._decode,
             validation=lambda: data.examples(settings, "t10k"),
+            loss=self._margin_loss,
             batch_size=settings.batch_size_per_gpu,
             fixed_batch=self.own_net is not None,
         )
+
+    def _margin_loss(self, outputs: Outputs, labels: tf.Tensor) -> tf.Tensor:
+        """Without the reconstruction's loss, for which the net would have to be told the label."""
+        lengths = outputs["scores"]
+        return tf.reduce_mean(net.margin_losses(lengths, tf.one_hot(labels, lengths.shape[-1]), self.settings))
 
     def _decode(self, outputs: Outputs) -> Outputs:
         scores = outputs.pop("scores")

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
 from ...console import say
-from ...inference.description import Arrays, Inference, Metrics, Outputs
+from ...inference.description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...inputs.records import Records
@@ -100,7 +100,7 @@ class Captcha(CaptchaInterface, Recipe[Settings]):
 
     def inference(self) -> Inference:
         settings = self.settings
-        return Inference(
+        return InferenceWithLoss(
             self._logits,
             preprocess=lambda rgb: data.preprocess(rgb, settings),
             classes=list(settings.alphabet),
@@ -108,6 +108,7 @@ class Captcha(CaptchaInterface, Recipe[Settings]):
             validation=self.validation,
             truth=lambda one_hot: "".join(settings.alphabet[number] for number in one_hot.argmax(-1)),
             metrics=_metrics,
+            loss=lambda outputs, one_hot: net.loss(outputs["logits"], one_hot),
             per_character=True,
             batch_size=settings.batch_size,
             fixed_batch=self.own_net is not None,

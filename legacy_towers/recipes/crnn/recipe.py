@@ -13,7 +13,7 @@ from ...checkpoints.read import Checkpoint
 from ...console import note
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
-from ...inference.description import Arrays, Inference, Metrics, Outputs
+from ...inference.description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs
 from ...inference.evaluation import Evaluation
 from ...inference.graph import on_full_batch
 from ...inputs.batches import example_inputs
@@ -108,7 +108,7 @@ class Crnn(CrnnInterface, Recipe[Settings]):
 
     def inference(self) -> Inference:
         settings = self.settings
-        return Inference(
+        return InferenceWithLoss(
             self._outputs,
             preprocess=lambda rgb: data.preprocess(rgb, settings.image_width),
             classes=list(settings.alphabet),
@@ -116,6 +116,7 @@ class Crnn(CrnnInterface, Recipe[Settings]):
             validation=lambda: self._words.split("val"),
             truth=lambda padded: ctc.spell(padded, settings.alphabet),
             metrics=_metrics,
+            loss=lambda outputs, labels: ctc.loss(tf.transpose(outputs["logits"], [1, 0, 2]), labels),
             monitor="word_accuracy",
             per_character=True,
             batch_size=settings.batch_size,
@@ -153,8 +154,9 @@ class Crnn(CrnnInterface, Recipe[Settings]):
         try:
             self._words.split("val").sample()
         except Failure as failure:
-            if is_choosing:
-                raise UsageError(f"--keep_best and --patience need a val split (--val_ratio): {failure}") from None
+            if is_choosing or self.settings.monitor:
+                flags = "--keep_best, --patience and --monitor"
+                raise UsageError(f"{flags} need a val split (--val_ratio): {failure}") from None
             off: dict[str, Any] = {"validate_every": None, "validation_examples": None}
             return replace(self.settings, **off)
 

@@ -11,7 +11,7 @@ from ...checkpoints.read import Checkpoint
 from ...console import note, warn
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
-from ...inference.description import Inference, Metrics, Outputs
+from ...inference.description import Inference, InferenceWithLoss, Metrics, Outputs
 from ...inference.evaluation import Evaluation
 from ...inference.graph import highest_score
 from ...inputs.batches import example_inputs
@@ -29,6 +29,10 @@ from .formats import FaceFormats
 from .interface import FaceInterface
 from .settings import FaceEvaluation, Settings
 from .verify import BRIDGE
+
+
+def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
 
 
 class Face(FaceInterface, Recipe[Settings]):
@@ -100,7 +104,7 @@ class Face(FaceInterface, Recipe[Settings]):
             dtype=tower.dtype,
             dropout=lambda x: tower.dropout(x, self.settings.dropout_keep_prob),
         )["logits"]
-        cross_entropy = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
+        cross_entropy = _cross_entropy(logits, labels)
         tower.outputs["cross_entropy"] = cross_entropy
         if not self.settings.weight_decay:
             return cross_entropy
@@ -108,12 +112,13 @@ class Face(FaceInterface, Recipe[Settings]):
 
     def inference(self) -> Inference:
         names = class_names.for_prediction(self.settings)
-        return Inference(
+        return InferenceWithLoss(
             self._outputs,
             preprocess=data.preprocess,
             classes=names,
             decode=lambda outputs: highest_score(outputs["scores"], names) | {"features": outputs["features"]},
             validation=self._validation,
+            loss=lambda outputs, labels: _cross_entropy(outputs["logits"], labels),
             batch_size=self.settings.batch_size,
             bgr=True,
         )
