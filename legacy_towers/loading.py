@@ -15,8 +15,7 @@ from .files import local_path
 from .inference.description import Inference
 from .inference.export import find_export, open_export
 from .inference.model import Model
-from .inference.trained import recorded_flags
-from .inference.weights import open_checkpoint
+from .inference.trained import Trained, recorded_flags
 from .recipes import MODELS, recipe_of
 from .recipes.flag_values import FlagValues, flags_of
 from .recipes.loading import load_model, unpacked
@@ -75,7 +74,7 @@ def _open_described(inference: Any, place: Path, ema: bool, flags: dict[str, Any
     if not callable(inference):
         recorded_absl.pop("batch_size", None)  # the description has its own, which a net of fixed size must match
     given_absl = {name: value for name, value in flags.items() if name in absl_flags()}
-    others = [name for name in flags if name not in given_absl]
+    others = [name for name in flags if name not in given_absl and name != "allow_unused_tensors"]
     with absl_flags_set_to(absl_changes(recorded_absl) | given_absl):
         if callable(inference):
             _refuse([name for name in others if recorded and name not in recorded], "a run that has no such flag")
@@ -85,7 +84,7 @@ def _open_described(inference: Any, place: Path, ema: bool, flags: dict[str, Any
 
         if not isinstance(inference, Inference):
             raise UsageError(f"inference must be an lt.Inference, or a function that returns one, not {inference!r}.")
-        return open_checkpoint(inference, stored, use_ema=ema)
+        return Trained(inference, stored, ema, flags.get("allow_unused_tensors", False)).open()
 
 
 def _open_ours(model: str, place: Path, flags: dict[str, Any]) -> Model:
@@ -97,7 +96,8 @@ def _open_ours(model: str, place: Path, flags: dict[str, Any]) -> Model:
     _refuse([name for name in flags if name not in known], model)
 
     values = with_model_code(kind.original, FlagValues(flags), classes)
-    return load_model(kind, values, str(place)).open()
+    _, trained = load_model(kind, values, str(place))
+    return trained.open()
 
 
 def _model_at(place: Path) -> str:

@@ -48,8 +48,7 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
     runtime.start_tensorflow()
     from ..inference.evaluation import Evaluation
 
-    trained = source.load(line.values)
-    result = source.evaluate(trained, scoring)
+    trained, result = source.evaluate(line.values, scoring)
     evaluation = result if isinstance(result, Evaluation) else None
     metrics = result.metrics if isinstance(result, Evaluation) else result
 

@@ -42,9 +42,10 @@ class Source(ABC):
     def load(self, values: FlagValues) -> "Trained":
         """This imports TensorFlow."""
 
-    @abstractmethod
-    def evaluate(self, trained: Any, flags: Any) -> "Evaluation | Metrics":
+    def evaluate(self, values: FlagValues, scoring: Scoring) -> "tuple[Trained, Evaluation | Metrics]":
         """Only metrics, if the flags ask for a measure that has no right label for each example."""
+        trained = self.load(values)
+        return trained, trained.score(scoring.num_examples)
 
 
 class RecipeSource(Source):
@@ -64,10 +65,14 @@ class RecipeSource(Source):
     def load(self, values: FlagValues) -> "Trained":
         from ..recipes.loading import load_model
 
-        return load_model(recipe_of(self._kind.name), values)
+        _, trained = load_model(recipe_of(self._kind.name), values)
+        return trained
 
-    def evaluate(self, trained: Any, flags: Any) -> "Evaluation | Metrics":
-        return trained.recipe.evaluate(trained.checkpoint, flags)
+    def evaluate(self, values: FlagValues, scoring: Scoring) -> "tuple[Trained, Evaluation | Metrics]":
+        from ..recipes.loading import load_model
+
+        recipe, trained = load_model(recipe_of(self._kind.name), values)
+        return trained, recipe.evaluate(trained, scoring)
 
 
 class ScriptSource(Source):
@@ -96,9 +101,6 @@ class ScriptSource(Source):
 
         weights = self.own_flags(values, Weights)
         return load_script_model(self._flags, self._describe, self._scripts_values(values), weights)
-
-    def evaluate(self, trained: Any, flags: Any) -> "Evaluation | Metrics":
-        return trained.evaluate(flags.num_examples)
 
     def _scripts_values(self, values: FlagValues) -> FlagValues:
         """Where the script has a flag of the same name as the command's, the value is meant for the command."""

@@ -76,7 +76,10 @@ class _Check:
         for inputs, batch in trials:
             for name, difference in self._differences(batch).items():
                 if not difference <= _TOLERANCE:
-                    raise Failure(self._refusal(name, difference, inputs))
+                    raise Failure(
+                        f"{self._fault(name, difference, inputs)}, so nothing was written. Is dropout left on in its "
+                        "inference, or does an op such as softplus overflow?"
+                    )
                 worst = max(worst, difference)
         if not model.inference.preprocess:
             self._try_other_scales(has_examples=bool(examples))
@@ -91,18 +94,21 @@ class _Check:
         return f"within {worst:.1e} of TensorFlow's on {real}random inputs"
 
     def _try_other_scales(self, *, has_examples: bool) -> None:
-        """The net may never meet such inputs. So only an overflow is refused, and only if no examples show that."""
-        faults = []
+        """The net may never meet such inputs. So where its real ones have passed, a fault is only a warning."""
         for scale in _SCALES:
             inputs = f"random inputs of about {abs(scale)}"
+            tolerance = _TOLERANCE * max(abs(scale) / 10, 1)  # rounding grows with the inputs
             for name, difference in self._differences(_random_batch(self._model, max(self._sizes), scale)).items():
-                if not np.isfinite(difference) and not has_examples:
-                    remedy = "If the real inputs are smaller, give Inference validation=, and those will decide."
-                    raise Failure(f"{self._refusal(name, difference, inputs)} {remedy}")
-                if not difference <= _TOLERANCE:
-                    faults.append(self._fault(name, difference, inputs))
-        if faults:
-            warn(f"{faults[0]}. Use --format=saved_model if it may meet such inputs.")
+                if difference <= tolerance:
+                    continue
+                fault = self._fault(name, difference, inputs)
+                if has_examples:
+                    warn(f"{fault}. Use --format=saved_model if it may meet such inputs.")
+                    return
+                raise Failure(
+                    f"{fault}, so nothing was written. An op such as softplus may overflow there. Use "
+                    "--format=saved_model; or, if the real inputs differ in size, give Inference validation=."
+                )
 
     def _differences(self, batch: np.ndarray) -> dict[str, float]:
         """By output. What TensorFlow itself cannot compute, as for an id out of range, is left out."""
@@ -123,12 +129,6 @@ class _Check:
         if np.isnan(difference):
             how = "be inf or NaN where TensorFlow's is finite"
         return f"as {self._form.title}, this model's {name} would {how}, on {inputs}"
-
-    def _refusal(self, name: str, difference: float, inputs: str) -> str:
-        advice = "Is dropout, or another random op, left on in its inference?"
-        if np.isnan(difference):
-            advice = "An op such as softplus may overflow there. Use --format=saved_model."
-        return f"{self._fault(name, difference, inputs)}, so nothing was written. {advice}"
 
 
 class ConvertedModel(Model):
@@ -254,6 +254,7 @@ def _random_batch(model: DescribedModel, size: int, scale: float = 1) -> np.ndar
 
     inputs = model.net.inputs
     shape = [size, *(length or 4 for length in inputs.shape.as_list()[1:])]
+    values: np.ndarray
     if inputs.dtype.is_floating:
         values = np.clip(random.normal(size=shape) * scale, inputs.dtype.min, inputs.dtype.max)
     else:

@@ -30,7 +30,7 @@ class Inference:
         validation: Held-out (input, target) pairs: a sequence, a tuple of two arrays, a finite Dataset, or what
             `array_inputs`, `example_inputs` or `record_inputs` returns. Or a function that returns one of these.
         metrics: `metrics(outputs, targets)` returns numbers by name, from NumPy arrays of the whole held-out set.
-            By default, the `accuracy` of the labels and, where the scores are probabilities, their cross-entropy `loss`.
+            By default, the labels' `accuracy` and, if the scores are probabilities, their cross-entropy `loss`.
         monitor, mode: The metric that decides which checkpoint is the best, and whether its "max" or "min" is.
         decode: `decode(outputs)` turns the net's tensors into the model's answers, among them a string `label` and
             a `confidence`. By default they are those of the highest score.

@@ -13,7 +13,7 @@ from .._tf import compat
 from ..console import listing, progress, warn
 from ..errors import Failure
 from ..inputs.examples import Example, Examples, UnusableExample, batched
-from .description import Arrays, Inference, InferenceWithLoss, Metrics, label_of
+from .description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs, label_of
 from .weights import DescribedModel
 
 # How far from 1 the sum of probabilities may be, after rounding to 16 bits.
@@ -136,10 +136,6 @@ def evaluate(
     return Evaluation(inference, examples, used, len(indices) - len(used), outputs, all_targets, loss.mean())
 
 
-def evaluate_first(model: DescribedModel, examples: Examples, most: int | None) -> Evaluation:
-    return evaluate(model, examples, range(len(examples))[:most])
-
-
 class _Loss:
     """The loss, batch by batch, so that the scores of the whole set need not be kept.
 
@@ -162,7 +158,7 @@ class _Loss:
         self._sizes.append(len(targets))
         if isinstance(self._inference, InferenceWithLoss):
             with compat.eager_on_cpu():
-                tensors = {name: tf.constant(outputs[name]) for name in self.outputs}
+                tensors: Outputs = {name: tf.constant(outputs[name]) for name in self.outputs}
                 self._losses.append(float(self._inference.loss(tensors, tf.constant(targets))))
         else:
             self._losses.append(self._cross_entropy(outputs, targets) if self.outputs else None)

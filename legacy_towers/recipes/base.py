@@ -6,18 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from ..checkpoints import find, matching
+from ..checkpoints import find
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Checkpoint
 from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
 from ..inference.description import Inference, Metrics
-from ..inference.evaluation import Evaluation, evaluate_first
-from ..inference.graph import Net
-from ..inference.held_out import held_out
-from ..inference.weights import DescribedModel
-from ..inputs.examples import Examples
+from ..inference.evaluation import Evaluation
+from ..inference.trained import Repairs, Trained
 from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
@@ -28,13 +25,13 @@ from .formats import Formats
 from .interface import Interface
 from .model_code import announce
 from .own_code import OwnCode
-from .settings import RecipeSettings, Scoring
+from .settings import RecipeSettings
 
 S = TypeVar("S", bound=RecipeSettings)
 R = TypeVar("R", bound="Recipe[Any]")
 
 
-class Recipe(Interface, ABC, Generic[S]):
+class Recipe(Interface, Repairs, ABC, Generic[S]):
     """One model, with its settings."""
 
     checkpoint_policy: ClassVar[CheckpointPolicy]
@@ -97,37 +94,13 @@ class Recipe(Interface, ABC, Generic[S]):
     @abstractmethod
     def inference(self) -> Inference: ...
 
-    def evaluate(self, checkpoint: Checkpoint, scoring: Any) -> Evaluation | Metrics:
-        return self.score(checkpoint, held_out(self.inference()), scoring)
+    def trained(self, stored: Checkpoint, *, ema: bool = False) -> Trained:
+        """This model with a checkpoint, whose weights must be this net's and no more."""
+        policy = replace(self.policy, strict=True)
+        return Trained(self.inference(), stored, ema, self.settings.allow_unused_tensors, policy, repairs=self)
 
-    def score(self, checkpoint: Checkpoint, examples: Examples, scoring: Scoring) -> Evaluation:
-        examples.sample()
-        with self.open(self.ready_to_infer(checkpoint, examples)) as model:
-            return evaluate_first(model, examples, scoring.num_examples)
-
-    def open(self, checkpoint: Checkpoint, inference: Inference | None = None) -> DescribedModel:
-        """The model with the checkpoint's weights, which must be this net's and no more."""
-        model = DescribedModel(inference or self.inference())
-        mismatch = self.mismatch(model.net, checkpoint)
-        model.restore(checkpoint, mismatch, refuse_unused=not self.settings.allow_unused_tensors)
-        return model
-
-    def mismatch(self, net: Net, checkpoint: Checkpoint) -> matching.Mismatch:
-        required = [name for name in net.variables if not self.may_lack(name)]
-        mismatch = matching.mismatch(checkpoint.tensors, net.variables, required)
-        return replace(mismatch, unused=[name for name in mismatch.unused if not self.may_ignore(name)])
-
-    def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
-        """Repairs what a legacy checkpoint lacks for inference. `images` are about to be read."""
-        return checkpoint
-
-    def may_lack(self, name: str) -> bool:
-        """Whether a variable may keep its initial value, because the old script did not save it."""
-        return False
-
-    def may_ignore(self, name: str) -> bool:
-        """Whether a stored tensor belongs to a part of the net that only training builds."""
-        return False
+    def evaluate(self, trained: Trained, scoring: Any) -> Evaluation | Metrics:
+        return trained.score(scoring.num_examples)
 
     @classmethod
     @abstractmethod

@@ -1,6 +1,6 @@
 """A recipe for an existing run: its recorded settings, its checkpoint, and the code that it was trained with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,27 +11,14 @@ from ..checkpoints.read import Checkpoint, read_newest
 from ..console import note, warn
 from ..errors import Failure
 from ..inference.trained import Trained
-from ..inference.weights import DescribedModel
-from ..inputs.examples import Examples
 from ..runs.description import Description
 from ..runs.provenance import Provenance
-from ..towers import ema
 from .base import Recipe
 from .flag_values import FlagValues, as_typed
 from .recorded_code import check_net, with_recorded_code
 from .settings import Weights
 
 R = TypeVar("R", bound=Recipe[Any])
-
-
-@dataclass(frozen=True)
-class TrainedRecipe(Trained):
-    """Its checkpoint is unpacked into the net's own variables."""
-
-    recipe: Any
-
-    def open(self, images: Examples | None = None) -> DescribedModel:
-        return self.recipe.open(self.recipe.ready_to_infer(self.checkpoint, images), self.inference)
 
 
 def recipe_to_train(kind: type[R], values: FlagValues) -> R:
@@ -41,8 +28,8 @@ def recipe_to_train(kind: type[R], values: FlagValues) -> R:
     return recipe
 
 
-def load_model(kind: type[Recipe[Any]], values: FlagValues, path: str | None = None) -> TrainedRecipe:
-    """Opens the checkpoint at `path`, or the one that the flags name."""
+def load_model(kind: type[R], values: FlagValues, path: str | None = None) -> tuple[R, Trained]:
+    """Reads the checkpoint at `path`, or the one that the flags name, and makes the recipe that it calls for."""
 
     def place(tried: FlagValues) -> Path:
         return Path(path or tried.settings(Weights).checkpoint or kind.from_flags(tried).run_folder)
@@ -68,14 +55,9 @@ def load_model(kind: type[Recipe[Any]], values: FlagValues, path: str | None = N
         warn(remark_on(source, recipe))
     tf.config.experimental.enable_tensor_float_32_execution(recipe.settings.tensor_float_32)
 
-    # The weights, under that net's names.
-    checkpoint = replace(stored, tensors=layout.unpack(stored.tensors, recipe.policy))
-    which_weights = ""
-    if values.settings(Weights).ema:
-        checkpoint = replace(checkpoint, tensors=ema.averaged_weights(checkpoint.tensors, checkpoint.path))
-        which_weights = ", EMA weights"
-    note(f"using {checkpoint.path} at step {checkpoint.step}{which_weights}")
-    return TrainedRecipe(recipe.inference(), checkpoint, recipe)
+    trained = recipe.trained(stored, ema=values.settings(Weights).ema)
+    trained.announce()
+    return recipe, trained
 
 
 def unpacked(kind: type[Recipe[Any]], stored: Checkpoint) -> Checkpoint:

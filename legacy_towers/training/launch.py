@@ -19,7 +19,7 @@ from ..distributed.gpus import take_gpus
 from ..distributed.workers import job_of
 from ..graph.walk import ancestors
 from ..inference.description import Inference
-from ..inference.weights import class_names_tensor
+from ..inference.trained import class_names_tensor
 from ..inputs.batches import Inputs, StepInputs
 from ..inputs.order import Share
 from ..inputs.towers import TowerInputs

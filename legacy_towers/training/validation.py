@@ -14,7 +14,8 @@ from ..inference.description import MODES, Inference, Metrics, usual_mode
 from ..inference.evaluation import evaluate
 from ..inference.graph import Net
 from ..inference.held_out import held_out, spread
-from ..inference.weights import DescribedModel, trained_names
+from ..inference.trained import trained_names
+from ..inference.weights import DescribedModel
 from ..inputs.examples import UnusableExample
 from ..options import Options
 from ..runs.folder import RunFolder
@@ -199,7 +200,7 @@ class Validation(Hook):
         if self._monitor not in metrics:
             remedy = "Name one with --monitor, or with Inference's monitor=."
             if self._monitor == "loss":
-                remedy = "Only a classifier of probabilities has one by default. Return a `loss` from Inference's metrics."
+                remedy = "Return a `loss` from Inference's metrics: only a plain classifier has one by default."
             raise UsageError(f"the metrics are {listing(metrics)}, and not {self._monitor}. {remedy}")
         return metrics[self._monitor]
 

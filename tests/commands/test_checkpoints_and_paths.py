@@ -46,6 +46,13 @@ def predicts_cyrillic(checkpoint, *flags):
     return set(label) <= set(CYRILLIC), done.err
 
 
+def refuses_the_alphabet(checkpoint):
+    """What was said when the alphabet that was assumed proved not to be the checkpoint's own."""
+    said = run("predict", "captcha", "a.png", *SIZE, f"--checkpoint={checkpoint}", status=1).err
+    assert "was trained on the classes" in said
+    return said
+
+
 def test_unused_tensors_are_a_problem_and_are_refused():
     train("run")
     write_bundle(Path("run/captcha-0"), tensors("run") | {"conv5/weights": np.ones(3, "f4")})
@@ -92,23 +99,21 @@ def test_a_description_without_a_ledger():
     # The metrics show that this run never reached that step.
     shutil.copy("run/metrics.jsonl", "shipped")
     copy("run/captcha-0", "shipped/captcha-9")
-    assert not predicts_cyrillic("shipped/captcha-9")[0]
+    assert "its settings are not used" in refuses_the_alphabet("shipped/captcha-9")
 
 
 def test_a_legacy_checkpoint_that_a_run_resumed():
     train("old")
     copy("old/captcha-0", "run/captcha-0")
     train("run", f"--alphabet={CYRILLIC}", steps=2)
-    is_cyrillic, said = predicts_cyrillic("run/captcha-0")
-    assert is_cyrillic and "went on from step 1" in said
+    assert "went on from step 1" in refuses_the_alphabet("run/captcha-0")
 
 
 def test_a_run_that_saves_outside_its_folder():
     train("job/logs", "--checkpoint=job/saved/", f"--alphabet={CYRILLIC}")
     shutil.move("job", "moved")
     assert predicts_cyrillic("moved/saved", "--train_dir=moved/logs")[0]
-    is_cyrillic, said = predicts_cyrillic("moved/saved")
-    assert not is_cyrillic and "its recorded settings are not used" in said
+    assert "its recorded settings are not used" in refuses_the_alphabet("moved/saved")
 
 
 def test_inspect_knows_a_checkpoint_that_is_pruned_as_it_is_read(monkeypatch, capsys):

@@ -63,7 +63,9 @@ def check_ours(model, folder, images):
     evaluated = command("evaluate", *split, "--json", "--per_class", "--mistakes=m.csv", "--mistakes_sheet=m.png")
     metrics = json.loads(evaluated.out)
     validated = json.loads(Path(folder, "validation.jsonl").read_text())
-    assert {name: metrics[name] for name in validated.keys() - {"step", "improved"}}.items() <= validated.items()
+    assert metrics["loss"] == pytest.approx(validated["loss"], rel=1e-5)  # the batches differ in size
+    exact = validated.keys() - {"step", "improved", "loss"}
+    assert {name: metrics[name] for name in exact}.items() <= validated.items()
     assert validated["loss"] > 0 and validated["improved"]
     accuracy = metrics.get("accuracy", metrics.get("word_accuracy"))
     assert len(mistakes("m.csv")) == round(metrics["examples"] * (1 - accuracy))
@@ -155,7 +157,7 @@ def test_the_example_goes_from_a_folder_to_every_format():
         return run(EXAMPLE, subcommand, *words, "--checkpoint=run/best")
 
     lines = command("evaluate", "--per_class", "--mistakes=m.csv", "--mistakes_sheet=m.png").out.splitlines()
-    assert lines[:3] == ["examples: 6", "correct: 5", "accuracy: 0.8333"]
+    assert lines[:3] == ["examples: 6", "correct: 5", "accuracy: 0.8333"] and lines[3].startswith("loss: ")
     assert lines[-1].split() == ["red", "2", "3", "2", "1.0000", "0.6667"]
     assert [(row["file"], row["truth"], row["answer"]) for row in mistakes("m.csv")] == [
         (str(misfiled), "'=blue", "red")

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 import toy
 
 import legacy_towers as lt
-from legacy_towers.inference.evaluation import evaluate_first
+from legacy_towers.inference.evaluation import evaluate
 from legacy_towers.inference.held_out import held_out
 from legacy_towers.inference.weights import DescribedModel
 from legacy_towers.inputs.records import write_records
@@ -27,7 +27,8 @@ PLAIN = lt.Inference(tf.identity, input_spec=tf.TensorSpec([2]), validation=(ROW
 def metrics(**changes):
     inference = replace(PLAIN, **changes)
     with DescribedModel(inference) as model:
-        return evaluate_first(model, held_out(inference), None).metrics
+        examples = held_out(inference)
+        return evaluate(model, examples, range(len(examples))).metrics
 
 
 def dataset():

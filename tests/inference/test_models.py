@@ -73,7 +73,8 @@ def test_a_pillow_image_gets_the_answer_of_its_file_and_is_left_as_it_was():
     drawing = np.dstack([pixels * 0, pixels[..., 0]])
     for ending in ("png", "tiff"):
         deep.save(f"deep.{ending}")
-        deep.save(f"deep-turned.{ending}", exif=turned)
+        # Pillow itself garbles a turned TIFF that it can map into memory.
+        deep.save(f"deep-turned.{ending}", exif=turned, compression="tiff_lzw")
     Image.fromarray(pixels).save("turned.jpg", exif=turned)
     Image.fromarray(drawing).save("drawing.png")
     Path("deep.pgm").write_bytes(b"P5 9 6 65535\n" + np.asarray(deep).astype(">u2").tobytes())
@@ -153,17 +154,18 @@ def test_a_converted_file_is_checked_on_real_examples_and_on_other_scales(capsys
         model = without_weights(tf.nn.softplus, tf.TensorSpec([2]), validation=validation)
         return export.export(model, Path("out.tflite"), "tflite")
 
+    # TFLite's exponential overflows near 89, to inf or to the largest float, as its version has it.
     small = np.ones([5, 2], np.float32)
-    with pytest.raises(lt.Failure, match="inf or NaN .* on random inputs of about 100,"):
+    with pytest.raises(lt.Failure, match="y would .* on random inputs of about 100,"):
         convert(None)
-    with pytest.raises(lt.Failure, match="inf or NaN .* on held-out examples"):
+    with pytest.raises(lt.Failure, match="y would .* on held-out examples"):
         convert((np.vstack([small, small[:1] * 100]), np.zeros(6)))
     with pytest.raises(lt.Failure, match="about 100,"):
         convert(lambda: np.load("moved.npy"))
     assert not Path("out.tflite").exists() and "checked without held-out examples" in capsys.readouterr().err
 
     assert "on 5 held-out examples" in convert((small, np.zeros(5)))
-    assert "warning: as TFLite, this model's y would be inf or NaN" in capsys.readouterr().err
+    assert "warning: as TFLite, this model's y would" in capsys.readouterr().err
 
 
 def test_onnx_is_checked_on_the_same_inputs():

@@ -20,7 +20,6 @@ from ...training.hooks import Hook, Run, Step
 from ..base import Recipe
 from ..flag_values import FlagValues
 from ..loading import load_model, recipe_to_train
-from ..settings import Scoring
 from ..summaries import show_images
 from . import data, net, own_net, prepare
 from .formats import CapsNetFormats
@@ -64,9 +63,9 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
             recipe._note_ignored_flags(values.given)
             recipe.train_or_verify()
         else:
-            model = load_model(cls, values)
-            model.recipe._note_ignored_flags(values.given)
-            say_metrics(model.recipe.evaluate(model.checkpoint, Scoring()).metrics)
+            recipe, trained = load_model(cls, values)
+            recipe._note_ignored_flags(values.given)
+            say_metrics(trained.score(None).metrics)
 
     def train(self) -> None:
         # The classes become a setting, so that the run keeps their order whatever happens to the folders.

@@ -30,8 +30,8 @@ def train(values: FlagValues) -> None:
 def evaluate(values: FlagValues) -> None:
     flags = values.settings(EvaluationFlags)
     values = values.with_defaults(batch_size=flags.batch_size)
-    model = load_model(Captcha, values, _checkpoint_dir(values))
-    examples = model.recipe.validation()
+    recipe, model = load_model(Captcha, values, _checkpoint_dir(values))
+    examples = recipe.validation()
     examples.sample()
     total = min(flags.num_examples, len(examples))
     say(f">> loop: {math.ceil(total / flags.batch_size)}, total_sample_count: {total}")
@@ -49,7 +49,7 @@ def evaluate(values: FlagValues) -> None:
 
 def recognize(values: FlagValues) -> None:
     paths = find_images([values.settings(RecognitionFlags).captcha_dir])
-    model = load_model(Captcha, values, _checkpoint_dir(values))
+    _, model = load_model(Captcha, values, _checkpoint_dir(values))
     say(str(model.checkpoint.path))
 
     images = model.image_files(paths)

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ...checkpoints.policy import CheckpointPolicy
-from ...checkpoints.read import Checkpoint
 from ...console import note
 from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
 from ...inference.description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs
 from ...inference.evaluation import Evaluation
 from ...inference.graph import on_full_batch
+from ...inference.trained import Trained
 from ...inputs.batches import example_inputs
 from ...towers.tower import Tower
 from ..base import Recipe
@@ -138,11 +138,11 @@ class Crnn(CrnnInterface, Recipe[Settings]):
         # The scripts saved only trainable variables, and never updated batch norm's statistics.
         return bool(self.own_net) and name.endswith(("/moving_mean", "/moving_variance"))
 
-    def evaluate(self, checkpoint: Checkpoint, scoring: CrnnEvaluation) -> Evaluation:
+    def evaluate(self, trained: Trained, scoring: CrnnEvaluation) -> Evaluation:
         words = self._words.split(scoring.split)
         if not len(words):
             raise Failure(f"the {scoring.split} split is empty. Choose another with --split, such as --split=all.")
-        return self.score(checkpoint, words, scoring)
+        return trained.score(scoring.num_examples, words)
 
     @cached_property
     def _words(self) -> data.Words:

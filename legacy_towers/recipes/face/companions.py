@@ -19,8 +19,8 @@ def verify_lfw(values: FlagValues) -> None:
     if not {"checkpoint", "train_dir"} & values.given.keys():
         values = values.with_defaults(net="vgg_16")
     evaluation = values.settings(FaceEvaluation)
-    model = load_model(Face, values)
-    metrics = verify(model.recipe, model.checkpoint, evaluation)
+    recipe, trained = load_model(Face, values)
+    metrics = verify(recipe.settings, trained, evaluation)
     for line in legacy_lines(metrics):
         say(line)
 

@@ -14,6 +14,7 @@ from ...errors import Failure, UsageError
 from ...inference.description import Inference, InferenceWithLoss, Metrics, Outputs
 from ...inference.evaluation import Evaluation
 from ...inference.graph import highest_score
+from ...inference.trained import Trained
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...inputs.records import Records
@@ -151,15 +152,16 @@ class Face(FaceInterface, Recipe[Settings]):
         note(f"{cause}; estimating batch-norm statistics from {images.name}")
         return statistics.estimate(checkpoint, images, self.settings)
 
-    def evaluate(self, checkpoint: Checkpoint, scoring: FaceEvaluation) -> Evaluation | Metrics:
+    def evaluate(self, trained: Trained, scoring: FaceEvaluation) -> Evaluation | Metrics:
         if scoring.pairs_file:
-            return verification.verify(self, checkpoint, scoring)
+            return verification.verify(self.settings, trained, scoring)
 
         on_records = self._on_valid_file() if self.settings.valid_file else self
-        run = self.provenance(checkpoint.path).run
-        classes = class_names.for_evaluation(on_records.settings, checkpoint.path, run)
+        path = trained.checkpoint.path
+        classes = class_names.for_evaluation(on_records.settings, path, self.provenance(path).run)
         named = Face(replace(self.settings, class_names=classes or self.settings.class_names))
-        return named.score(checkpoint, on_records._records(classes), scoring)
+        trained = named.trained(trained.checkpoint, ema=trained.ema)
+        return trained.score(scoring.num_examples, on_records._records(classes))
 
     def _validation(self) -> Records:
         on_records = self._on_valid_file()

@@ -1,22 +1,21 @@
 """Verifying pairs of faces the LFW way: the cosine of two images' features, against a threshold."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ... import files
-from ...checkpoints.read import Checkpoint
 from ...console import listing, note, progress, warn
 from ...errors import Failure, UsageError
 from ...inference.description import Inference, Metrics
-from ..base import Recipe
+from ...inference.trained import Repairs, Trained
 from ..formats import existing
 from ..layers import flatten
 from . import align, data, net
 from .lists import Landmarks, Pair, pair_image, read_pairs
-from .settings import FaceEvaluation
+from .settings import FaceEvaluation, Settings
 
 _FOLDS = 10
 _LEGACY_LANDMARKS = Path("txt/lfw_landmark.txt")
@@ -63,20 +62,19 @@ def score(cosines: np.ndarray, same: np.ndarray) -> Metrics:
     return metrics
 
 
-def verify(recipe: Recipe[Any], checkpoint: Checkpoint, flags: FaceEvaluation) -> Metrics:
+def verify(settings: Settings, trained: Trained, flags: FaceEvaluation) -> Metrics:
     pairs_file = existing(flags.pairs_file or "", "pairs_file", "fetch LFW's pairs.txt.")
     pairs = read_pairs(pairs_file)[: flags.num_examples]
     faces = _faces(pairs, flags)
     faces.sample()
 
     def infer(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        layers = net.build(images, recipe.settings, batch_statistics=flags.batch_norm_on_pairs)
+        layers = net.build(images, settings, batch_statistics=flags.batch_norm_on_pairs)
         return {"features": features(layers, flags.layer)}
 
     # With each pair's own statistics the stored ones go unused, so none are estimated.
-    if not flags.batch_norm_on_pairs:
-        checkpoint = recipe.ready_to_infer(checkpoint, faces)
-    model = recipe.open(checkpoint, Inference(infer, preprocess=data.preprocess))
+    repairs = Repairs() if flags.batch_norm_on_pairs else trained.repairs
+    model = replace(trained, inference=Inference(infer, preprocess=data.preprocess), repairs=repairs).open(faces)
 
     # Each pair is a batch of its own, as it was in the legacy script.
     cosines = []
