@@ -9,7 +9,7 @@ from ..files import local_path
 _USAGE = """usage: legacy-towers run [--python2] [--nocpu_kernels] SCRIPT [ARGS]
 
 Runs a TensorFlow 1 script unedited, tf.contrib included. Everything after SCRIPT is the script's.
-A folder that it deletes recursively is set aside instead.
+If it deletes a folder, the files that were there before the launch are set aside.
 
   --python2        read the script and its own modules as Python 2: syntax, integer division and library names
   --nocpu_kernels  use only TensorFlow's own CPU kernels, and not our faster ones"""

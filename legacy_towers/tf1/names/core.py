@@ -8,8 +8,6 @@ LAYERS = f"{KERAS}.__internal__.legacy.layers"
 CELLS = (f"{OURS}.contrib.core_cells", f"{KERAS}.__internal__.legacy.rnn_cell")
 _PRIVATE = "tensorflow.python"
 _SPELLINGS = f"{OURS}.spellings"
-_DELETE = f"{OURS}.deletion:delete_recursively"
-_RMTREE = f"{OURS}.deletion:gfile_rmtree"
 
 
 def _private(name: str, *more_sources: str, **names: str) -> dict[str, OldModule]:
@@ -38,9 +36,9 @@ MODULES = {
     "tensorflow.app": old(f"{V1}:app"),
     "tensorflow.flags": old(f"{OURS}.flags", f"{V1}:flags"),
     "tensorflow.app.flags": OldModule(same_as="tensorflow.flags"),
-    "tensorflow.gfile": old(f"{V1}:gfile", DeleteRecursively=_DELETE),
+    "tensorflow.gfile": old(f"{V1}:gfile"),
     "tensorflow.io": old(f"{V1}:io"),
-    "tensorflow.io.gfile": old(f"{V1}:io.gfile", rmtree=_RMTREE),
+    "tensorflow.io.gfile": old(f"{V1}:io.gfile"),
     "tensorflow.pywrap_tensorflow": OldModule(same_as=f"{_PRIVATE}.pywrap_tensorflow"),
     "tensorflow.core": old("tensorflow.core"),
     "tensorflow.examples.tutorials.mnist.input_data": old(f"{OURS}.contrib.mnist"),
@@ -58,8 +56,6 @@ MODULES = {
     f"{_PRIVATE}.ops.nccl_ops": old(f"{OURS}.contrib.nccl"),
     f"{_PRIVATE}.training.training_ops": old(f"{_PRIVATE}.ops.gen_training_ops"),
     **_private("pywrap_tensorflow", NewCheckpointReader=f"{V1}:train.NewCheckpointReader"),
-    **_private("platform.gfile", DeleteRecursively=_DELETE),
-    **_private("lib.io.file_io", delete_recursively=_DELETE, delete_recursively_v2=_RMTREE),
     **_private(
         "framework.ops",
         **picked(V1, "Tensor IndexedSlices convert_to_tensor_or_indexed_slices register_tensor_conversion_function"),
