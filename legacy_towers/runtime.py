@@ -36,7 +36,7 @@ def start_tensorflow() -> None:
         os.dup2(standard_error, 2)
         os.close(standard_error)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", message=".*deprecated", module=r"tensorflow|tf_slim|tf_keras")
+    warnings.filterwarnings("ignore", message=".*deprecated", module=r"(tensorflow|tf_slim|tf_keras)(\.|$)")
 
 
 def _import_tensorflow() -> None:

@@ -44,7 +44,7 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     use_v1_shapes()
     restore_slim()
     # Each old layer and cell would tell its owner to rewrite it for Keras.
-    warnings.filterwarnings("ignore", message=r"`(tf\.|layer\.).* is deprecated")
+    warnings.filterwarnings("ignore", message=r"`(tf|layer)\.\S+` is deprecated(,? and will be rem|\. This class)")
     # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
     warnings.filterwarnings("ignore", message="invalid escape sequence")
     with _finding_old_code(python2):

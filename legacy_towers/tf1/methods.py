@@ -6,7 +6,7 @@ Those types cannot be patched, so `value.name` is compiled as a call that looks 
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from types import FunctionType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,9 @@ _MOST_DIMENSIONS = 32
 def _as_list(name: str) -> Callable[[Any], Any]:
     def bind(mapping: Mapping[Any, Any]) -> Any:
         method = getattr(mapping, name)
-        is_pythons_own = not hasattr(method, "__func__") or method.__module__ == "collections.abc"
+        # A dict whose keys are attributes may hold anything under that name, as in `config.values`.
+        is_built_in = isinstance(method, BuiltinMethodType) and method.__name__ == name
+        is_pythons_own = is_built_in or (isinstance(method, MethodType) and method.__module__ == "collections.abc")
         return (lambda: list(method())) if is_pythons_own else method
 
     return bind
@@ -79,12 +81,33 @@ def _old_attribute(value: Any, name: str) -> Any:
 
 
 def _has_own(value: Any, name: str) -> bool:
-    # A dict whose keys are attributes may raise KeyError from `hasattr`.
-    return hasattr(type(value), name) if isinstance(value, dict) else hasattr(value, name)
+    # `hasattr` would run a property twice, and a dict whose keys are attributes may raise KeyError from it.
+    return hasattr(type(value), name) or (not isinstance(value, dict) and hasattr(value, name))
 
 
-def _old_subscript(index: Any) -> Any:
+def _old_indexing(value: Any) -> Any:
+    return _OldArray(value) if isinstance(value, np.ndarray) else value
+
+
+class _OldArray:
     """Until NumPy 1.23, `array[[rows, columns]]` meant `array[rows, columns]`. Today it picks whole rows."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array[_old_index(index)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.array[_old_index(index)] = value
+
+    def __delitem__(self, index: Any) -> None:
+        del self.array[index]
+
+
+def _old_index(index: Any) -> Any:
     if type(index) is not list or len(index) > _MOST_DIMENSIONS:
         return index
     return tuple(index) if any(map(_indexes_an_axis, index)) else index
@@ -94,7 +117,7 @@ def _indexes_an_axis(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, list | tuple | range | slice | np.ndarray)
 
 
-HELPERS = {"__old_attribute__": _old_attribute, "__old_subscript__": _old_subscript}
+HELPERS = {"__old_attribute__": _old_attribute, "__old_indexing__": _old_indexing}
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -104,8 +127,14 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         if not isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple):
-            call = ast.Call(ast.Name("__old_subscript__", ast.Load()), [node.slice], [])
-            node.slice = ast.copy_location(call, node)
+            call = ast.Call(ast.Name("__old_indexing__", ast.Load()), [node.value], [])
+            node.value = ast.copy_location(call, node)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        """The annotation stays as it is written: a dataclass may read it as text."""
+        node.target = self.visit(node.target)
+        node.value = node.value and self.visit(node.value)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache, wraps
 from pathlib import Path
+from traceback import walk_stack
 from types import ModuleType, TracebackType
 from typing import Any
 
@@ -23,7 +24,8 @@ from .slim import use_core_batch_norm
 from .source import PASS_PYTHON2
 
 # The frames between the owner's lines, which Python would not have shown.
-_LAUNCHERS = ("imports.py", "script.py", "source.py")
+_LAUNCHERS = ("imports.py", "methods.py", "script.py", "source.py")
+_LOGGING_MODULES = (__name__, "logging", "tensorflow.python.platform.tf_logging")
 
 
 def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
@@ -75,15 +77,21 @@ def _behave_as_tensorflow_1() -> None:
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0
     logger = logging.getLogger("tensorflow")
     logger.setLevel(logging.NOTSET)
-    logger.addFilter(lambda record: not _is_deprecation(str(record.msg)))
+    logger.addFilter(lambda record: not _is_tensorflows_deprecation(record))
 
     tf.disable_v2_behavior()
     use_core_batch_norm()
     _place_softly()
 
 
-def _is_deprecation(message: str) -> bool:
-    return " is deprecated" in message or "Instructions for" in message
+def _is_tensorflows_deprecation(record: logging.LogRecord) -> bool:
+    """Scripts write to TensorFlow's logger too, so this looks at who called it."""
+    message = str(record.msg)
+    if " is deprecated" not in message and "Instructions for" not in message:
+        return False
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    caller = next((module for module in modules if module not in _LOGGING_MODULES), "")
+    return caller.partition(".")[0] in ("tensorflow", "tf_keras", "tf_slim")
 
 
 def _place_softly() -> None:

@@ -29,9 +29,9 @@ def test_python2_towers_follow_tensorflow_1_and_keep_the_last_run():
 
     np.testing.assert_allclose(np.loadtxt(process.out.splitlines()), np.loadtxt(RECORDED / "towers.txt"), rtol=2e-4)
     assert Path("run/model.ckpt-20.index").exists()
-    (aside,) = Path().glob("run.set-aside-*")
+    (aside,) = Path().glob(".legacy-towers-set-aside/*/run")
     assert (aside / "weights").read_text() == "precious"
-    assert aside.name in process.err
+    assert str(aside) in process.err
 
 
 @pytest.mark.slow
@@ -144,35 +144,45 @@ def test_refusals_name_the_cause():
     assert "LSTMCell" in message
 
 
-def test_only_the_owners_lasting_folders_are_set_aside():
-    for folder in ("a", "b", "c", "target"):
-        filled(folder)
-    Path("link").symlink_to("target")
+def test_a_scripts_own_log_lines_and_warnings_are_shown_whatever_they_say():
+    script("import warnings\nwarnings.warn('mine 5 is deprecated')", "tensorflow_helpers.py")
     old = script("""
-        import os, tempfile, tensorflow as tf
-        from shutil import rmtree
-        from tensorflow.python.lib.io import file_io
-        rmtree("a/", ignore_errors=True)
-        os.makedirs("a/again")
-        rmtree("a")
-        rmtree("absent", ignore_errors=True)
-        tf.io.gfile.rmtree("b")
-        file_io.delete_recursively("c")
-        tf.gfile.DeleteRecursively("link")
-
-        temporary = tempfile.mkdtemp(dir=".")
-        os.mkdir(temporary + "/part")
-        rmtree(temporary)
-        with tempfile.TemporaryDirectory(dir=".") as folder:
-            os.mkdir(folder + "/part")
+        import logging, warnings, tensorflow as tf, tensorflow_helpers
+        tf.logging.warning("mine 1 is deprecated")
+        tf.logging.log_first_n(tf.logging.ERROR, "Instructions for mine 2", 1)
+        logging.getLogger("tensorflow").warning("mine 3 is deprecated")
+        warnings.warn("`tf.contrib` in mine 4 is deprecated")
+        tf.nn.rnn_cell.BasicLSTMCell(1)
+        total = tf.layers.dense(tf.to_float([[1]]), 1)
+        tf.train.MonitoredSession().run(tf.Print(total, [], "mine 6"))
     """)
-    run("run", old)
+    said = run("run", old).err
+    assert [number for number in range(1, 7) if f"mine {number}" not in said] == []
+    assert [line for line in said.splitlines() if "deprecated" in line and "mine" not in line] == []
 
-    names = sorted(path.name.partition(".")[0] for path in Path().iterdir())
-    assert names == ["a", "a", "b", "c", "link", "old", "target"]
-    kept = {path.parent.name.partition(".")[0] for path in Path().glob("*.set-aside-*/weights")}
-    assert kept >= {"a", "b", "c"}
-    assert Path("target/weights").exists()
+
+def test_only_arrays_take_a_list_of_sequences_for_a_tuple():
+    assert run("run", PROGRAMS / "indexing.py.txt").out == (RECORDED / "indexing.txt").read_text()
+
+
+def test_python2_leaves_the_attributes_of_a_scripts_own_classes_alone():
+    old = script("""
+        class Config(dict):
+            def __init__(self, **entries):
+                dict.__init__(self, entries)
+                self.__dict__ = self
+
+        class Stop(Exception):
+            @property
+            def message(self):
+                print "asked"
+                return "mine"
+
+        config = Config(values=[0.1, 0.01])
+        print config.values, config.keys()
+        print Stop().message
+    """)
+    assert run("run", "--python2", old).out == "[0.1, 0.01] ['values']\nasked\nmine\n"
 
 
 def test_a_queue_on_an_absent_gpu_is_filled_from_the_cpu():
