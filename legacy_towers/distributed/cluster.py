@@ -57,12 +57,13 @@ def _from_tf_config() -> Cluster:
         if not text or not json.loads(text):
             return Cluster()
         resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
-        return _from_jobs(resolver.cluster_spec().as_dict(), resolver.task_type, int(resolver.task_id))
+        jobs = {name: addresses for name, addresses in resolver.cluster_spec().as_dict().items() if addresses}
+        return _from_jobs(jobs, resolver.task_type, resolver.task_id)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"TF_CONFIG cannot be used ({error}). It should read like {_EXAMPLE}") from None
 
 
-def _from_jobs(jobs: dict[str, list[str]], job: str, number: int) -> Cluster:
+def _from_jobs(jobs: dict[str, list[str]], job: str | None, number: int | None) -> Cluster:
     others = sorted(set(jobs) - {*_TRAINING_JOBS, "evaluator"})
     if others:
         raise ValueError(f"training is synchronous, with no {others[0]} job")
@@ -73,6 +74,11 @@ def _from_jobs(jobs: dict[str, list[str]], job: str, number: int) -> Cluster:
 
     if job == "evaluator":
         return Cluster(addresses, is_evaluator=True)
+    # As to TensorFlow, no cluster means this process alone, and a cluster of one needs no task.
+    if not jobs or (job is None and len(addresses) == 1):
+        return Cluster()
+    if job is None or number is None:
+        raise ValueError("it does not give this task's type and index")
     if not 0 <= number < len(jobs.get(job, [])):
         raise ValueError(f"there is no {job} {number}")
     return Cluster(addresses, addresses.index(jobs[job][number]))

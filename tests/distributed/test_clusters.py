@@ -127,6 +127,25 @@ def test_a_master_is_worker_0_and_an_evaluator_is_no_worker(monkeypatch, job, in
     assert (cluster.size, cluster.index, cluster.addresses[0]) == (3, index, "127.0.0.1:1")
 
 
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"environment": "cloud"}, Cluster()),
+        ({"task": {"type": "master", "index": 0}, "job": {"args": []}}, Cluster()),
+        ({"cluster": {}, "task": {}}, Cluster()),
+        ({"cluster": {"ps": [], "worker": []}, "task": {"type": "worker", "index": 0}}, Cluster()),
+        ({"cluster": {"chief": ["127.0.0.1:1"]}}, Cluster()),
+        (
+            {"cluster": {"ps": [], "worker": ["127.0.0.1:1", "127.0.0.1:2"]}, "task": {"type": "worker", "index": "1"}},
+            Cluster(("127.0.0.1:1", "127.0.0.1:2"), 1),
+        ),
+    ],
+)
+def test_tf_config_may_leave_out_what_tensorflow_does_not_need(monkeypatch, config, expected):
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+    assert find_cluster(Options()) == expected
+
+
 def test_an_evaluator_says_that_it_does_not_train(monkeypatch, capsys):
     set_task(monkeypatch, "evaluator")
     with pytest.raises(SystemExit) as exit:
