@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ..errors import Failure
-from . import state_file
+from . import model_files, state_file
 
 # What follows a checkpoint's name: the parts of the V2 format, and the shards of the V1 format.
 _V2_PART = re.compile(r"\.index$|\.data-\d+-of-\d+$")
@@ -117,6 +117,8 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
         found = [prefix_of(path)]
     else:
         found = series(path)
+    if not any(map(is_checkpoint, found)):
+        model_files.refuse_as_checkpoint(path)
     if not found:
         raise Failure(f"there is no checkpoint at {path}. Name a run folder, a prefix or a checkpoint's file.")
     if number is None:

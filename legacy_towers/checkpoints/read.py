@@ -19,6 +19,8 @@ from . import find
 Tensors = dict[str, np.ndarray]
 
 _LAST_EXACT_FLOAT32 = 2**24
+# What old scripts called their step. An unnamed tf.Variable(0) is "Variable".
+_STEP_NAME = re.compile(r"step|iter|(^|/)(batch|Variable)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,20 @@ def read(path: Path) -> Checkpoint:
     if EXACT_STEP in tensors:
         checkpoint = replace(checkpoint, step=int(checkpoint.tensors.pop(EXACT_STEP)))
     return checkpoint
+
+
+def likely_step_variable(checkpoint: Checkpoint) -> str | None:
+    """In a checkpoint with no global_step: the one counter that agrees with its number, or is named like a step."""
+    if checkpoint.step_variable:
+        return None
+    counts = {}
+    for name, value in checkpoint.tensors.items():
+        if value.shape == () and value.dtype.kind in "iuf" and float(value).is_integer() and value > 0:
+            counts[name] = int(value)
+
+    near_the_number = [name for name, count in counts.items() if checkpoint.step - count in (0, 1)]
+    named_like_one = [name for name in counts if _STEP_NAME.search(name)]
+    return next((names[0] for names in (near_the_number, named_like_one) if len(names) == 1), None)
 
 
 def with_step_from(checkpoint: Checkpoint, name: str) -> Checkpoint:

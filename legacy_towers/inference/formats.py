@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..checkpoints.model_files import ATTACHMENT, converted_format
 from ..errors import require
 from . import saved_model
 from .description import Arrays
 from .model import new_session
 
 _ONNX_OPSET = 17
-_ATTACHMENT = "legacy_towers.json"
 
 
 class Frozen(NamedTuple):
@@ -75,7 +75,7 @@ class Onnx(Format):
 
         # tf2onnx keeps an op that it does not know, and raises nothing.
         onnx.checker.check_model(model)
-        onnx.helper.set_model_props(model, {_ATTACHMENT: attachment})
+        onnx.helper.set_model_props(model, {ATTACHMENT: attachment})
         return model.SerializeToString()
 
     def open(self, content: bytes) -> Opened:
@@ -88,7 +88,7 @@ class Onnx(Format):
         def run(batch: np.ndarray) -> Arrays:
             return dict(zip(names, session.run(names, {session.get_inputs()[0].name: batch})))
 
-        return Opened(run, session.get_modelmeta().custom_metadata_map.get(_ATTACHMENT))
+        return Opened(run, session.get_modelmeta().custom_metadata_map.get(ATTACHMENT))
 
 
 class TfLite(Format):
@@ -107,7 +107,7 @@ class TfLite(Format):
         # TFLite's own metadata tools attach files in this way, as a zip archive at the end.
         file = io.BytesIO(content)
         with zipfile.ZipFile(file, "a") as archive:
-            archive.writestr(zipfile.ZipInfo(_ATTACHMENT), attachment)
+            archive.writestr(zipfile.ZipInfo(ATTACHMENT), attachment)
         return file.getvalue()
 
     def open(self, content: bytes) -> Opened:
@@ -117,7 +117,7 @@ class TfLite(Format):
 
         attachment = None
         if zipfile.is_zipfile(io.BytesIO(content)):
-            attached = zipfile.Path(io.BytesIO(content), _ATTACHMENT)
+            attached = zipfile.Path(io.BytesIO(content), ATTACHMENT)
             attachment = attached.read_text() if attached.exists() else None
         return Opened(lambda batch: runner(**{name: batch}), attachment)
 
@@ -126,12 +126,8 @@ FORMATS: dict[str, Format] = {"onnx": Onnx(), "tflite": TfLite()}
 
 
 def format_of(path: Path) -> Format | None:
-    """By the file's first bytes, whatever its name."""
-    with path.open("rb") as file:
-        start = file.read(16)
-    if start[4:8] == b"TFL3":
-        return FORMATS["tflite"]
-    return FORMATS["onnx"] if b"tf2onnx" in start or path.suffix == ".onnx" else None
+    name = converted_format(path)
+    return FORMATS[name] if name else None
 
 
 def _save_frozen(frozen: Frozen, folder: Path) -> None:

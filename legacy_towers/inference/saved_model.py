@@ -11,17 +11,16 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
+from ..checkpoints.model_files import DESCRIPTION_OP, SAVED_MODEL
 from ..errors import Failure
 from .graph import Net, Target, input_name
 from .model import Interface, SessionModel, new_session
 from .weights import DescribedModel, interface_of
 
-FILE = "saved_model.pb"
+FILE = SAVED_MODEL
 
 _DEFAULT = "serving_default"
 _TENSORS = "serving_tensors"
-# A constant in the graph, with what `load` needs beside the signatures.
-_DESCRIPTION = "legacy_towers/description"
 _BATCH_SIZE_OF_FIRST_RELEASE = 128
 
 
@@ -41,7 +40,7 @@ def write(model: DescribedModel, folder: Path) -> list[str]:
     if net.rgb is not None and net.preprocessed is not None:
         description |= {"rgb": net.rgb.name, "preprocessed": net.preprocessed.name}
     with net.graph.as_default():
-        tf.constant(json.dumps(description), name=_DESCRIPTION)
+        tf.constant(json.dumps(description), name=DESCRIPTION_OP)
         signatures = {
             _DEFAULT: tf.saved_model.predict_signature_def({name: default_input}, net.answers),
             _TENSORS: tf.saved_model.predict_signature_def({name: net.inputs}, net.outputs),
@@ -85,7 +84,7 @@ def read(folder: Path) -> SessionModel:
         return _of_first_release(session, signatures, folder)
     (inputs,) = _tensors(graph, signatures[_TENSORS].inputs).values()
     outputs = _tensors(graph, signatures[_TENSORS].outputs)
-    description = json.loads(session.run(f"{_DESCRIPTION}:0"))
+    description = json.loads(session.run(f"{DESCRIPTION_OP}:0"))
     interface = Interface(**description["interface"])
 
     rgb = None
@@ -101,7 +100,7 @@ def _of_first_release(session: tf.Session, signatures: Mapping[str, Any], folder
     graph = session.graph
     signature = signatures.get(_DEFAULT)
     if not signature or set(signature.inputs) != {"images"} or "label" not in signature.outputs:
-        raise Failure(f"{folder} was not exported by legacy_towers. Open it with tf.saved_model.load.")
+        raise Failure(f"{folder} is a SavedModel that was not exported by legacy_towers. Open it with tf.saved_model.load.")
 
     with graph.as_default():
         rgb = tf.placeholder(tf.uint8, [None, None, 3])

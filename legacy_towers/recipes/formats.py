@@ -18,6 +18,8 @@ class Formats(ABC):
 
     # Whether its data is listed in text files, with one image or label per line.
     reads_lists = False
+    # The library whose nets it uses unchanged, if any. Its tensors then do not show that a checkpoint is its own.
+    net_library = ""
 
     @abstractmethod
     def recognise(self, tensors: Tensors) -> dict[str, Any] | None:

@@ -1,21 +1,17 @@
 """Where a run starts: a checkpoint to resume, weights to start from, or nothing."""
 
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..checkpoints import find
 from ..checkpoints.policy import DEFAULT_PREFIX, CheckpointPolicy
-from ..checkpoints.read import Checkpoint, read_first_whole, read_newest, with_step_from
+from ..checkpoints.read import Checkpoint, likely_step_variable, read_first_whole, read_newest, with_step_from
 from ..console import listing, note, warn
 from ..errors import Failure
 from ..options import Options
 from ..towers.variables import GLOBAL_STEP
 from .flag_rules import check_restore_flags
-
-# What old scripts called their step. An unnamed tf.Variable(0) is "Variable".
-_STEP_NAME = re.compile(r"step|iter|(^|/)(batch|Variable)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -120,14 +116,8 @@ def _with_its_step(checkpoint: Checkpoint, policy: CheckpointPolicy) -> Checkpoi
     if checkpoint.step_variable or policy.step_variable:
         return checkpoint
 
-    counts = {}
-    for name, value in checkpoint.tensors.items():
-        if value.shape == () and value.dtype.kind in "iuf" and float(value).is_integer() and value > 0:
-            counts[name] = int(value)
-    near_the_number = [name for name, count in counts.items() if checkpoint.step - count in (0, 1)]
-    named_like_one = [name for name in counts if _STEP_NAME.search(name)]
-    for names in (near_the_number, named_like_one):
-        if len(names) == 1:
-            note(f"{checkpoint.path.name} has no global_step, so its tensor {names[0]!r} is taken for the step")
-            return with_step_from(checkpoint, names[0])
-    return checkpoint
+    name = likely_step_variable(checkpoint)
+    if not name:
+        return checkpoint
+    note(f"{checkpoint.path.name} has no global_step, so its tensor {name!r} is taken for the step")
+    return with_step_from(checkpoint, name)

@@ -10,7 +10,8 @@ from ..command_line import CommandLine
 from .findings import Caveat, guarded
 
 _USAGE = """legacy-towers inspect PATH
-PATH is a checkpoint, run folder, data file or folder of old code, which is not run. Exits 1 if something is wrong."""
+PATH is a checkpoint, run folder, exported model, data file or folder of old code, which is not run.
+Exits 1 if something is wrong."""
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checkpoints import find, matching
-from ...checkpoints.read import Checkpoint, read
+from ...checkpoints.read import Checkpoint, likely_step_variable, read, with_step_from
 from ...console import listing
 from ...errors import Failure
 from ...inference.graph import Net
 from ...recipes import MODELS, loading, recipe_of
 from ...recipes.base import Recipe
+from ...recipes.clone import Clone
 from ...recipes.flag_values import FlagValues, as_typed
 from ...runs.provenance import is_being_saved
 from ...towers import ema
-from .findings import Findings, guarded, next_step
+from .findings import Caveat, Findings, guarded, next_step
 
 # A prune removes one checkpoint's files one after another, and is over long before this.
 _SECONDS_TO_SETTLE = 0.2
 _MOST_LISTINGS = 20
-_OWN_NET = "If you edited the original's code, name its folder with --model_code."
 
 
 class _Stored(NamedTuple):
@@ -79,10 +79,11 @@ def _contents(stored: _Stored) -> Findings:
     checkpoint = stored.checkpoint
     tensors = checkpoint.tensors
     values = sum(value.size for value in tensors.values())
-    yield (
-        f"{checkpoint.path}: a {stored.version} checkpoint at step {checkpoint.step}, "
-        f"{len(tensors)} tensors, {values:,} values"
-    )
+    counter = likely_step_variable(checkpoint)
+    step = with_step_from(checkpoint, counter).step if counter else checkpoint.step
+    yield f"{checkpoint.path}: a {stored.version} checkpoint at step {step}, {len(tensors)} tensors, {values:,} values"
+    if counter:
+        yield f"  it has no global_step, so resuming takes its tensor {counter!r} for the step"
 
     broken = [name for name, value in tensors.items() if value.dtype.kind == "f" and not np.isfinite(value).all()]
     if broken:
@@ -102,6 +103,9 @@ def _match(stored: Checkpoint) -> Findings:
         if recorded.get("net_digest"):
             folder = recorded["model_code"]
             yield f"  it is of {kind.name} with the net in the folder {folder}, which inspect does not run"
+            if not Clone(kind.original, [Path(folder)]).model:
+                yield Caveat(f"  seen from here, {folder} has no such net; FOLDER is wherever that code is now")
+                folder = "FOLDER"
             yield next_step("score it", "evaluate", kind.name, f"--checkpoint={stored.path}", f"--model_code={folder}")
             return
 
@@ -127,17 +131,25 @@ def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -
 
     model = f"{kind.name} {as_typed(implied)}".strip()
     mismatch = recipe.mismatch(Net(recipe.inference()), checkpoint)
-    if mismatch.missing or mismatch.reshaped:
-        yield Failure(f"it looks like {model}, but {mismatch}. Pass the flags that it was trained with. {_OWN_NET}")
-    elif mismatch.unused:
-        yield Failure(
-            f"it looks like {model}, but {mismatch}, so answers would be wrong. "
-            f"It is refused, unless --allow_unused_tensors is given. {_OWN_NET}"
-        )
-    else:
+    fits = not (mismatch.missing or mismatch.reshaped or mismatch.unused)
+    if kind.formats.net_library and not source.run:
+        yield f"  it holds one of {kind.formats.net_library}'s stock nets, which any program may have trained"
+        if not fits:
+            yield f"  it differs from {model}, where {mismatch}"
+            yield "  a port can start from its weights, with --init_checkpoint; the script that wrote it resumes it"
+            return
+
+    evaluate = ["evaluate", kind.name, f"--checkpoint={checkpoint.path}"]
+    if fits:
         yield f"  it fits {model}"
-        yield next_step("score it", "evaluate", kind.name, f"--checkpoint={checkpoint.path}")
+        yield next_step("score it", *evaluate)
         yield next_step("read images", "predict", kind.name, "IMAGES", f"--checkpoint={checkpoint.path}")
+    else:
+        yield Failure(f"it looks like {model}, but {mismatch}. `evaluate` needs the flags that it was trained with.")
+        if kind.original.net:
+            yield next_step("score it with your edited copy of the original's net", *evaluate, "--model_code=FOLDER")
+        if not mismatch.missing and not mismatch.reshaped:
+            yield next_step("score it without them, though answers may be wrong", *evaluate, "--allow_unused_tensors")
 
     for remark in kind.formats.remarks(checkpoint.tensors):
         yield f"  {remark}"

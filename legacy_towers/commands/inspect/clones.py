@@ -33,7 +33,7 @@ def _describe(
     if clone.config:
         yield from _config(kind, clone, clone.config)
     if clone.net_edits():
-        yield f"  the net is edited, in {spell_edits(clone.net_edits())}; a drop-in or --model_code uses it"
+        yield f"  the net is edited, in {spell_edits(clone.net_edits())}; the commands below use it"
     elif clone.model:
         yield f"  {clone.model.path} has the original's net"
 

@@ -11,6 +11,8 @@ _ANY_LABEL = 2**63
 
 
 class FaceFormats(Formats):
+    net_library = "slim"
+
     def recognise(self, tensors: Tensors) -> dict[str, Any] | None:
         for name in NETS:
             for classifier in (f"{name}/logits/biases", f"{name}/fc8/biases"):
