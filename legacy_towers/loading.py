@@ -49,6 +49,7 @@ def load(
     Raises:
         Failure: If there is no such model, or the weights do not fit it.
     """
+    runtime.check_numpy()
     runtime.grow_gpu_memory()
     place = local_path(path, "the model's path")
     if model_code is not None:

@@ -8,6 +8,9 @@ import platform
 import sys
 import warnings
 from importlib import import_module
+from importlib.metadata import distributions, version
+
+from .errors import Failure
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 # NVIDIA's, before and after its first use, and that of Windows under WSL.
@@ -16,6 +19,7 @@ _GPU_DRIVERS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg")
 
 def start_tensorflow() -> None:
     """Imports TensorFlow without its start-up noise. Setting TF_CPP_MIN_LOG_LEVEL brings it back."""
+    check_numpy()
     grow_gpu_memory()
     _keep_freed_memory()
     # Importing and building a graph make millions of objects that stay, and each collection walks them.
@@ -52,6 +56,20 @@ def _import_tensorflow() -> None:
         for name in postponed:
             del sys.modules[name]
     gc.freeze()
+
+
+def check_numpy() -> None:
+    """TensorFlow 2.22 declares that it works with NumPy 1.26, so pip installs the pair, but it is built for NumPy 2."""
+    numpy = version("numpy")
+    if not numpy.startswith("1."):
+        return
+    for name in ("tensorflow", "tensorflow_cpu"):
+        tensorflow = next((found.version for found in distributions(name=name)), "")
+        if tensorflow.startswith("2.22."):
+            raise Failure(
+                f"TensorFlow {tensorflow} crashes with NumPy {numpy}. Run: pip install 'numpy>=2'. "
+                "To keep this NumPy, run: pip install 'tensorflow<2.22'"
+            )
 
 
 def grow_gpu_memory() -> None:

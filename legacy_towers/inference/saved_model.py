@@ -100,7 +100,9 @@ def _of_first_release(session: tf.Session, signatures: Mapping[str, Any], folder
     graph = session.graph
     signature = signatures.get(_DEFAULT)
     if not signature or set(signature.inputs) != {"images"} or "label" not in signature.outputs:
-        raise Failure(f"{folder} is a SavedModel that was not exported by legacy_towers. Open it with tf.saved_model.load.")
+        raise Failure(
+            f"{folder} is a SavedModel that was not exported by legacy_towers. Open it with tf.saved_model.load."
+        )
 
     with graph.as_default():
         rgb = tf.placeholder(tf.uint8, [None, None, 3])

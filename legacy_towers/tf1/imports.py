@@ -21,6 +21,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from .. import runtime
 from .._tf.shapes import use_v1_shapes
 from . import installed
 from .missing import OLD_CODE, MissingModule, MissingName
@@ -41,6 +42,7 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     Installed libraries and the caller keep the real TensorFlow. With `python2`, the modules are read as Python 2.
     TensorFlow 1's tensor shapes (`shape[0].value`) are switched on for the whole process.
     """
+    runtime.check_numpy()
     use_v1_shapes()
     restore_slim()
     # Each old layer and cell would tell its owner to rewrite it for Keras.

@@ -81,6 +81,7 @@ class TowerTrainer:
         if inference is not None and not isinstance(inference, Inference):
             raise UsageError(f"inference must be an lt.Inference, not {inference!r}.")
 
+        runtime.check_numpy()
         runtime.grow_gpu_memory()
         settings = options or Options()
         policy = checkpoint_policy or CheckpointPolicy()

@@ -14,6 +14,7 @@ from samples import TINY_CAPTCHA, put, tensors, write_tiny_captcha
 import legacy_towers as lt
 from legacy_towers.checkpoints.write import write_bundle
 from legacy_towers.commands import inspect
+from legacy_towers.inference.formats import FORMATS
 from legacy_towers.inference.graph import Net
 from legacy_towers.recipes import recipe_of
 
@@ -85,6 +86,19 @@ def test_our_exports_are_named(described):
     assert "PROBLEM: out/3/variables/variables is damaged" in described("out", 1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("format_name", "kind"), [("onnx", "an ONNX model"), ("tflite", "a TFLite model")])
+def test_our_converted_exports_are_named_whatever_they_are_called(described, format_name, kind):
+    for module in FORMATS[format_name].modules:
+        pytest.importorskip(module)
+    write_tiny_captcha()
+    run(SCRIPTS["captcha"], *TINY_CAPTCHA, "--max_steps=1")
+    run("export", "captcha", "out", f"--format={format_name}")
+    assert f"{kind} that legacy_towers exported" in described("out")
+    os.rename(f"out/model.{format_name}", "model.pb")
+    assert f"{kind} that legacy_towers exported" in described("model.pb")
+
+
 def test_every_command_that_is_suggested_for_an_unfit_checkpoint_takes_its_flags(described):
     write_tiny_captcha()
     run(SCRIPTS["captcha"], *TINY_CAPTCHA, "--max_steps=1", "--train_dir=run")
@@ -97,6 +111,7 @@ def test_every_command_that_is_suggested_for_an_unfit_checkpoint_takes_its_flags
     run(*without_tensors)
 
 
+@pytest.mark.slow
 def test_slims_own_resnet_is_no_broken_face_model(described):
     kind = recipe_of("face")
     net = Net(kind(kind.settings_type(num_classes=1000)).inference())

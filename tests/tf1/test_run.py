@@ -153,8 +153,8 @@ def test_a_scripts_own_log_lines_and_warnings_are_shown_whatever_they_say():
         logging.getLogger("tensorflow").warning("mine 3 is deprecated")
         warnings.warn("`tf.contrib` in mine 4 is deprecated")
         tf.nn.rnn_cell.BasicLSTMCell(1)
-        total = tf.layers.dense(tf.to_float([[1]]), 1)
-        tf.train.MonitoredSession().run(tf.Print(total, [], "mine 6"))
+        total = tf.Print(tf.layers.dense(tf.to_float([[1]]), 1), [], "mine 6")
+        tf.train.MonitoredSession().run(total)
     """)
     said = run("run", old).err
     assert [number for number in range(1, 7) if f"mine {number}" not in said] == []
