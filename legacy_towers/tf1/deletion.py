@@ -48,10 +48,8 @@ class _Launch:
 
     def set_aside_older_files(self, name: str) -> None:
         """Leaves only what may be deleted. A link is moved, and never followed."""
-        if Path(name).is_symlink():
-            path = Path(name).parent.resolve() / Path(name).name
-        else:
-            path = Path(name).resolve()
+        given = Path(name)
+        path = given.parent.resolve() / given.name if given.is_symlink() else given.resolve()
 
         parts = _children(path) if _is_folder(path) else [path]
         older = [found for part in parts for found in self._older_parts(part)]
@@ -126,7 +124,7 @@ def protect_folders() -> None:
     vars(_pywrap_file_io).update(
         DeleteRecursively=_delete_recursively,
         GetChildren=lambda folder: _without_set_aside(_tensorflow_list(folder)),
-        GetMatchingFiles=lambda pattern: _without_set_aside(_tensorflow_glob(pattern)),
+        GetMatchingFiles=_match,
     )
 
 
@@ -215,6 +213,12 @@ def _make_folder(path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> 
 
 def _without_set_aside(paths: list[Any]) -> list[Any]:
     return [path for path in paths if SET_ASIDE not in os.fsdecode(path)]
+
+
+def _match(pattern: bytes) -> list[bytes]:
+    """A Saver finds a checkpoint this way, so one that was set aside is found if its folder is named."""
+    paths = _tensorflow_glob(pattern)
+    return paths if SET_ASIDE in os.fsdecode(pattern) else _without_set_aside(paths)
 
 
 def _list(path: Any = None) -> list[Any]:

@@ -76,7 +76,8 @@ def test_every_spelling_sets_aside_and_no_listing_shows_it(launch):
     assert kept() == [f"{name}/weights" for name in names]
     assert sorted(os.listdir()) == [SET_ASIDE, "stays"]
 
-    assert launch("print(*os.listdir('.'))") == ["stays"]
+    by_name = f"len(tf.gfile.Glob('{SET_ASIDE}/*/a/weights'))"
+    assert launch(f"print(*os.listdir('.'), {by_name})") == ["stays 1"]
 
 
 @pytest.mark.parametrize("start", ["", NO_CREATION_TIMES], ids=["creation times", "none"])
