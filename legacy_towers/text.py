@@ -51,12 +51,14 @@ def line_chunks(path: Path, *, longest: int = limits.LINE_CHARACTERS) -> Iterato
         yield [unfinished]
 
 
-def numbered_lines(path: Path, *, longest: int = limits.LINE_CHARACTERS) -> Iterator[tuple[int, str]]:
-    """Yields the lines that are not blank, stripped, with their numbers from 1."""
+def numbered_lines(
+    path: Path, *, longest: int = limits.LINE_CHARACTERS, strip: bool = True
+) -> Iterator[tuple[int, str]]:
+    """Yields the lines that are not blank, with their numbers from 1. Do not strip a table's: a tab ends a cell."""
     lines = chain.from_iterable(line_chunks(path, longest=longest))
     for number, line in enumerate(lines, 1):
         if stripped := line.strip():
-            yield number, stripped
+            yield number, stripped if strip else line
 
 
 def _as_text(data: bytes, path: Path) -> io.TextIOWrapper:

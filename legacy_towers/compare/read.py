@@ -4,7 +4,7 @@ import os
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -58,7 +58,7 @@ def _read_folder(folder: Path, tag: str | None, start_tensorflow: Callable[[], N
 
     # The metrics have every step, so they come first. A tag that they lack may be a summary's.
     if metrics_file.is_file() and metrics_file.stat().st_size:
-        curve = _read_metrics(_lines(metrics_file), metrics_file, tag)
+        curve = _read_metrics(text.numbered_lines(metrics_file, longest=_LONGEST_LINE), metrics_file, tag)
         if tag and not curve.has_tag and event_files:
             start_tensorflow()
             with suppress(NoLossTag):
@@ -72,7 +72,7 @@ def _read_folder(folder: Path, tag: str | None, start_tensorflow: Callable[[], N
 
 
 def _read_text(path: Path, tag: str | None) -> Curve:
-    rest = _lines(path)
+    rest = text.numbered_lines(path, longest=_LONGEST_LINE, strip=False)
     first_lines = list(islice(rest, _LINES_BEFORE_ROWS))
     lines = chain(first_lines, rest)
 
@@ -86,12 +86,6 @@ def _read_text(path: Path, tag: str | None) -> Curve:
     if heading:
         return table.read_table(heading, lines, path, tag)
     return logs.read_log(lines, path)
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank. They are not stripped, since a leading tab is an empty cell."""
-    lines = chain.from_iterable(text.line_chunks(path, longest=_LONGEST_LINE))
-    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _read_metrics(lines: Iterable[tuple[int, str]], path: Path, tag: str | None) -> Curve:

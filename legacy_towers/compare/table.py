@@ -1,47 +1,25 @@
 """Reading losses from a table: TensorBoard's CSV, a spreadsheet's, or what `np.savetxt` writes."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ..console import listing, warn
 from ..errors import Failure
+from ..inputs.tables import Heading, Line, column_name, find_delimiter, is_comment, split_row
 from . import printed
 from .series import Curve, Rows, quantity_of
-
-Line = tuple[int, str]
 
 # In order of preference.
 _STEP_NAMES = (
     *("global_step", "trainer_global_step", "step", "steps", "train_step", "training_step"),
     *("iter", "iters", "iteration", "iterations", "epoch"),
 )
-_LOSS_NAME = re.compile(r"loss(?!_scale)|(^|_)cost($|_)")
-_SUMMARY_ROW = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
+_LOSS_NAME = re.compile(r"^value$|loss(?!_scale)|(^|_)cost($|_)")
 _LONGEST_HEADING = 10_000
-
-
-@dataclass(frozen=True)
-class Heading:
-    line_number: int  # 0 where the table has no heading
-    titles: list[str]
-    delimiter: str | None  # None for white space
-
-    @property
-    def names(self) -> list[str]:
-        return [_normalised(title) for title in self.titles]
-
-    def column(self, *names: str) -> int | None:
-        """The first of these columns that the table has."""
-        own_names = self.names
-        return next((own_names.index(name) for name in names if name in own_names), None)
-
-    def loss_columns(self) -> list[int]:
-        return [column for column, name in enumerate(self.names) if name == "value" or _LOSS_NAME.search(name)]
 
 
 def find_heading(first_lines: Sequence[Line], tag: str | None) -> Heading | None:
@@ -49,28 +27,28 @@ def find_heading(first_lines: Sequence[Line], tag: str | None) -> Heading | None
     lines = [(number, line) for number, line in first_lines if len(line) < _LONGEST_HEADING]
     for position, (number, line) in enumerate(lines):
         text = re.sub(r"^ *# *", "", line)
-        delimiter = _delimiter(text)
-        titles = _cells(text, delimiter)
-        rows = [row for _, row in lines[position + 1 :] if re.search(r"\d", row) and not _is_comment(row)]
+        delimiter = find_delimiter(text)
+        titles = split_row(text, delimiter)
+        rows = [row for _, row in lines[position + 1 :] if re.search(r"\d", row) and not is_comment(row)]
 
         # np.savetxt writes its header as a comment, and takes no notice of the delimiter in it.
-        if _is_comment(line) and rows and delimiter and delimiter not in rows[0]:
-            delimiter = _delimiter(rows[0])
+        if is_comment(line) and rows and delimiter and delimiter not in rows[0]:
+            delimiter = find_delimiter(rows[0])
 
-        heading = Heading(number, titles, delimiter)
+        heading = Heading(titles, delimiter, number)
         has_steps = heading.column(*_STEP_NAMES) is not None or len(titles) == 1
-        has_losses = heading.loss_columns() or _tagged_column(heading, tag) is not None
+        has_losses = heading.columns_like(_LOSS_NAME) or _tagged_column(heading, tag) is not None
         has_numbers = any(map(printed.plain, titles))
         if has_steps and has_losses and not has_numbers and _fits(heading, rows):
             return heading
-    return _implied_heading([line for _, line in lines if not _is_comment(line)])
+    return _implied_heading([line for _, line in lines if not is_comment(line)])
 
 
 def _fits(heading: Heading, rows: Sequence[str]) -> bool:
     """A sentence in a log can name a step and a loss too, but no row of numbers follows it."""
     step_column = heading.column(*_STEP_NAMES) or 0
     for row in rows[:2]:
-        cells = _cells(row, heading.delimiter)
+        cells = split_row(row, heading.delimiter)
         if heading.delimiter is None and len(cells) != len(heading.titles):
             continue
         if step_column < len(cells) and printed.plain(cells[step_column]):
@@ -82,14 +60,14 @@ def _implied_heading(rows: Sequence[str]) -> Heading | None:
     """Bare numbers are losses, or steps and losses. Whole numbers alone are more likely labels."""
     if not rows:
         return None
-    delimiter = _delimiter(rows[0])
-    table = [_cells(row, delimiter) for row in rows]
+    delimiter = find_delimiter(rows[0])
+    table = [split_row(row, delimiter) for row in rows]
     width = len(table[0])
     is_numeric = all(len(cells) == width and all(map(printed.plain, cells)) for cells in table)
     is_whole = all(cells[-1].lstrip("-").isdigit() for cells in table if cells)
     if not is_numeric or width > 2 or is_whole:
         return None
-    return Heading(0, ["step", "loss"][-width:], delimiter)
+    return Heading(["step", "loss"][-width:], delimiter)
 
 
 def read_table(heading: Heading, lines: Iterable[Line], path: Path, tag: str | None) -> Curve:
@@ -131,11 +109,11 @@ def _tagged_column(heading: Heading, tag: str | None) -> int | None:
         return None
     if tag in heading.titles:
         return heading.titles.index(tag)
-    return heading.column(_normalised(tag))
+    return heading.column(column_name(tag))
 
 
 def _only_loss_column(heading: Heading, path: Path, tag: str | None) -> int:
-    candidates = heading.loss_columns()
+    candidates = heading.columns_like(_LOSS_NAME)
     names = heading.names
     plainly_named = [column for column in candidates if names[column] in ("value", "loss")]
     if len(candidates) == 1:
@@ -151,22 +129,9 @@ def _only_loss_column(heading: Heading, path: Path, tag: str | None) -> int:
 def _rows_with_loss(
     heading: Heading, lines: Iterable[Line], loss_column: int, path: Path
 ) -> Iterator[tuple[int, list[str]]]:
-    width = len(heading.titles)
-    loss_columns = heading.loss_columns()
-    for number, line in lines:
-        if number <= heading.line_number or _is_comment(line):
-            continue
-        try:
-            cells = _cells(line, heading.delimiter)
-        except csv.Error:
-            raise _bad_row(path, number, line) from None
-        if not any(cells) or cells == heading.titles:
-            continue
-        if any(cells[width:]) or _SUMMARY_ROW.fullmatch(cells[0]):
-            raise _bad_row(path, number, line)
-
+    loss_columns = heading.columns_like(_LOSS_NAME)
+    for (number, line), cells in heading.rows(lines, partial(_bad_row, path)):
         # A row may be there for another loss. Any other blank may be a NaN, which pandas saves so.
-        cells += [""] * (width - len(cells))
         if cells[loss_column]:
             yield number, cells
         elif not any(cells[column] for column in loss_columns):
@@ -210,25 +175,3 @@ def _refuse_steps_within_epochs(steps: np.ndarray, epochs: np.ndarray | None, pa
 
 def _bad_row(path: Path, number: int, found: str) -> Failure:
     return Failure(f"{path}, line {number}: expected a step and a value, found {found[:80]!r}.")
-
-
-def _delimiter(line: str) -> str | None:
-    try:
-        return csv.Sniffer().sniff(line, delimiters=",;\t|").delimiter
-    except csv.Error:
-        return None
-
-
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    text = line if delimiter else " ".join(line.split())
-    text = text.replace("\0", "\ufffd")  # a crash leaves NULs, which Python 3.10's reader refuses
-    cells = next(csv.reader([text], delimiter=delimiter or " ", skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
-def _normalised(title: str) -> str:
-    return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
-
-
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")

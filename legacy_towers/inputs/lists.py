@@ -1,6 +1,5 @@
 """List files with one value per line, held compactly enough for ten million lines."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,27 +7,7 @@ import numpy as np
 
 from ..errors import Failure
 from ..text import line_chunks
-
-# Spreadsheets pad a row with the separators of its empty cells.
-PADDING = " \t,;\xa0\x1a\ufeff"
-NOT_TEXT = "this is not text. Save it as UTF-8 or, if it is UTF-16, pass --encoding=utf-16-le."
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
-
-
-def padding_but(keep: str) -> str:
-    """The padding, less the commas and semicolons that a value may itself hold."""
-    return "".join(character for character in PADDING if character.isspace() or character not in keep)
-
-
-def whole_number(cell: str) -> int | None:
-    """The cell's value, which a spreadsheet may have saved as `3.0`."""
-    found = _WHOLE_NUMBER.fullmatch(cell)
-    return int(found[1]) if found else None
-
-
-def unquoted(cell: str) -> str:
-    quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
-    return cell[1:-1].replace('""', '"').strip() if quoted else cell
+from .tables import NOT_TEXT, padding_but, unquoted, whole_number
 
 
 def listed_path(folder: Path, entry: str) -> Path:

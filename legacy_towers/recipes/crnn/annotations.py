@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from ...console import note, warn
 from ...errors import Failure
-from ...inputs.lists import PADDING, unquoted, whole_number
-from ...inputs.tables import cells, is_image_name, rows, split_path, split_row
+from ...inputs.tables import PADDING, Heading, cells, is_image_name, rows, split_path, split_row, unquoted, whole_number
 
 _OTHER_FILE = re.compile(r"\.[A-Za-z]\w{2,3}$")
 _WORD_HEADING = re.compile(
-    r"ground[_ ]?truth|gt|(word|label|text|transcript|transcription)s?|标签|標籤|标注|文本|文字|内容", re.IGNORECASE
+    r"^(ground_?truth|gt|(word|label|text|transcript|transcription)s?|标签|標籤|标注|文本|文字|内容)$"
 )
 _DELIMITERS = ",;\t"
 _INDICES = re.compile(r"\[?[0-9]+([\s,;]+[0-9]+)*\]?")
@@ -99,17 +98,17 @@ class _LineParser:
             return None
         path = paths[0]
 
-        for heading in self._headings:
-            titles = split_row(heading, delimiter)
+        for line in self._headings:
+            titles = split_row(line, delimiter)
             titled = _where(bool, titles)
-            words = [column for column in _where(_WORD_HEADING.fullmatch, titles) if column != path]
+            words = [column for column in Heading(titles, delimiter).columns_like(_WORD_HEADING) if column != path]
             if words and titled == [path, words[0]] and not any(row[:path]):
                 return None
             if words and path < len(titles):
                 note(f"{self._file}: the words are read from the column {titles[words[0]]!r}")
                 return _Columns(delimiter, path, words[0], max(titled[-1], path) + 1)
             if len(titled) > 2 and is_image_name(row[path]) and titled == _where(bool, row):
-                raise Failure(f"{self._file}: no column of {heading[:80]!r} is known as the words'. Call it `word`.")
+                raise Failure(f"{self._file}: no column of {line[:80]!r} is known as the words'. Call it `word`.")
 
         *before, last = _where(bool, row)
         if len(before) == 1 and last == path and is_image_name(row[path]):

@@ -10,7 +10,8 @@ from ... import files
 from ...console import progress, say, warn
 from ...errors import Failure
 from ...inputs.image_folders import find_images
-from ...inputs.lists import Column, unquoted
+from ...inputs.lists import Column
+from ...inputs.tables import unquoted
 from . import ctc
 from .annotations import Annotation, read_annotations
 from .settings import Lists, Preparation

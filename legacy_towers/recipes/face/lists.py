@@ -11,15 +11,14 @@ import numpy as np
 
 from ...errors import Failure
 from ...inputs.image_folders import ENDINGS
-from ...inputs.lists import listed_path, whole_number
-from ...inputs.tables import cells, is_image_name, rows, split_path
+from ...inputs.lists import listed_path
+from ...inputs.tables import cells, is_image_name, is_summary, rows, split_path, whole_number
 
 _BOX_NUMBERS = 4
 _LANDMARK_NUMBERS = 10
 _NUMBER = re.compile(r"[-+]?(\d{1,9}([.,]\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 _EMPTY_CELL = re.compile(r'[,;\t] *(?:"")? *[,;]|\t *(?:"")? *\t')
 _NAME_WITH_SPACES = re.compile(r'([^\t,;"\d]+)(?:[\t,;]|$)')
-_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|count|average|mean", re.IGNORECASE)
 _SAME_PERSON = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "-1": False, "false": False}
 
 
@@ -71,7 +70,7 @@ def _parse_pair(line: str) -> Pair | None:
         return f"{name}/{name}_{number:04d}.jpg"
 
     words = cells(line)
-    if not words or _SUMMARY.fullmatch(words[0].rstrip(":")):
+    if not words or is_summary(words[0]):
         return None
 
     numbers = [whole_number(word) for word in words]
