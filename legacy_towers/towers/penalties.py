@@ -4,6 +4,7 @@ A layer makes its regularizer's penalty along with the weight, and old code adds
 In an old script the later towers found both in the collections, which filled up from tower to tower.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import listing, note
+from ..graph.ops import is_variable
 from ..graph.walk import Ops, ancestors, in_program_order
 from .dependencies import variables_touched, variables_written
 from .variables import GLOBAL_STEP
@@ -25,20 +27,27 @@ class _Term:
     """An entry of a collection, and what tells it from the others when another tower builds it again.
 
     Attributes:
-        formula: The types of the ops that compute it, with each variable by its name.
+        variables: The names of those that it reads.
+        op_types: How many ops of each type compute it.
         constants: The numbers in it, which tell two penalties on one weight apart.
     """
 
     collection: str
     tensor: tf.Tensor
-    formula: list[str]
+    variables: set[str]
+    op_types: Counter[str]
     constants: list[Any]
 
     @classmethod
     def of(cls, collection: str, tensor: tf.Tensor) -> "_Term":
         ops = in_program_order(ancestors([tensor]))
-        formula = sorted(op.name if op.type == "VarHandleOp" else op.type for op in ops)
-        return cls(collection, tensor, formula, [op.get_attr("value") for op in ops if op.type == "Const"])
+        variables = {op.name for op in ops if is_variable(op.type)}
+        op_types = Counter(op.type for op in ops if op.type != "Identity")
+        return cls(collection, tensor, variables, op_types, [op.get_attr("value") for op in ops if op.type == "Const"])
+
+    def distance(self, other: "_Term") -> tuple[int, bool]:
+        unshared_ops = (self.op_types - other.op_types) + (other.op_types - self.op_types)
+        return unshared_ops.total(), self.constants != other.constants
 
 
 class Penalties:
@@ -52,6 +61,7 @@ class Penalties:
         self.shared: list[tf.Tensor] = []
         self._regularizers: list[tf.Tensor] = []
         self._terms: list[_Term] = []
+        self._on_weights: list[_Term] = []
         self._first_scope = ""
 
     @contextmanager
@@ -70,7 +80,7 @@ class Penalties:
 
     def keep_those_on_weights(self, towers_own: Ops) -> None:
         """`towers_own` are the ops whose values differ from tower to tower: its batch, its seeds and its variables."""
-        self._terms = [term for term in self._terms if _is_on_weights_alone(term.tensor, towers_own)]
+        self._on_weights = [term for term in self._terms if _is_on_weights_alone(term.tensor, towers_own)]
 
     @contextmanager
     def lending(self) -> Iterator[None]:
@@ -81,8 +91,9 @@ class Penalties:
             is_scoped = penalty.name.startswith(self._first_scope)
             tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, tf.identity(penalty) if is_scoped else penalty)
 
-        collections = {term.collection: _Collection(graph, term.collection) for term in self._terms}
-        for term in self._terms:
+        keys = dict.fromkeys(term.collection for term in self._on_weights)
+        collections = {key: _Collection(graph, key, self._terms) for key in keys}
+        for term in self._on_weights:
             collections[term.collection].lend(term)
         for key, collection in collections.items():
             graphs.set_collection(graph, key, collection)
@@ -102,10 +113,11 @@ class Penalties:
 class _Collection(list[Any]):
     """A collection while a later tower is built. Each lent term is in it until the tower adds its own."""
 
-    def __init__(self, graph: tf.Graph, key: str) -> None:
+    def __init__(self, graph: tf.Graph, key: str, first_towers: list[_Term]) -> None:
         super().__init__(graph.get_collection(key))
         self._graph = graph
         self._key = key
+        self._not_added = [term for term in first_towers if term.collection == key]
         self._lent: dict[_Term, tf.Tensor] = {}
 
     def lend(self, term: _Term) -> None:
@@ -121,11 +133,14 @@ class _Collection(list[Any]):
         if not self._lent or not _may_be_a_term(self._key, entry, self._graph):
             return
         own = _Term.of(self._key, entry)
-        alike = [term for term in self._lent if term.formula == own.formula]
+        alike = [term for term in self._not_added if term.variables == own.variables]
         if not alike:
             return
+        term = min(alike, key=own.distance)
+        self._not_added.remove(term)
+        if term not in self._lent:
+            return
 
-        term = max(alike, key=lambda term: term.constants == own.constants)
         # The tower may have summed the collection already, at a point where the first tower's lacked the term.
         with tf.control_dependencies(None):
             graphs.replace_input(self._lent[term].op, term.tensor, tf.zeros_like(term.tensor, name="no_penalty"))

@@ -91,6 +91,26 @@ def test_one_weight_with_a_guarded_term_and_an_unguarded_one():
     assert tower_losses() == [[105, 105]]
 
 
+def test_a_sum_of_shared_terms_that_every_tower_adds_is_not_doubled():
+    def loss(tower, batch):
+        tf.get_variable("v", initializer=1.0, regularizer=lambda v: 2 * v)
+        weight(REGULARIZATION)
+        tf.add_to_collection("losses", total(REGULARIZATION, tower.scope) + total(REGULARIZATION))
+        return total("losses")
+
+    toy.train(1, loss, towers=3)
+    assert tower_losses() == [[12, 12, 12]]
+
+
+def test_a_loss_on_the_batch_is_not_taken_for_the_decay_of_the_same_weight():
+    def loss(tower, batch):
+        tf.add_to_collection("losses", batch[0][0] * tf.nn.l2_loss(weight("losses")))
+        return total("losses")
+
+    toy.train(1, loss)
+    assert tower_losses() == [[6, 8]]
+
+
 def test_a_decay_that_is_fed_or_follows_the_step():
     def loss(tower, batch):
         rate = tf.placeholder(tf.float32, [])
