@@ -147,3 +147,27 @@ def gan(*, spread=1.0, beta1=0.5, updates=2, seed=0, **more):
     ]
     inputs = lt.array_inputs(np.random.RandomState(seed).randn(64, 2).astype(np.float32), batch_size=4)
     return trainer(tower_loss, both[:updates], inputs, seed=seed, **more)
+
+
+def points(count=64):
+    """Three classes that lie far apart."""
+    labels = np.arange(count) % 3
+    return np.float32(np.eye(3, 6)[labels] * 6 + np.random.RandomState(0).randn(count, 6) / 2), labels
+
+
+def logits_of(points, **layers):
+    return slim.fully_connected(slim.fully_connected(points, 8, scope="hidden", **layers), 3, None, scope="out")
+
+
+def classify(points, labels, **layers):
+    return tf.losses.sparse_softmax_cross_entropy(labels, logits_of(points, **layers))
+
+
+def descend(rate=0.1):
+    return lambda _step: tf.train.GradientDescentOptimizer(rate)
+
+
+def small(loss_of=classify, optimizer=None, arrays=None, batch_size=4, **more):
+    """A port of one of the programs that `two_towers` builds. `loss_of` takes the parts of a batch."""
+    inputs = lt.array_inputs(*(arrays or points()), batch_size=batch_size)
+    return trainer(lambda _tower, batch: loss_of(*batch), optimizer or descend(), inputs, **more)

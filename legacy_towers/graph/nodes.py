@@ -1,7 +1,7 @@
 """A GraphDef as data: its edges, types and shapes. Nothing here runs an op."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -79,11 +79,15 @@ class Nodes:
     def ancestors(self, names: Iterable[str], *, stop: Container[str] = (), control: bool = False) -> set[str]:
         """These nodes or tensors, and all that they need. A node in `stop` is included, but not what lies behind."""
         earlier = self.predecessors if control else self.producers
-        return _reachable(names, lambda name: () if name in stop else earlier(name))
+        return reachable(names, lambda name: () if name in stop else earlier(name))
 
     def descendants(self, names: Iterable[str], *, control: bool = False) -> set[str]:
         edges: Mapping[str, list[str]] = self.followers if control else self.consumers
-        return _reachable(names, lambda name: edges.get(name, ()))
+        return reachable(names, lambda name: edges.get(name, ()))
+
+    def ordered_with(self, names: Collection[str]) -> set[str]:
+        """The nodes that the graph itself runs before or after one of these."""
+        return self.ancestors(names, control=True) | self.descendants(names, control=True)
 
     def tensors_read_by(self, names: Iterable[str]) -> set[str]:
         return {tensor for name in names for tensor in self.inputs[name]}
@@ -205,7 +209,7 @@ class Nodes:
         return Nesting(loops, switches)
 
 
-def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     found = set()
     waiting = [node_of(start) for start in starts]
     while waiting:

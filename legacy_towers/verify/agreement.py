@@ -70,7 +70,7 @@ def comparable_losses(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.
     sums = (old.sum(keepdims=True), new.sum(keepdims=True))
     forms = [(old, new), means, divided] if len(old) == len(new) else [means, divided, sums]
 
-    near = [(a, b) for a, b in forms if norm(a - b) <= 1e-3 * norm(a)]
+    near = [(a, b) for a, b in forms if norm(a - b) <= 1e-3 * norm(a) + 2 * _LAST_BIT]
     return (near or forms)[0]
 
 

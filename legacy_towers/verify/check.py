@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -14,6 +12,7 @@ from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import listing
 from .bridge import Bridge
+from .counters import Counters
 from .draws import Draws
 from .feeding import Choices
 from .old_step import OldStep
@@ -60,13 +59,15 @@ def _run_stages(
         first = int(state[old.step])
     port.initialize()
     _compare_initial_slots(old, port, pairs, findings)
-    both = SideBySide(old, port, pairs, draws, state)
+    counters = Counters(old, port, pairs, state, given, first)
+    both = SideBySide(old, port, pairs, draws, counters, state)
     with both.program.session:
         _report_what_was_left_open(both, findings)
+        counters.report(both.rates, findings)
 
         # Find what to feed the old graph, and compare the optimizers' settings over their schedules.
-        both.load_port()
-        compare_settings(old, port, pairs, state, _constants(given), first, findings)
+        both.load_port(first)
+        compare_settings(old, port, pairs, state, counters, first, findings)
         _check_the_count(old, findings)
         forward = ForwardPasses(both)
         pair_inputs(both, Choices(old, port, pairs, draws, given), forward, first, findings)
@@ -92,8 +93,12 @@ def _report_what_was_left_open(both: SideBySide, findings: Findings) -> None:
     if both.program.read_in_a_race:
         racing = listing(both.program.read_in_a_race, 2)
         findings.doubts.append(f"The old step reads {racing} while it writes them, so its result is left to chance.")
-    if len(both.port.step.updates) > 1:
-        findings.not_seen.append("At which steps the old loop ran each update: it followed the port's `when`.")
+    updates = both.port.step.updates
+    if len(updates) > 1 or updates[0].definition.when:
+        findings.not_seen.append(
+            "At which steps the old loop ran each update, and whether in one `session.run`: it followed the port's "
+            "`when`, and ran those of one step together."
+        )
 
 
 def _starting_state(old: OldStep, findings: Findings) -> Tensors:
@@ -136,11 +141,3 @@ def _check_the_count(old: OldStep, findings: Findings) -> None:
         findings.certain.append(Difference("schedule", f"what a step adds to {old.step}", len(increments), 1))
     elif len(old.train_ops) > 1 and counts != {1} and not old.beside.intersection(increments):
         findings.not_seen.append(f"How fast {old.step} grew: not all of the old train ops advance it.")
-
-
-def _constants(given: Mapping[str, str]) -> dict[str, Any]:
-    constants = {}
-    for name, text in given.items():
-        with suppress(ValueError):
-            constants[name] = float(text)
-    return constants

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ _RANDOM = re.compile(r"Random(Uniform|Standard|Shuffle|Gamma|Poisson|Crop)|Multi
 _ON_THE_WAY_TO_A_MASK = ("Mul", "Add", "AddV2", "Cast", "Identity")
 # How many ops may lie between a draw and the tensor that it acts on.
 _FURTHEST_USE = 12
+_SAMPLER_SETTINGS = ("range_max", "num_sampled", "unique")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Draw:
         upstream: The port's names of the weights behind the tensor that it acts on, where they are known.
         key: The port's seed, less the step and the loops.
         outputs: The port's tensors, where they can be fetched.
+        stream: Equal for the ops of one side that were given one seed; None for an op that draws by itself.
+        settings: A candidate sampler's attributes.
     """
 
     name: str
@@ -59,10 +63,15 @@ class Draw:
     upstream: frozenset[str] | None = None
     key: int | None = None
     outputs: Sequence[str] = field(default_factory=tuple)
+    stream: Hashable = None
+    settings: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def is_dropout(self) -> bool:
         return self.mask is not None and self.shape != ()
+
+    def repeats(self, other: "Draw") -> bool:
+        return self.stream is not None and (self.kind, self.stream) == (other.kind, other.stream)
 
 
 class Draws:
@@ -85,6 +94,7 @@ class Draws:
                 findings.doubts.append(f"The random ops {old.name} and {new.name} have their axes in other orders.")
             if new.outputs and old.tower == 0:
                 findings.not_seen.append(f"The distribution of {old.name}, which was given the port's results.")
+        findings.certain += islice(self._differences_that_pairing_hides(), 1)
         if self.pairs:
             findings.checked.append(f"{len(self.pairs)} random ops, with the same draws on both sides.")
 
@@ -117,6 +127,21 @@ class Draws:
             if names:
                 return f"Only the {side} has the dropout {listing(names, 2)}."
         return ""
+
+    def _differences_that_pairing_hides(self) -> Iterator[Difference]:
+        """The old ops repeat the port's draws, so no step shows how they would have drawn by themselves."""
+        first_tower = [(old, new) for old, new in self.pairs if old.tower == 0]
+        for old, new in first_tower:
+            for name, value in new.settings.items():
+                if old.settings[name] != value:
+                    yield Difference("net", f"{name} of {old.name}", old.settings[name], value)
+
+        for (old, new), (other_old, other_new) in combinations(first_tower, 2):
+            in_old, in_port = old.repeats(other_old), new.repeats(other_new)
+            if in_old != in_port and old.shape == other_old.shape:
+                words = {True: "the same", False: "independent"}
+                where = f"the numbers that {old.name} and {other_old.name} draw"
+                yield Difference("net", where, words[in_old], words[in_port], "Look at their `seed` arguments.")
 
     def _compare_keep_probs(self, findings: Findings) -> None:
         for old, new in self.pairs:
@@ -156,7 +181,8 @@ def _old_draws(old: OldStep, names_in_port: dict[str, str]) -> list[Draw]:
         tower = towers[0] if len(towers) == 1 else None
         loops = len(nodes.loops_around(name))
         mask = _mask(name, lambda op: nodes.consumers[op], lambda op: _old_operands(nodes, op))
-        draws.append(Draw(name, kind, tower, loops, nodes.shape(name), mask, upstream(name)))
+        draw = Draw(name, kind, tower, loops, nodes.shape(name), mask, upstream(name))
+        draws.append(_with_attributes(draw, nodes))
     return draws
 
 
@@ -191,7 +217,7 @@ def _stateless_draws(port: Port, tower: int, upstream: Callable[[str], frozenset
         shape = None if static_shape.rank is None else tuple(static_shape.as_list())
         mask = _mask(op, _port_consumers, _port_operands)
         weights = upstream(op.name) if is_outermost else None
-        yield Draw(op.name, kind, tower, seed.loops, shape, mask, weights, seed.key, outputs)
+        yield Draw(op.name, kind, tower, seed.loops, shape, mask, weights, seed.key, outputs, stream=seed.key)
 
 
 def _stateful_draws(port: Port, tower: int) -> Iterator[Draw]:
@@ -201,7 +227,16 @@ def _stateful_draws(port: Port, tower: int) -> Iterator[Draw]:
         kind = nodes.types[name]
         if _is_stateful_random(kind):
             outputs = nodes.outputs(name) if nodes.is_plain(name) else []
-            yield Draw(name, kind, tower, loops=0, shape=nodes.shape(name), mask=None, outputs=outputs)
+            draw = Draw(name, kind, tower, loops=0, shape=nodes.shape(name), mask=None, outputs=outputs)
+            yield _with_attributes(draw, nodes)
+
+
+def _with_attributes(draw: Draw, nodes: Nodes) -> Draw:
+    """Adds what the attributes of a stateful op say."""
+    attributes = nodes.by_name[draw.name].attr
+    seeds = tuple(attributes[name].i for name in ("seed", "seed2") if name in attributes)
+    settings = {name: attributes[name].i or attributes[name].b for name in _SAMPLER_SETTINGS if name in attributes}
+    return replace(draw, stream=seeds if any(seeds) else None, settings=settings)
 
 
 def _is_stateful_random(kind: str) -> bool:

@@ -12,7 +12,6 @@ from .pairing import ForwardPasses
 from .side_by_side import Outcome, SideBySide, Trial
 from .verdict import Difference
 
-_CLIPPING = "Only large gradients differ: look at how each side clips them."
 _CHANGE_HINTS = {
     "optimizer": "The losses agree. Look at the update rule, its rate and settings, and the scale of its gradients.",
     "statistics": "Look at batch norm's decay or momentum, whether it is fused, and whose updates run (--update_ops).",
@@ -48,16 +47,16 @@ class Explanation:
         whose = f"tower {tower}'s loss" if len(old) > 1 else "the loss"
         hint = "One is a whole multiple of the other: a sum in place of a mean?" if _is_multiple(*values) else ""
         cause = departure.cause if departure else "loss"
-        yield Difference(cause, f"{whose} at step {self.trial.number}", values[0], values[1], hint)
+        yield Difference(cause, f"{whose} at {self.trial}", values[0], values[1], hint)
 
     def _of_gradients(self, failing: list[Gap]) -> Difference:
         first = failing[0]
         node = str(first.quantity.key)
         variable = next(apply.variable for apply, _ in self.both.dense if apply.node == node)
-        where = f"the norm of the averaged gradient of {variable} at step {self.trial.number}"
+        where = f"the norm of the averaged gradient of {variable} at {self.trial}"
         if self.trial.gradient_scale != 1:
-            where += f", with the loss's gradient scaled by {self.trial.gradient_scale:g}"
-            return Difference("gradient scale", where, first.old, first.new, _CLIPPING)
+            cause = "gradient scale" if self.trial.gradient_scale > 1 else "gradient"
+            return Difference(cause, where, first.old, first.new, self._hint_at_scale())
 
         # The same direction and another length is a matter of scale.
         ratio = first.new / (first.old or np.inf)
@@ -79,9 +78,14 @@ class Explanation:
         for gap, (name, cause) in zip(failing, causes.items()):
             if cause not in explained:
                 explained.add(cause)
-                hint = _CHANGE_HINTS[cause] if self.trial.gradient_scale == 1 else _CLIPPING
-                where = f"the size of the change in {name} at step {self.trial.number}"
+                hint = _CHANGE_HINTS[cause] if self.trial.gradient_scale == 1 else self._hint_at_scale()
+                where = f"the size of the change in {name} at {self.trial}"
                 yield Difference(cause, where, gap.old, gap.new, hint)
+
+    def _hint_at_scale(self) -> str:
+        if self.trial.gradient_scale > 1:
+            return "Only large gradients differ: look at how each side clips them."
+        return "Only small gradients differ: look for weight decay outside the loss, and at any epsilon."
 
 
 def _is_multiple(a: float, b: float) -> bool:

@@ -1,9 +1,10 @@
 """The choices for each input of the old graph: its examples, and settings such as keep_prob."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,17 +12,21 @@ import tensorflow.compat.v1 as tf
 from ..console import listing
 from ..errors import UsageError
 from ..graph.nodes import Nodes, node_of, tensor_name
+from .counters import Count, parse_count
 from .draws import Draws
 from .formulas import Formula
 from .old_step import NOISE, Input, OldStep
 from .port import Port
-from .supplies import PortTensors, Supply, Values, constant, last_name
+from .supplies import PortTensors, Supply, Values, constant, counting, last_name
 from .variables import Pairs
 from .verdict import Undecided
 
 _TRAINING = re.compile(r"train|phase", re.IGNORECASE)
 _TESTING = re.compile(r"test|eval|infer|not?_train", re.IGNORECASE)
 _RATE = re.compile(r"(^|_)lr($|_)|learn", re.IGNORECASE)
+_STEP = re.compile(r"(global_)?step|iter(ation)?", re.IGNORECASE)
+# Where the ops that share out a sparse tensor take its indices. Its values and its shape follow.
+_SPARSE_INDICES = {"SparseSplit": 1, "SparseSlice": 0}
 
 
 def given_feeds(entries: Sequence[str], nodes: Nodes) -> dict[str, str]:
@@ -69,23 +74,52 @@ class Choices:
         return fitting
 
     def _fitting(self, supplies: Iterable[Supply], entry: Input, values: Values, number: int) -> list[Supply]:
-        """No two have the same values."""
+        """No two give the same values from the same part of the batch."""
         fitting: list[Supply] = []
-        seen: list[list[np.ndarray]] = []
-        for supply in supplies:
+        seen: list[tuple[frozenset[str], list[np.ndarray]]] = []
+        as_they_are = set()
+        join = self._sparse_join(entry, values)
+        for supply in (replace(supply, join=join) for supply in supplies):
             with suppress(ValueError, tf.errors.OpError):
                 fed = list(supply.feeds(self._old, entry, values, number).values())
-                if not any(all(map(np.array_equal, fed, other)) for other in seen):
-                    seen.append(fed)
-                    fitting.append(supply)
+                roots = self.tensors.roots(supply)
+                rivals = [other for other_roots, other in seen if other_roots == roots]
+                if any(all(map(np.array_equal, fed, other)) for other in rivals):
+                    continue
+
+                # A tower that mirrors or turns a part that fits as it is does what the old graph does not show.
+                is_changed = supply.is_arranged and (roots, fed[0].shape) in as_they_are
+                if supply.tensors and supply.tensors[0] in roots:
+                    as_they_are.add((roots, fed[0].shape))
+                seen.append((roots, fed))
+                fitting.append(replace(supply, is_guess=True) if is_changed and not supply.is_given else supply)
         return fitting
+
+    def _sparse_join(self, entry: Input, values: Values) -> Callable[[list[np.ndarray]], np.ndarray] | None:
+        """For the indices or the shape of one sparse tensor that the old graph splits among its towers."""
+        nodes = self._old.nodes
+        first = entry.tensors[0]
+        for name in nodes.descendants([first]):
+            start = _SPARSE_INDICES.get(nodes.types[name])
+            if start is None:
+                continue
+            indices, _, shape = map(nodes.behind, nodes.inputs[name][start : start + 3])
+            if first == indices:
+                return partial(_joined_indices, self._batch_size(values))
+            if first == shape:
+                return _joined_shape
+        return None
+
+    def _batch_size(self, values: Values) -> int:
+        dense = [values[names[0]] for names in self.tensors.parts if len(names) == 1]
+        return next((len(part) for part in dense if np.ndim(part)), 0)
 
     def _supplies(self, entry: Input, values: Values) -> Iterator[Supply]:
         nodes = self._old.nodes
         first = entry.tensors[0]
         given = next((self._given[tensor] for tensor in entry.tensors if tensor in self._given), None)
         if given is not None:
-            yield self._as_given(entry, given)
+            yield from self._as_given(entry, given, values)
             return
 
         kind = nodes.types[node_of(first)]
@@ -124,20 +158,20 @@ class Choices:
             if node_of(names[0]) in drawn:
                 yield Supply(f"the draws of {node_of(names[0])}", names)
 
-    def _as_given(self, entry: Input, text: str) -> Supply:
+    def _as_given(self, entry: Input, text: str, values: Values) -> list[Supply]:
         names = self.tensors.named(text)
         if names:
-            return Supply(f"the port's {text}, as given", names, not_seen=f"The port's ops before {text}.")
-        if text == "step":
-            return Supply("the step, as given")
-        try:
-            value = {"true": True, "false": False}[text.lower()] if text.isalpha() else float(text)
-        except (KeyError, ValueError):
+            # Labels may still be recoded, and examples put through the old graph's preprocessing.
+            forms = [supply for supply in self.tensors.supplies(self._old, entry, values) if supply.tensors == names]
+            forms = forms or [Supply(f"the port's {text}", names, not_seen=f"The port's ops before {text}.")]
+            return [replace(form, label=f"{form.label}, as given", is_guess=False, is_given=True) for form in forms]
+        count = parse_count(text)
+        if not count:
             raise UsageError(
-                f"--verify_feed: {text!r} is not a number, true, false, step, batch[N] or a tensor of the port's "
-                "first tower that depends on no weight."
-            ) from None
-        return constant(value, f"{text}, as given")
+                f"--verify_feed: {text!r} is not a number, true, false, step, step//N, batch[N] or a tensor of the "
+                "port's first tower that depends on no weight."
+            )
+        return [counting(count, f"{text}, as given", is_given=True)]
 
     def _settings(self, entry: Input, values: Values) -> Iterator[Supply]:
         """For a scalar. Each kind of setting that is recognised ends the list."""
@@ -168,17 +202,21 @@ class Choices:
             yield from namesakes
             return
 
-        if name in ("step", "global_step"):
-            yield Supply("the step")
+        if _STEP.fullmatch(name):
+            yield counting(Count(), "the step")
             return
 
         # Nothing was recognised, so try whatever there is.
         guesses = [*fed, *self._default(entry)]
         if dtype.is_integer:
-            batch_size = len(values[self.tensors.batch[0][0]])
-            guesses += [Supply("the step"), constant(batch_size, "the batch size")]
+            guesses += [
+                counting(Count(), "the step", is_guess=True),
+                constant(self._batch_size(values), "the batch size"),
+            ]
         for guess in guesses:
-            yield replace(guess, is_found=True, is_guess=not self.affects_losses(entry))
+            # A zero switches off whatever it scales, and so would excuse a port that lacks it.
+            is_zero = not np.any(values[guess.tensors[0]] if guess.tensors else guess.convert(1))
+            yield replace(guess, is_found=True, is_guess=guess.is_guess or is_zero or not self.affects_losses(entry))
 
     def _optimizer_setting(self, entry: Input) -> Supply | None:
         """The port's counterpart, if the input goes straight to an optimizer op or is named like a learning rate."""
@@ -254,6 +292,18 @@ class Choices:
             f"{'of any shape' if shape is None else list(shape)}); a tower has {listing(parts)}. Say what the old loop "
             f"gave it, with --verify_feed={entry}=VALUE or with Bridge(inputs=...)."
         )
+
+
+def _joined_indices(rows: int, towers: list[np.ndarray]) -> np.ndarray:
+    if towers[0].ndim != 2:
+        raise ValueError("these are no indices")
+    first_axis = np.arange(towers[0].shape[1]) == 0
+    return np.concatenate([indices + first_axis * rows * tower for tower, indices in enumerate(towers)])
+
+
+def _joined_shape(towers: list[np.ndarray]) -> np.ndarray:
+    shapes = np.stack(towers)
+    return np.concatenate([shapes[:, :1].sum(0), shapes[:, 1:].max(0)])
 
 
 def _is_array(supply: Supply, values: Values) -> bool:

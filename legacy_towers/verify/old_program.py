@@ -76,10 +76,10 @@ class OldProgram:
         """Returns the tensors' values.
 
         Args:
-            fed: The inputs and the shared draws by their tensors' names, and the gradients by their optimizer ops'.
+            fed: Values by their tensors' names, and the gradients by their optimizer ops'.
             nudge: Moves each mirrored draw by this many of its smallest steps.
         """
-        feeds = {self._placeholders[name]: value for name, value in fed.items()}
+        feeds = {self._placeholders.get(name, name): value for name, value in fed.items()}
         feeds[self._step] = number
         feeds[self._scale] = gradient_scale
         feeds[self._mirror] = _MIRROR - abs(nudge) * _DRAW_SPACING

@@ -47,7 +47,7 @@ class OldStep:
 
     Args:
         named_ops: The train ops, where the user has named them.
-        fed: Nodes that the user feeds, whatever they are.
+        fed: Nodes that the user feeds, whatever they are. Variables among them stay variables.
         mode: Which towers' UPDATE_OPS the port runs.
 
     Attributes:
@@ -56,13 +56,14 @@ class OldStep:
         needed: All of the step's nodes.
         towers: For each tower, the nodes that its losses need.
         step: The variable that counts steps, if there is one.
+        repeats_examples: Whether all towers read the same examples.
     """
 
     def __init__(self, run: OldRun, named_ops: Sequence[str], fed: Iterable[str], mode: str) -> None:
         self.run = run
         self.nodes = nodes = run.nodes
         self.findings = Findings()
-        self.sources = _sources(nodes) | set(fed)
+        self.sources = _sources(nodes) | set(fed).difference(run.variables)
 
         # The train ops, and what the loop ran with them.
         optimizing = gradient_writers(run)
@@ -91,10 +92,17 @@ class OldStep:
         self.variables = [name for name in run.variables if name in self.needed]
         self.towers = self._find_towers()
         self.sources |= self._shared_noise()
+        self.repeats_examples = self._towers_compute_the_same()
         self.inputs = self._find_inputs()
 
     def increments(self) -> list[str]:
         return [writer for writer in self.writers if self.run.writers[writer] == [self.step]]
+
+    def passes_through_python(self, entry: Input) -> bool:
+        """Whether it is what a py_func makes of other inputs."""
+        name = node_of(entry.tensors[0])
+        behind = self.nodes.ancestors(self.nodes.inputs[name])
+        return "PyFunc" in self.nodes.types[name] and not behind.isdisjoint(self.sources)
 
     def backward_starts(self) -> set[str]:
         return {found.start for objective in self.objectives for found in objective.passes}
@@ -229,6 +237,30 @@ class OldStep:
         everywhere = set.intersection(*self.towers) if len(self.towers) > 1 else set()
         return {name for name in everywhere if self.nodes.types[name] in NOISE and self.nodes.is_plain(name)}
 
+    def _towers_compute_the_same(self) -> bool:
+        """Whether they put the same inputs through the same ops, with no split or slice to set them apart."""
+        nodes = self.nodes
+        arrays = {name for name in self.sources if nodes.shape(name) != () and nodes.types[name] not in NOISE}
+        from_arrays = nodes.descendants(arrays)
+
+        # Two nodes get one number if they are the same op on the same inputs.
+        numbers: dict[str, int] = {}
+
+        def number_of(tensor: str) -> tuple[int | None, str]:
+            name, _, index = tensor.partition(":")
+            return numbers.get(name), index
+
+        for name in nodes.in_order(set().union(*self.towers)):
+            node = nodes.by_name[name]
+            value = node.attr["value"].SerializeToString() if node.op == "Const" else b""
+            numbers[name] = hash(name if name in arrays else (node.op, value, *map(number_of, nodes.inputs[name])))
+
+        computed = set()
+        for tower in self.towers:
+            read = nodes.tensors_read_by(tower - self.sources)
+            computed.add(frozenset(number_of(t) for t in read if node_of(t) in from_arrays and nodes.shape(t) != ()))
+        return len(self.towers) > 1 and len(computed) == 1 and all(computed)
+
     def _find_inputs(self) -> list[Input]:
         nodes = self.nodes
         read = nodes.tensors_read_by(self.needed - self.sources)
@@ -242,6 +274,8 @@ class OldStep:
                 users = [index for index, tensors in enumerate(read_by_tower) if tensor in tensors]
                 if len(users) == 1:
                     own[users[0]].append(tensor)
+                elif self.repeats_examples and nodes.types[source] not in NOISE:
+                    shared.append(Input([tensor] * len(self.towers)))
                 else:
                     shared.append(Input([tensor]))
 
@@ -256,11 +290,11 @@ class OldStep:
 def _sources(nodes: Nodes) -> set[str]:
     sources = {name for name, kind in nodes.types.items() if _SOURCE.match(kind) and nodes.is_plain(name)}
 
-    # These are inputs only where they start from constants. Otherwise they are part of the computation.
+    # These are part of the computation if they read a variable. So is a default that follows from another input.
     for name, kind in nodes.types.items():
         if kind == "PlaceholderWithDefault" or "PyFunc" in kind:
             behind = nodes.ancestors(nodes.inputs[name])
             reads_a_variable = any(nodes.types[other] in VARIABLES for other in behind)
-            if behind.isdisjoint(sources) and not reads_a_variable:
+            if not reads_a_variable and (behind.isdisjoint(sources) or ("PyFunc" in kind and nodes.is_plain(name))):
                 sources.add(name)
     return sources

@@ -1,6 +1,7 @@
 """The port's side of the check: its built step, in a Session."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Port:
     Attributes:
         batches: For each tower, the names of its batch's tensors.
         bridged: For each tower, those of the tensors that the Bridge made from its batch.
+        repeats_examples: Whether every tower is given the first one's batch.
         writers: For each of the step's ops that changes variables, those variables.
         variables: Those that the step uses, but for the step number.
         backward_starts: The tensors of ones from which the gradients start.
@@ -36,6 +38,7 @@ class Port:
         self.passes = step.builder.passes
         self.batches = [[tensor.name for tensor in flattened(forward.batch)] for forward in self.passes]
         self.bridged = [[tensor.name for tensor in tensors] for tensors in bridged]
+        self.repeats_examples = False
         self._batch: dict[str, np.ndarray] = {}
 
         # What the train op runs, and which variables it uses and changes.
@@ -90,9 +93,6 @@ class Port:
     def load(self, values: Tensors) -> None:
         matching.assign(self.session, self.step.variables, values)
 
-    def set_step(self, number: int) -> None:
-        self.load({GLOBAL_STEP: np.array(number)})
-
     def use_carried_state(self, *, used: bool) -> None:
         flags = [name for name in self.variables if is_carried(name) and name.endswith("/is_set")]
         self.load(dict.fromkeys(flags, np.array(used)))
@@ -102,12 +102,12 @@ class Port:
         return {name: np.asarray(value) for name, value in values.items()}
 
     def next_batch(self) -> None:
+        sources = [self.batches[0]] * len(self.batches) if self.repeats_examples else self.batches
         self._batch = {}
-        self._batch = self.run({name: name for tensors in self.batches for name in tensors})
+        self._batch = self.run(dict(zip(chain(*self.batches), chain(*sources))))
 
     def take_step(self, number: int, tensors: set[str], gradient_scale: float = 1.0) -> dict[str, np.ndarray]:
-        """Runs the step, and returns those tensors' values."""
-        self.set_step(number)
+        """Runs the step, whose number must have been loaded, and returns those tensors' values."""
         feeds: dict[Any, Any] = dict(self.step.feeds(number))
         if gradient_scale != 1:
             feeds |= dict.fromkeys(self.backward_starts, gradient_scale)

@@ -1,16 +1,15 @@
 """The optimizers' settings on the two sides, over the whole schedule."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from ..checkpoints.read import Tensors
 from ..graph.nodes import Nodes, node_of
 from ..graph.writes import variable_behind
-from ..towers.variables import GLOBAL_STEP
-from .formulas import Formula, whole_numbers_in
+from .counters import Count, Counters
+from .formulas import Formula, whole_numbers_in, with_products
 from .old_step import OldStep
 from .port import Port
 from .variables import Pairs
@@ -25,9 +24,9 @@ _DECAYS = ("beta1", "beta2", "rho", "momentum")
 
 
 def compare_settings(
-    old: OldStep, port: Port, pairs: Pairs, state: Tensors, fixed: Mapping[str, Any], first: int, findings: Findings
+    old: OldStep, port: Port, pairs: Pairs, state: Tensors, counters: Counters, first: int, findings: Findings
 ) -> None:
-    """`fixed` holds the old inputs whose values the user gave, and `first` is the checkpoint's step."""
+    """`first` is the checkpoint's step."""
     compared = set()
     differences = []
     for theirs, ours in pairs.applies:
@@ -43,7 +42,7 @@ def compare_settings(
             if tensors not in compared:
                 compared.add(tensors)
                 setting = _Setting(old, port, tensors, part, theirs.rule)
-                differences += setting.compare(state, fixed, first, findings)
+                differences += setting.compare(state, counters, first, findings)
     findings.certain += dict.fromkeys(differences)
 
 
@@ -58,12 +57,6 @@ def rates_set_from_python(old: OldStep, pairs: Pairs) -> dict[str, str]:
     return found
 
 
-def telling_steps(numbers: set[int], multiples: int) -> list[int]:
-    """The steps round which a schedule with these constants may change."""
-    changes = {number * times for number in numbers for times in range(1, multiples + 1)}
-    return sorted({change + offset for change in changes for offset in (-1, 0, 1)})
-
-
 class _Setting:
     """One setting of an optimizer. `tensors` are the old graph's and the port's."""
 
@@ -74,7 +67,7 @@ class _Setting:
         self._part = part
         self._name = _WORDS["lr"] if part == "lr" else f"{rule}'s {_WORDS.get(part, part)}"
 
-    def compare(self, state: Tensors, fixed: Mapping[str, Any], first: int, findings: Findings) -> list[Difference]:
+    def compare(self, state: Tensors, counters: Counters, first: int, findings: Findings) -> list[Difference]:
         old = self._old
         port = self._port
         old_nodes = old.nodes.ancestors([self._old_tensor], stop=old.sources)
@@ -84,31 +77,33 @@ class _Setting:
         inputs = {f"{name}:0" for name in old_nodes & old.sources}
         is_random = any("Random" in old.nodes.types[name] for name in old_nodes)
         follows_the_batch = any(node_of(tensor) in port_nodes for tensor in port.batches[0])
-        if inputs - fixed.keys() or is_random or follows_the_batch:
+        if inputs - counters.given.keys() or is_random or follows_the_batch:
             return []
 
         # Each side as a function of the step.
         theirs = Formula(old.nodes, [self._old_tensor], old.sources)
         ours = Formula(port.nodes, [self._port_tensor], trusted=True)
-        old_values = {**state, **fixed}
-        port_values = port.read([name for name in ours.arguments if name != GLOBAL_STEP])
+        port_values = port.read(list(ours.arguments))
 
         def old_at(number: int) -> float:
-            step = {old.step: number} if old.step and old.increments() else {}
-            return float(theirs(old_values | step)[0])
+            fed = {tensor: count.at(number) for tensor, count in counters.given.items()}
+            return float(theirs(state | fed | counters.in_old(number))[0])
 
         def port_at(number: int) -> float:
-            return float(ours(port_values | {GLOBAL_STEP: number})[0])
+            return float(ours(port_values | counters.in_port(number))[0])
 
-        # Only a setting that follows the step alone has a schedule in the graph.
-        outside = theirs.arguments - {old.step}
+        # Only a setting that follows counters alone has a schedule in the graph.
+        in_old = {name: count for name, count in (counters.old | counters.given).items() if count.pace}
+        outside = theirs.arguments - in_old.keys() - {old.step}
         if outside:
-            findings.not_seen.append(f"How Python changed {self._name}, which it set through {min(outside)}.")
-        follows_the_step = old.step in theirs.arguments or GLOBAL_STEP in ours.arguments
-        if outside or not follows_the_step:
+            findings.not_seen.append(f"How {self._name} changed later: the old script set it through {min(outside)}.")
+        counts = {in_old[name] for name in theirs.arguments & in_old.keys()}
+        counts |= {counters.port[name] for name in ours.arguments & counters.port.keys()}
+        if outside or not counts:
             return self._at_the_checkpoint(old_at, port_at, first)
-        numbers = whole_numbers_in(old.nodes, old_nodes) | whole_numbers_in(port.nodes, port_nodes)
-        return self._over_the_schedule(old_at, port_at, numbers, findings)
+
+        constants = [whole_numbers_in(old.nodes, old_nodes), whole_numbers_in(port.nodes, port_nodes)]
+        return self._over_the_schedule(old_at, port_at, constants, counts, counters, findings)
 
     def _at_the_checkpoint(
         self, old_at: Callable[[int], float], port_at: Callable[[int], float], first: int
@@ -119,12 +114,20 @@ class _Setting:
         return [Difference("optimizer", self._name, old_at(first), port_at(first))]
 
     def _over_the_schedule(
-        self, old_at: Callable[[int], float], port_at: Callable[[int], float], numbers: set[int], findings: Findings
+        self,
+        old_at: Callable[[int], float],
+        port_at: Callable[[int], float],
+        constants: list[set[int]],
+        counts: set[Count],
+        counters: Counters,
+        findings: Findings,
     ) -> list[Difference]:
-        last = max(LAST_STEP, 2 * max(numbers, default=0))
+        numbers = set().union(*constants)
+        last_change = max(counters.steps_round(numbers, counts), default=0)
+        last = min(max(LAST_STEP, 2 * last_change), counters.furthest)
         spread = np.geomspace(1, last, 400).astype(int).tolist()
-        near_changes = [step for step in telling_steps(numbers, multiples=5) if step <= last]
-        steps = sorted({0, *spread, *near_changes})
+        changes = {number * times for number in numbers for times in range(1, 6)}.union(*map(with_products, constants))
+        steps = sorted({0, *spread, *(step for step in counters.steps_round(changes, counts) if step <= last)})
 
         old_values = [old_at(step) for step in steps]
         floor = 1e-6 * max(abs(value) for value in old_values if math.isfinite(value))

@@ -1,12 +1,14 @@
 """One step of each program, from the same state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..checkpoints.read import Tensors
+from .counters import Counters
 from .draws import Draws
 from .old_program import OldProgram
 from .old_step import Input, Objective, OldStep
@@ -24,10 +26,21 @@ _NUDGE = 2.0**-20
 
 @dataclass(frozen=True)
 class Trial:
-    """A step to take. `gradient_scale` multiplies the gradients at their start, so that any clipping acts."""
+    """A step to take.
+
+    Attributes:
+        gradient_scale: Multiplies the gradients at their start.
+        is_moved: The weights are not the checkpoint's.
+    """
 
     number: int
     gradient_scale: float = 1.0
+    is_moved: bool = False
+
+    def __str__(self) -> str:
+        moved = ", on moved weights" if self.is_moved else ""
+        scaled = f", with the loss's gradient scaled by {self.gradient_scale:g}" if self.gradient_scale != 1 else ""
+        return f"step {self.number}{moved}{scaled}"
 
 
 @dataclass
@@ -61,12 +74,17 @@ class SideBySide:
         supplies: What each old input is given.
         dense: The pairs of optimizer ops that both take a dense gradient.
         changing: The old variables that both programs update.
+        trained: The weights among those.
+        rates: The old variables that hold an optimizer's setting, with the port's tensor for it.
     """
 
-    def __init__(self, old: OldStep, port: Port, pairs: Pairs, draws: Draws, state: Tensors) -> None:
+    def __init__(
+        self, old: OldStep, port: Port, pairs: Pairs, draws: Draws, counters: Counters, state: Tensors
+    ) -> None:
         self.old = old
         self.port = port
         self.pairs = pairs
+        self.counters = counters
         self.state = state
         self.supplies: list[tuple[Input, Supply]] = []
         self.keeps_carried_state = False
@@ -74,24 +92,34 @@ class SideBySide:
         self.changing = [
             name for name, place in pairs.places.items() if name in old.written and place.variable in port.written
         ]
+        self.trained = [name for name in pairs.weights if name in self.changing and state[name].dtype.kind == "f"]
         self.program = OldProgram(old, draws.for_old_program(), [theirs for theirs, _ in self.dense])
         self._shared_draws = [(theirs, ours) for theirs, ours in draws.pairs if ours.outputs]
-        self._rates = rates_set_from_python(old, pairs)
+        self.rates = rates_set_from_python(old, pairs)
 
         # Each of the port's updates goes with the old loss, and the old train op, that train the most alike weights.
         updates = range(len(port.step.updates))
         self.objectives = [self._counterpart(update, old.objectives) for update in updates]
         self._train_ops = [self._counterpart(update, old.train_ops) for update in updates]
 
-    def load_port(self) -> None:
-        self.port.load(self.pairs.for_port(self.state))
+    @contextmanager
+    def weights_set_to(self, weights: Tensors) -> Iterator[None]:
+        state = self.state
+        self.state = state | weights
+        try:
+            yield
+        finally:
+            self.state = state
+
+    def load_port(self, number: int) -> None:
+        self.port.load(self.pairs.for_port(self.state) | self.counters.in_port(number))
         if self.pairs.shares_carried_state() or not self.keeps_carried_state:
             self.port.use_carried_state(used=self.pairs.shares_carried_state())
 
     def tensors_for_old(self) -> set[str]:
         supplied = {tensor for _, supply in self.supplies for tensor in supply.tensors}
         drawn = {tensor for _, ours in self._shared_draws for tensor in ours.outputs}
-        return supplied | drawn | set(self._rates.values())
+        return supplied | drawn | set(self.rates.values())
 
     def step_port(self, trial: Trial) -> tuple[Outcome, Values]:
         port = self.port
@@ -99,12 +127,12 @@ class SideBySide:
         dense = [(theirs, ours) for theirs, ours in self.dense if port.update_of(ours) in due]
         losses = {loss for update in due for loss in port.losses(update)}
         gradients = {str(ours.gradient) for _, ours in dense}
-        self.load_port()
+        self.load_port(trial.number)
         port.next_batch()
         values = port.take_step(trial.number, self.tensors_for_old() | losses | gradients, trial.gradient_scale)
 
         # Give the results the old graph's names.
-        outcome = Outcome(before=self.state)
+        outcome = Outcome(before=self.state | self.counters.in_old(trial.number))
         for update in due:
             outcome.losses[update] = np.array([values[loss] for loss in port.losses(update)])
         for theirs, ours in dense:
@@ -148,10 +176,8 @@ class SideBySide:
         )
 
     def old_state(self, number: int, values: Values) -> Tensors:
-        state = self.state | {name: values[tensor] for name, tensor in self._rates.items()}
-        if self.old.step in self.old.written & state.keys():
-            state[self.old.step] = np.array(number, state[self.old.step].dtype)
-        return state
+        rates = {name: values[tensor] for name, tensor in self.rates.items()}
+        return self.state | rates | self.counters.in_old(number)
 
     def feeds(self, supplies: list[tuple[Input, Supply]], values: Values, number: int) -> dict[str, Any]:
         fed: dict[str, Any] = {}

@@ -1,15 +1,19 @@
 """Which steps to take, so that every update runs and whatever depends on the step shows."""
 
-from ..graph.nodes import node_of
+from collections.abc import Iterable, Mapping
+from itertools import zip_longest
+
+from ..graph.nodes import Nodes, node_of
 from ..graph.writes import Apply
-from ..towers.variables import GLOBAL_STEP
-from .formulas import step_arithmetic, whole_numbers_in
+from .counters import Count
+from .formulas import step_arithmetic, whole_numbers_in, with_products
 from .port import Port
-from .settings import LAST_STEP, telling_steps
+from .settings import LAST_STEP
 from .side_by_side import SideBySide
+from .verdict import Findings
 
 FURTHEST_DUE = 100_000
-_MOST_CONSTANTS = 6
+_MOST_STEPS = 60
 
 
 def due_steps(port: Port, first: int, times: int) -> list[int]:
@@ -27,19 +31,21 @@ def due_steps(port: Port, first: int, times: int) -> list[int]:
     return numbers
 
 
-def later_steps(both: SideBySide) -> list[int]:
-    """An optimizer op's settings are compared by themselves. Anything else that follows the step needs real steps."""
+def later_steps(both: SideBySide, findings: Findings) -> list[int]:
+    """An optimizer op's settings are compared by themselves. Anything else that follows a counter needs real steps."""
     settled = [pair for pair in both.pairs.applies if not _follows_an_input(both, pair[0])]
-    in_old = _old_constants(both, {theirs.node for theirs, _ in settled})
-    in_port = _port_constants(both, {ours.node for _, ours in settled})
+    in_old = _old_changes(both, {theirs.node for theirs, _ in settled})
+    in_port = _port_changes(both, {ours.node for _, ours in settled})
 
-    steps = set()
+    # Both sides' likeliest changes come first.
+    steps = list(dict.fromkeys(step for group in zip_longest(in_old, in_port) for step in group if step is not None))
+    if len(steps) > _MOST_STEPS:
+        findings.not_seen.append(
+            f"{len(steps) - _MOST_STEPS} of the {len(steps)} steps at which a schedule may change."
+        )
+        del steps[_MOST_STEPS:]
     if any(both.pairs.cause_for(name) == "EMA" for name in both.state):
-        steps.add(LAST_STEP)
-    if in_old is not None or in_port is not None:
-        constants = sorted({*(in_old or ()), *(in_port or ())})
-        largest = set(constants[-_MOST_CONSTANTS:])
-        steps |= {0, 100, 10_000, LAST_STEP, *telling_steps(largest, multiples=1)}
+        steps.append(min(LAST_STEP, both.counters.furthest))
     return sorted({number for step in steps for number in due_steps(both.port, step, 1)})
 
 
@@ -50,37 +56,44 @@ def _follows_an_input(both: SideBySide, apply: Apply) -> bool:
     return bool(old.nodes.ancestors(computed, stop=old.sources) & old.sources)
 
 
-def _old_constants(both: SideBySide, settled: set[str]) -> set[int] | None:
-    """The constants that the step number meets, or None if nothing else reads it."""
+def _old_changes(both: SideBySide, settled: set[str]) -> list[int]:
     old = both.old
-    writers = [name for name in old.writers - settled if _matters(both, old.run.writers[name][0], old.step)]
+    counters = both.counters.old
+    writers = [name for name in old.writers - settled if _matters(both, old.run.writers[name][0], counters)]
     gradients = [str(theirs.gradient) for theirs, _ in both.dense]
     needed = old.nodes.ancestors([*writers, *old.losses, *gradients], stop=old.sources)
 
-    # The step is fed, or read from its variable.
-    steps = [entry.tensors[0] for entry, supply in both.supplies if supply.is_the_step]
-    if old.step in needed:
-        steps.append(old.step)
-    if not steps:
-        return None
-    return whole_numbers_in(old.nodes, step_arithmetic(old.nodes, steps, needed, old.sources))
+    fed = {node_of(entry.tensors[0]): supply.count for entry, supply in both.supplies if supply.count}
+    return _changes(both, old.nodes, counters | fed, needed, old.sources)
 
 
-def _port_constants(both: SideBySide, settled: set[str]) -> set[int] | None:
+def _port_changes(both: SideBySide, settled: set[str]) -> list[int]:
     port = both.port
-    nodes = port.nodes
-    writers = [name for name in port.writers.keys() - settled if _matters(both, port.writers[name][0], GLOBAL_STEP)]
+    counters = both.counters.port
+    writers = [name for name in port.writers.keys() - settled if _matters(both, port.writers[name][0], counters)]
     gradients = [str(ours.gradient) for _, ours in both.dense]
     losses = [loss for losses in port.all_losses() for loss in losses]
 
     # Every seed is made from the step too.
     seeds = {seed.tensor.op.name for forward in port.passes for seed in forward.tower._random_ops.seeds}
-    needed = nodes.ancestors([*writers, *losses, *gradients], stop=seeds) - seeds
-    if GLOBAL_STEP not in needed:
-        return None
-    return whole_numbers_in(nodes, step_arithmetic(nodes, [GLOBAL_STEP], needed, port.batches[0]))
+    needed = port.nodes.ancestors([*writers, *losses, *gradients], stop=seeds) - seeds
+    return _changes(both, port.nodes, counters, needed, port.batches[0])
 
 
-def _matters(both: SideBySide, variable: str, step: str | None) -> bool:
-    """The step's own increment reads the step, as an EMA's warm-up does. Both are checked by themselves."""
-    return variable != step and both.pairs.cause_for(variable) != "EMA"
+def _changes(
+    both: SideBySide, nodes: Nodes, counters: Mapping[str, Count], needed: set[str], inputs: Iterable[str]
+) -> list[int]:
+    """The steps that show what the needed nodes make of the counters, the likeliest to tell first."""
+    read = {name: count for name, count in counters.items() if name in needed and count.pace}
+    if not read:
+        return []
+    constants = whole_numbers_in(nodes, step_arithmetic(nodes, list(read), needed, inputs))
+    steps = [min(step, both.counters.furthest) for step in (0, 100, 10_000, LAST_STEP)]
+    for values in (constants, with_products(constants) - constants):
+        steps += sorted(both.counters.steps_round(values, read.values()), reverse=True)
+    return steps
+
+
+def _matters(both: SideBySide, variable: str, counters: Mapping[str, Count]) -> bool:
+    """A counter's own increment reads it, as an EMA's warm-up reads the step. Both are checked by themselves."""
+    return variable not in counters and both.pairs.cause_for(variable) != "EMA"

@@ -1,27 +1,32 @@
 """What in the port could stand for an input of the old graph."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..graph.nodes import Shape, node_of, short_name
+from ..console import listing
+from ..graph.nodes import Nodes, Shape, node_of, short_name
 from ..towers.variables import GLOBAL_STEP
+from .counters import Count
 from .draws import Draws
 from .old_step import Input, OldStep
-from .port import Port, is_carried
+from .port import Port, flattened, is_carried
 from .replay import replays
 
 Values = Mapping[str, np.ndarray]
 
 _MOST_DERIVED = 200
-# These move values about, or change their type, and compute nothing.
+# These give the same values in another form.
+_RECODING = ("Identity", "EnsureShape", "Cast", "Reshape", "Squeeze", "ExpandDims", "OneHot", "Transpose")
+# These move values about, and compute nothing.
 _ARRANGING = (
-    "Identity", "EnsureShape", "Cast", "Reshape", "Squeeze", "ExpandDims", "OneHot", "Transpose", "Shape", "Pack",
-    "Unpack", "StridedSlice", "Slice", "Split", "SplitV", "Fill", "Where", "NotEqual", "GatherNd", "SparseToDense",
+    *_RECODING, "Shape", "Pack", "Unpack", "StridedSlice", "Slice", "Split", "SplitV", "Fill", "Where", "NotEqual",
+    "GatherNd", "SparseToDense",
 )  # fmt: skip
+_SIZES = ("Shape", "Size", "ZerosLike", "OnesLike")
 # No old net took these in, so something converted them before its input.
 _STORED_TYPES = (tf.uint8, tf.int16, tf.uint16, tf.string)
 
@@ -34,21 +39,25 @@ class Supply:
         label: What it is, in a report.
         tensors: The port's tensor in each tower; none for a constant.
         convert: From that tensor's value, or from the step's number, to what the old graph takes.
+        join: Makes one input from the towers' values, where they are not simply put end to end.
+        count: How it follows the step, if it does.
         not_seen: What goes unchecked if this is used.
         is_found: It is a setting that was only found by trial, so a difference may come from it.
         is_guess: Agreement proves nothing until the user confirms it.
+        is_given: The user named it.
+        is_arranged: The tower made it by moving values about.
     """
 
     label: str
     tensors: Sequence[str] = ()
     convert: Callable[[Any], Any] = np.asarray
+    join: Callable[[list[np.ndarray]], np.ndarray] | None = None
+    count: Count | None = None
     not_seen: str = ""
     is_found: bool = False
     is_guess: bool = False
-
-    @property
-    def is_the_step(self) -> bool:
-        return not self.tensors and self.convert is np.asarray
+    is_given: bool = False
+    is_arranged: bool = False
 
     def feeds(self, old: OldStep, entry: Input, values: Values, number: int) -> dict[str, np.ndarray]:
         """Raises ValueError if it does not fit."""
@@ -60,6 +69,8 @@ class Supply:
             return {name: _in_shape(parts[index % len(parts)], shape) for index, name in enumerate(entry.tensors)}
 
         # One input that the old graph split among its towers.
+        if self.join:
+            return {entry.tensors[0]: _in_shape(self.join(parts), shape)}
         stacked_shape = [len(parts), *parts[0].shape]
         is_stacked = shape is not None and tf.TensorShape(shape).is_compatible_with(stacked_shape)
         joined = np.stack(parts) if is_stacked else np.concatenate(parts)
@@ -70,11 +81,16 @@ def constant(value: Any, label: str = "", **more: Any) -> Supply:
     return Supply(label or str(value), (), lambda _number: value, **more)
 
 
+def counting(count: Count, label: str, **more: Any) -> Supply:
+    return Supply(label, (), count.at, count=count, **more)
+
+
 class PortTensors:
     """The port's tensors that depend on no weight, each as a list with one for each tower.
 
     Attributes:
         fed: What `tower.feed` gave each placeholder, by the end of its name.
+        parts: The key, or "", of each part of the first tower's batch, by its tensors. A sparse one has three.
     """
 
     def __init__(self, port: Port, draws: Draws) -> None:
@@ -87,6 +103,7 @@ class PortTensors:
 
         towers = range(len(port.passes))
         self.batch = list(zip(*port.batches))
+        self.parts = dict(_parts(port.passes[0].batch))
         self.bridged = list(zip(*port.bridged))
         self.state = list(zip(*map(port.carried_state, towers)))
         self.derived = _aligned([self._derived(tower) for tower in towers])
@@ -105,9 +122,51 @@ class PortTensors:
 
     def named(self, name: str) -> Sequence[str] | None:
         """The tensors that a user means by `batch[1]`, or by the name of one in the first tower."""
+        others = (*self.derived, *self.state, *self.bridged, *(names for _, names in self.fed))
         labels = {f"batch[{index}]": names for index, names in enumerate(self.batch)}
-        labels |= {short_name(names[0]): names for names in (*self.derived, *self.state)}
+        labels |= {short_name(names[0]): names for names in others}
         return labels.get(short_name(name))
+
+    def name_of(self, tensor: str) -> str:
+        """What `named` takes for a tensor of the first tower."""
+        batch = self._port.batches[0]
+        return f"batch[{batch.index(tensor)}]" if tensor in batch else short_name(tensor)
+
+    def roots(self, supply: Supply) -> frozenset[str]:
+        """The first tower's batch tensors, carried state and draws whose values, not just sizes, go into it."""
+        nodes = self._port.nodes
+        roots = {names[0] for names in (*self.batch, *self.state)} | {f"{name}:0" for name in self._draws}
+        found = set()
+        seen = set()
+        waiting = [] if supply.convert is np.shape else list(supply.tensors[:1])
+        while waiting:
+            tensor = waiting.pop()
+            if tensor in roots:
+                found.add(tensor)
+            elif tensor not in seen and nodes.types[node_of(tensor)] not in _SIZES:
+                seen.add(tensor)
+                waiting += nodes.inputs[node_of(tensor)]
+        return frozenset(found)
+
+    def contents(self, supply: Supply, values: Values) -> Hashable:
+        """Equal for two supplies that are the same examples, in whatever form. None for any that holds no examples."""
+        roots = self.roots(supply)
+        if not roots:
+            return None
+        nodes = self._port.nodes
+        arrays = []
+        for tensor in supply.tensors:
+            while tensor not in roots and nodes.types[node_of(tensor)] in _RECODING:
+                if nodes.inputs[node_of(tensor)][0] not in values:
+                    break
+                tensor = nodes.inputs[node_of(tensor)][0]
+            arrays.append(np.ravel(values[tensor]))
+        flat = np.concatenate(arrays)
+
+        # Two lengths or masks that are the same throughout are equal by chance.
+        is_uniform = (flat[1:] == flat[:1]).all()
+        content = tuple(flat) if flat.dtype.kind == "O" else flat.astype(np.float32).tobytes()
+        return hash(content), roots if is_uniform else None
 
     def from_bridge(self, entry: Input) -> list[Supply]:
         unseen = f"What the old script did before {entry}, which the Bridge stands for."
@@ -131,18 +190,23 @@ class PortTensors:
                 replayed.add(names[0])
             for replay in found:
                 label = f"batch[{index}], put through the old graph's preprocessing from {replay.start} on"
-                yield Supply(label, names, replay, f"How the old script read its examples, before {replay.start}.")
+                unread = f"How the old script read its examples, before {replay.start}."
+                yield Supply(label, names, replay, not_seen=unread)
 
-        # The carried state, and what the tower computes before it meets a weight.
+        # The carried state, the labels in another code, and what the tower computes before it meets a weight.
         for names in self.state:
             fed_back = f"What the old loop fed to {entry}: it was given the port's carried state."
             yield Supply(f"the carried state {short_name(names[0])}", names, not_seen=fed_back)
+        yield from self._recoded_labels(old, entry, values, unseen)
         for names in [*self.derived, *(names for _, names in self.fed)]:
-            supply = self._computed(entry, names, replayed)
+            supply = self._computed(entry, dtype, names, replayed)
             if supply and nodes.dtype(names[0]).is_floating == dtype.is_floating:
                 yield supply
 
-        yield from self._recoded_labels(old, entry, values, unseen)
+        # Labels that are padded in the port may have been sparse, and a sparse tensor's shape is an input too.
+        for index, names in enumerate(self.batch):
+            if dtype == tf.int64 and nodes.dtype(names[0]).is_integer and np.ndim(values[names[0]]) > 1:
+                yield Supply(f"the shape of batch[{index}]", names, np.shape)
 
     def _recoded_labels(self, old: OldStep, entry: Input, values: Values, unseen: str) -> Iterator[Supply]:
         """Labels may be class numbers on one side, and one-hot on the other."""
@@ -157,7 +221,7 @@ class PortTensors:
             if dtype.is_integer and labels.ndim > 1 and np.isin(labels, (0, 1)).all():
                 yield replace(direct, label=f"the argmax of batch[{index}]", convert=lambda rows: rows.argmax(-1))
 
-    def _computed(self, entry: Input, names: Sequence[str], replayed: set[str]) -> Supply | None:
+    def _computed(self, entry: Input, dtype: tf.DType, names: Sequence[str], replayed: set[str]) -> Supply | None:
         """A tensor that the port's tower computes. The ops before it have no counterpart in the old graph."""
         nodes = self._port.nodes
         starts = {node_of(group[0]) for group in (*self.batch, *self.state)}
@@ -170,13 +234,19 @@ class PortTensors:
         # Moving values about, or converting stored pixels, needs no confirmation. Other arithmetic does.
         from_batch = (path & nodes.descendants(starts)) - starts
         kinds = {nodes.types[name] for name in from_batch}
-        computes = not kinds.issubset(_ARRANGING)
+        computes = not kinds.issubset(_ARRANGING) or any(_is_smoothed(nodes, name) for name in from_batch)
         reads_stored = bool(leaves) and all(nodes.dtype(leaf) in _STORED_TYPES for leaf in leaves)
-        is_conversion = reads_stored and "OneHot" not in kinds and not path & self._draws
+        gives_pixels = dtype.is_floating or any(nodes.dtype(leaf) == tf.string for leaf in leaves)
+        is_conversion = reads_stored and gives_pixels and "OneHot" not in kinds and not path & self._draws
 
         label = f"the port's {short_name(names[0])}"
-        unseen = f"The port's ops before {short_name(names[0])}: the old script did that work before {entry}."
-        return Supply(label, names, not_seen=unseen, is_guess=computes and not is_conversion)
+        ops = listing(sorted(kinds | {nodes.types[name] for name in path & self._draws}), 6)
+        unseen = f"The port's ops before {short_name(names[0])} ({ops}): the old script did that work before {entry}."
+        supply = Supply(label, names, not_seen=unseen, is_arranged=not computes)
+
+        # Ones for a mask, or zeros for a state, would excuse a port that lacks it.
+        is_filler = dtype.is_floating and not self.roots(supply)
+        return replace(supply, is_guess=is_filler or (computes and not is_conversion))
 
     def _derived(self, tower: int) -> list[str]:
         """What a tower computes from its batch, its state and its draws, with no weight."""
@@ -196,10 +266,26 @@ def last_name(tensor: str) -> str:
     return node_of(tensor).split("/")[-1].rstrip("0123456789").removesuffix("_")
 
 
+def _parts(batch: Any, key: str = "") -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(batch, Mapping):
+        for name, part in batch.items():
+            yield from _parts(part, str(name))
+    elif tf.nest.is_nested(batch) and isinstance(batch, Sequence):
+        for name, part in zip(getattr(batch, "_fields", [""] * len(batch)), batch):
+            yield from _parts(part, name)
+    else:
+        yield tuple(tensor.name for tensor in flattened(batch)), key
+
+
 def _aligned(by_tower: list[list[str]]) -> list[tuple[str, ...]]:
     """Each tensor with its counterparts in the other towers. There are none unless all towers have as many."""
     lengths = set(map(len, by_tower))
     return list(zip(*by_tower)) if len(lengths) == 1 else []
+
+
+def _is_smoothed(nodes: Nodes, name: str) -> bool:
+    """Whether it is a one-hot op with other values than 1 and 0."""
+    return nodes.types[name] == "OneHot" and list(map(nodes.constant, nodes.inputs[name][2:])) != [1, 0]
 
 
 def _one_hot(depth: int) -> Callable[[np.ndarray], np.ndarray]:

@@ -112,11 +112,16 @@ def updates_run_beside(
     # Many scripts forgot to run batch norm's updates.
     variables = [name for name in by_variable if name not in run.trainable and is_part_of_a_step(name)]
     statistics = [name for name in variables if not is_average(name) and name != step]
-    if statistics and _never_changed(run, statistics):
-        variables = [name for name in variables if name not in statistics]
-        findings.paired.append(f"The checkpoint shows that the old loop never updated {listing(statistics, 2)}.")
+    never_run = [name for layer in _by_scope(statistics) if _never_changed(run, layer) for name in layer]
+    if never_run:
+        variables = [name for name in variables if name not in never_run]
+        findings.paired.append(f"The checkpoint shows that the old loop never updated {listing(never_run, 2)}.")
+    unknown = [name for name in statistics if name not in run.stored or not run.checkpoint.step]
+    if unknown and mode == "none":
+        findings.doubts.append(f"The checkpoint does not show if the old loop updated {listing(unknown, 2)}. {_ADVICE}")
 
-    towers = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[mode]
+    # A port that runs none is held against an old loop that ran some.
+    towers = {"last": slice(-1, None), "all": slice(None)}.get(mode, slice(1))
     beside = {writer for variable in variables for writer in by_variable[variable][towers]}
     if beside:
         findings.not_seen.append(
@@ -135,6 +140,11 @@ def _is_update(run: OldRun, writer: str) -> bool:
         return False
     replaces = nodes.types[writer] in ("Assign", "AssignVariableOp")
     return not replaces or variable in nodes.ancestors(nodes.inputs[writer][1:])
+
+
+def _by_scope(variables: list[str]) -> list[list[str]]:
+    scopes = dict.fromkeys(name.rpartition("/")[0] for name in variables)
+    return [[name for name in variables if name.rpartition("/")[0] == scope] for scope in scopes]
 
 
 def _never_changed(run: OldRun, variables: list[str]) -> bool:

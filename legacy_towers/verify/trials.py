@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
+from ..checkpoints.read import Tensors
 from ..console import counted
-from .agreement import Gap, Quantity, gaps, norm
+from .agreement import Gap, Quantity, gaps
 from .explanations import Explanation
 from .pairing import ForwardPasses
+from .penalties import compare_penalties
 from .side_by_side import Outcome, SideBySide, Trial
 from .step_numbers import FURTHEST_DUE, due_steps, later_steps
 from .supplies import Values
@@ -16,9 +19,18 @@ from .verdict import Findings, Undecided
 
 _STEPS_PER_UPDATE = 3
 _LARGE_GRADIENT = 1e5
+_SMALL_SCALE = 2.0**-16
+# The rounding of a sum whose terms cancel, as a share of one term.
+_CANCELLATION = 2.0**-20
+# With more rounding than this on moved weights, the checkpoint's own are the sharper test.
+_STEADY = 1e-3
 # Beyond these shares, rounding would hide a slip.
 _MOST_NOISE = 0.1
 _MOST_LOSS_NOISE = 1e-3
+
+
+class _NotFinite(Undecided):
+    """A step gave NaN or infinity."""
 
 
 class Trials:
@@ -26,9 +38,12 @@ class Trials:
         self._both = both
         self._forward = forward
         self._findings = findings
-        self._gradient_norms: list[float] = []
+        self._gradient_norm = 0.0
+        self._has_converged = False
+        self._error = 0.0
         self._relative_noise: dict[Quantity, float] = {}
         self._largest_error = 0.0
+        self._usual_sizes: dict[Quantity, float] = {}
         # Given one gradient, an optimizer op is the same arithmetic on both sides.
         self._exact = {name for theirs, _ in both.dense for name in (theirs.variable, *theirs.slots.values())}
 
@@ -44,68 +59,148 @@ class Trials:
         # Ordinary steps, each from the state that the one before left.
         if not all(self._agree(Trial(number), carry_on=True) for number in numbers):
             return
-        if both.dense and not any(self._gradient_norms):
+        self._has_converged |= bool(both.dense) and not self._gradient_norm
+        penalty = compare_penalties(both, numbers[-1])
+        if penalty:
+            findings.measured.append(penalty)
+            return
+
+        # The checkpoint's weights may hide a slip: a bias near zero does, and so does a fit that leaves no gradient.
+        following = due_steps(both.port, numbers[-1] + 1, 1)
+        is_moved = self._move_weights(following)
+        if findings.measured:
+            return
+        if both.dense and not self._gradient_norm:
             findings.gaps.append("Every gradient was zero on these examples, so the steps showed nothing.")
             return
 
         # Clipping acts only on large gradients. A power of two scales them without rounding.
-        typical = min((size for size in self._gradient_norms if size), default=1.0)
-        exponent = np.ceil(np.log2(_LARGE_GRADIENT / typical))
+        exponent = np.ceil(np.log2(_LARGE_GRADIENT / (self._gradient_norm or 1)))
         scale = 2.0 ** np.clip(exponent, 4, 30)
-        if not all(self._agree(Trial(number, scale)) for number in due_steps(both.port, numbers[-1] + 1, 1)):
+        if not all(self._agree(Trial(number, scale, is_moved)) for number in following):
             return
 
         # An average's decay shows only after its warm-up, and only where the average lags behind.
         averages = [name for name in both.state if both.pairs.cause_for(name) == "EMA"]
         both.state = both.state | {name: both.state[name] / 2 for name in averages}
-        later = later_steps(both)
-        if not all(self._agree(Trial(number)) for number in later):
+        later = later_steps(both, findings)
+        if not all(self._agree(Trial(number, is_moved=is_moved)) for number in later):
             return
         self._say_what_was_checked(numbers, later)
 
-    def _agree(self, trial: Trial, *, carry_on: bool = False) -> bool:
+    def _move_weights(self, numbers: list[int]) -> bool:
+        """Takes steps on moved weights. Returns whether those are kept, as the better test, for the steps to come."""
+        both = self._both
+        findings = self._findings
+        at_checkpoint = (both.state, self._gradient_norm, self._relative_noise)
+        both.state = both.state | _moved(both)
+        self._gradient_norm = self._error = 0.0
+        self._relative_noise = {}
+
+        # Beside small gradients, whatever is added to them shows.
+        trials = [Trial(number, scale, is_moved=True) for scale in (1.0, _SMALL_SCALE) for number in numbers]
+        try:
+            if not all(self._agree(trial, is_decisive=self._has_converged) for trial in trials):
+                return True
+        except _NotFinite:
+            if self._has_converged:
+                raise Undecided(
+                    "The gradients at this checkpoint are too small to compare, and on moved weights they are not "
+                    "finite. Name an earlier checkpoint."
+                ) from None
+            findings.not_seen.append("Other weights than the checkpoint's: on moved ones a step was not finite.")
+        else:
+            findings.checked.append("Steps on weights moved far from the checkpoint's, also with small gradients.")
+            if self._has_converged or (self._error < _STEADY and (self._gradient_norm or not both.dense)):
+                return True
+        both.state, self._gradient_norm, self._relative_noise = at_checkpoint
+        return False
+
+    def _agree(self, trial: Trial, *, carry_on: bool = False, is_decisive: bool = True) -> bool:
+        """A step `is_decisive` if rounding that could hide a slip in it leaves the verdict open."""
         both = self._both
         ours, values = both.step_port(trial)
         theirs = both.step_old(trial, ours, values)
-        results = [*theirs.losses.values(), *theirs.gradients.values()]
-        if not all(np.isfinite(result).all() for result in results):
-            raise Undecided(f"The old graph's loss or gradients are not finite at step {trial.number}.")
+        if not _is_finite(theirs):
+            raise _NotFinite(f"The old graph's loss or gradients are not finite at {trial}.")
+        if trial.is_moved and not _is_finite(ours):
+            raise _NotFinite(f"The port's loss or gradients are not finite at {trial}.")
 
-        found = list(gaps(theirs, ours, both.changing))
+        found = self._with_lost_terms(list(gaps(theirs, ours, both.changing)), trial)
         ours.after = {}  # the largest thing held, and no longer needed
         failing = self._beyond_rounding(found, trial, theirs, ours, values, reuse=not carry_on)
+        if carry_on and (failing or _too_far_apart(self._errors(found))):
+            # Steps on moved weights must then make up for this one.
+            noise = self._cancellation(trial, ours, values)
+            failing = [gap for gap in failing if gap.exceeds(noise.get(gap.quantity, 0))]
+            is_decisive = False
+            self._has_converged = True
         if failing:
             explanation = Explanation(both, self._forward, trial, theirs, ours)
             self._findings.measured += explanation.of(failing, self._findings.certain)
             return False
 
-        self._note_the_error(found, trial)
+        self._note_the_error(found, trial, is_decisive)
+        if trial.gradient_scale == 1:
+            size = math.hypot(*(gap.old for gap in found if gap.quantity.kind == "gradient"))
+            self._gradient_norm = min(filter(None, [self._gradient_norm, size]), default=0)
         if carry_on:
-            norms = [gap.old for gap in found if gap.quantity.kind == "gradient"]
-            self._gradient_norms.append(norm(np.array(norms)))
             both.state = theirs.after
         return True
 
-    def _note_the_error(self, found: list[Gap], trial: Trial) -> None:
+    def _with_lost_terms(self, found: list[Gap], trial: Trial) -> list[Gap]:
+        """A sparse update adds its rows one by one, so rounding may swallow all that a tiny gradient brings."""
+        if trial.gradient_scale == 1:
+            changes = [gap for gap in found if gap.quantity.kind == "change" and gap.quantity.key not in self._exact]
+            self._usual_sizes |= {gap.quantity: gap.old for gap in changes}
+        if trial.gradient_scale >= 1:
+            return found
+        lost = {quantity: size * trial.gradient_scale for quantity, size in self._usual_sizes.items()}
+        return [replace(gap, floor=gap.floor + lost.get(gap.quantity, 0)) for gap in found]
+
+    def _note_the_error(self, found: list[Gap], trial: Trial, is_decisive: bool) -> None:
         """Agreement within rounding proves little where the rounding is large."""
+        errors = self._errors(found)
+        self._error = max(self._error, *errors.values())
+        if not is_decisive:
+            return
+
+        gradients = [gap for gap in found if gap.quantity.kind == "gradient"]
+        self._largest_error = max(self._largest_error, _share([gap.distance for gap in gradients], gradients))
+        kind = _too_far_apart(errors)
+        if kind and not self._findings.gaps:
+            self._findings.gaps.append(
+                f"At {trial} the two sides are {errors[kind]:.1%} apart ({kind}). Rounding alone moves "
+                "the old graph as far, and so could hide a slip. Another checkpoint or a larger batch may be steadier."
+            )
+
+    def _errors(self, found: list[Gap]) -> dict[str, float]:
+        """How far apart the two sides are in each kind of quantity, as a share of it."""
         groups = defaultdict(list)
         for gap in found:
             kind = gap.quantity.kind
             if kind == "change":
                 kind = self._both.pairs.cause_for(str(gap.quantity.key))
             groups[kind].append(gap)
+        return {
+            kind: _share([max(gap.distance - gap.floor, 0) for gap in group], group) for kind, group in groups.items()
+        }
 
-        gradients = groups["gradient"]
-        self._largest_error = max(self._largest_error, _share([gap.distance for gap in gradients], gradients))
+    def _cancellation(self, trial: Trial, ours: Outcome, values: Values) -> dict[Quantity, float]:
+        """The rounding at a converged checkpoint, which moving the weights by a hair does not show.
 
-        for kind, group in groups.items():
-            error = _share([max(gap.distance - gap.floor, 0) for gap in group], group)
-            most = _MOST_LOSS_NOISE if kind == "loss" else _MOST_NOISE
-            if error > most and not self._findings.gaps:
-                self._findings.gaps.append(
-                    f"At step {trial.number} the two sides are {error:.1%} apart ({kind}). Rounding alone moves "
-                    "the old graph as far, and so could hide a slip. A later checkpoint is steadier."
-                )
+        A gradient there is a small difference of large terms, such as a probability less 1. Weights that fit badly show
+        how large the terms are, and a step with a tiny share of their gradient shows what their rounding does.
+        """
+        both = self._both
+        scales = (0.0, _CANCELLATION)
+        with both.weights_set_to(_moved(both)):
+            still, stirred = (both.step_old(replace(trial, gradient_scale=scale), ours, values) for scale in scales)
+        noise = {
+            gap.quantity: gap.old * _CANCELLATION if gap.quantity.kind == "loss" else gap.distance
+            for gap in gaps(still, stirred, both.changing)
+        }
+        return {quantity: size for quantity, size in noise.items() if np.isfinite(size)}
 
     def _beyond_rounding(
         self, found: list[Gap], trial: Trial, theirs: Outcome, ours: Outcome, values: Values, *, reuse: bool
@@ -139,11 +234,37 @@ class Trials:
             f"and {counted(len(both.dense), 'averaged gradient')} (apart by {self._largest_error:.1e} of their norm).",
             f"The change in {counted(weights, 'weight')}, {counted(slots, 'slot')}, "
             f"{counted(causes.count('statistics'), 'statistic')} and {counted(causes.count('EMA'), 'moving average')}.",
+            "Any penalties on the weights, by themselves.",
             "A step with the gradients scaled up, in which any clipping acts.",
         ]
         if later:
-            lines.append(f"{counted(len(later), 'more step')}, with the step number set to as much as {later[-1]}.")
+            lines.append(
+                f"{counted(len(later), 'more step')}, with the step and its counters set to as much as {later[-1]}."
+            )
         self._findings.checked[:0] = lines
+
+
+def _moved(both: SideBySide) -> Tensors:
+    """Weights of about the checkpoint's size that fit nothing, and of which none is near zero."""
+    random = np.random.default_rng(0)
+    moved = {}
+    for name in both.trained:
+        value = both.state[name]
+        shuffled = random.permutation(value.ravel()).reshape(value.shape)
+        inputs_per_unit = math.prod(value.shape[:-1])
+        noise = random.random(value.shape, np.float32) - 0.5
+        moved[name] = np.asarray(0.7 * shuffled + 0.5 * noise / math.sqrt(inputs_per_unit), value.dtype)
+    return moved
+
+
+def _is_finite(outcome: Outcome) -> bool:
+    return all(np.isfinite(result).all() for result in (*outcome.losses.values(), *outcome.gradients.values()))
+
+
+def _too_far_apart(errors: dict[str, float]) -> str | None:
+    """The first kind of quantity that is."""
+    limits = {"loss": _MOST_LOSS_NOISE}
+    return next((kind for kind, error in errors.items() if error > limits.get(kind, _MOST_NOISE)), None)
 
 
 def _share(distances: list[float], group: list[Gap]) -> float:

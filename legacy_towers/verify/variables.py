@@ -23,6 +23,7 @@ _ADVICE = {
     "EMA": "`ema_decay` says which moving averages the port keeps.",
     "statistics": "Batch norm updates its moving statistics only in training mode.",
 }
+_NEVER_UPDATED = "If the old script never ran its UPDATE_OPS, --update_ops=none makes the port do the same."
 
 
 class Place(NamedTuple):
@@ -192,7 +193,8 @@ class Pairs:
         only_port = [name for name in only_port if name not in excused]
 
         # A scalar that only one side keeps, such as a loss's average, matters only if it changes something else.
-        scalars = [name for name in only_old if not self._old_shape(name) and name not in self.weights]
+        steering = old.nodes.ancestors([*old.optimizing, *old.losses], stop=old.sources) & self.places.keys()
+        scalars = [name for name in only_old if not self._old_shape(name) and name not in {*self.weights, *steering}]
         scalars += [name for name in only_port if not self._port_shape(name) and name not in port.trainable]
         if scalars:
             self._findings.not_seen.append(f"Scalars that only one side updates: {listing(scalars, 3)}.")
@@ -211,7 +213,8 @@ class Pairs:
             # Another optimizer has other slots, which is nothing new.
             if cause == "optimizer" and any(known.cause == "optimizer" for known in findings.certain):
                 continue
-            difference = Difference(cause, listing(names, 3), in_old, in_port, _ADVICE.get(cause, ""))
+            advice = _NEVER_UPDATED if (cause, in_port) == ("statistics", "updated") else _ADVICE.get(cause, "")
+            difference = Difference(cause, listing(names, 3), in_old, in_port, advice)
             if cause == "statistics" and self._old.findings.doubts:
                 findings.measured.append(difference)
             else:

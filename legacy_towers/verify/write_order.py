@@ -1,7 +1,7 @@
 """Whatever an old graph left to chance happens in the port's order: statistics, weights, the step, the averages."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import chain, pairwise
 
 from ..graph.nodes import node_of
@@ -42,7 +42,7 @@ class WriteOrder:
         self._put_updates_in_turn()
         self._finish_each_train_op()
 
-        unordered = rest - self._ordered_with(old.optimizing) - old.beside
+        unordered = rest - nodes.ordered_with(old.optimizing) - old.beside
         self.raced = any(is_average(old.run.writers[writer][0]) for writer in unordered)
 
     def read_in_a_race(self) -> list[str]:
@@ -52,7 +52,7 @@ class WriteOrder:
         for writer in self._nodes.in_order(old.writers & self._needed_by(old.towers[0])):
             variable = old.run.writers[writer][0]
             readers = self._readers_in_first_tower(variable)
-            if readers and not readers <= self._ordered_with([writer]):
+            if readers and not readers <= self._nodes.ordered_with([writer]):
                 variables.append(variable)
         return variables
 
@@ -183,7 +183,3 @@ class WriteOrder:
 
     def _needed_by(self, names: Iterable[str]) -> set[str]:
         return self._nodes.ancestors(names, stop=self._old.sources, control=True)
-
-    def _ordered_with(self, names: Collection[str]) -> set[str]:
-        """The nodes that the old graph itself runs before or after one of these."""
-        return self._nodes.ancestors(names, control=True) | self._nodes.descendants(names, control=True)

@@ -2,14 +2,13 @@
 
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import ports
 import pytest
 import tensorflow.compat.v1 as tf
-from processes import ROOT, program, refusal, run
+from processes import program, refusal, run
 
 import legacy_towers as lt
 from legacy_towers.towers.randomness import seed_by_name
@@ -17,14 +16,6 @@ from legacy_towers.training import verification
 from legacy_towers.verify.bridge import Bridge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
-
-
-@pytest.fixture(scope="module")
-def old_runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("old_runs")
-    with tarfile.open(ROOT / "tests/recorded/graphs/tf1.15.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
-"""Four small tower scripts for TensorFlow 1. The archives beside this file are the run folders that they wrote on 1.15.
+"""Small tower scripts for TensorFlow 1. The archives beside this file are the run folders that they wrote on 1.15.
 
-python old_programs.py FOLDER
+python old_programs.py FOLDER [NAME...]
 """
 
 import os
@@ -113,7 +113,199 @@ def gan():
     return tf.train.Saver(), lambda session: [session.run(op, feeds) for op in ops]
 
 
-for program in (convnet, fed, language, gan):
+def two_towers(loss_of, update, arrays, share=lambda whole: tf.split(whole, 2)):
+    """The rest have one placeholder for each array, which holds both towers' examples."""
+    fed = {tf.placeholder(array.dtype, array.shape, name): array for name, array in arrays.items()}
+    tower_grads = []
+    for tower, batch in enumerate(zip(*map(share, fed))):
+        with tf.variable_scope("", reuse=tower > 0), tf.name_scope(f"tower_{tower}"):
+            loss = loss_of(*batch)
+            tower_grads.append(list(zip(tf.gradients(loss, tf.trainable_variables()), tf.trainable_variables())))
+    train = update(average([[(tf.convert_to_tensor(g), v) for g, v in pairs] for pairs in tower_grads]))
+    return tf.train.Saver(), lambda session: session.run(train, fed)
+
+
+def points(count=8):
+    """Three classes that lie far apart."""
+    labels = np.arange(count) % 3
+    return {"points": np.float32(np.eye(3, 6)[labels] * 6 + random.randn(count, 6) / 2), "labels": labels}
+
+
+def classify(points, labels, **layers):
+    hidden = slim.fully_connected(points, 8, scope="hidden", **layers)
+    return tf.losses.sparse_softmax_cross_entropy(labels, slim.fully_connected(hidden, 3, None, scope="out"))
+
+
+def descend(pairs, rate=0.1):
+    return tf.train.GradientDescentOptimizer(rate).apply_gradients(pairs, tf.train.get_or_create_global_step())
+
+
+def next_word():
+    """Two inputs of one type and shape."""
+
+    def loss_of(words, targets):
+        vectors = tf.gather(tf.get_variable("embedding", [7, 4]), words)
+        return tf.losses.sparse_softmax_cross_entropy(targets, slim.fully_connected(vectors, 7, None, scope="out"))
+
+    text = random.randint(7, size=(8, 6))
+    return two_towers(loss_of, descend, {"words": text[:, :-1], "targets": text[:, 1:]})
+
+
+def counted(racing=False):
+    """A hand-written update with a counter of its own. The rate drops after 30 epochs of 391 steps."""
+
+    def update(pairs):
+        count = tf.Variable(0.0, trainable=False, name="count")
+        rate = tf.where(count / 391 < 30, 0.1, 0.01)
+        updates = [weight.assign_sub(rate * gradient) for gradient, weight in pairs]
+        with tf.control_dependencies([] if racing else updates):
+            return tf.group(count.assign_add(1.0), *updates)
+
+    return two_towers(classify, update, points())
+
+
+def racing():
+    """Nothing says whether the rate is taken before or after the count grows."""
+    return counted(racing=True)
+
+
+def scheduled():
+    """An optimizer op whose rate follows the examples seen."""
+
+    def update(pairs):
+        seen = tf.Variable(0, trainable=False, name="seen")
+        with tf.control_dependencies([descend(pairs, tf.where(seen < 80000, 0.1, 0.01))]):
+            return seen.assign_add(8)
+
+    return two_towers(classify, update, points())
+
+
+def decayed():
+    """Small weight decay, and so low a rate that the biases stay near zero."""
+
+    def loss_of(points, labels):
+        error = classify(points, labels)
+        return error + 4e-5 * tf.add_n([tf.nn.l2_loss(v) for v in tf.trainable_variables() if "weights" in v.name])
+
+    return two_towers(loss_of, lambda pairs: descend(pairs, 1e-3), points())
+
+
+def converged():
+    """Trained until the gradients are near 1e-5."""
+    saver, take_step = two_towers(classify, tf.train.AdamOptimizer(0.1).apply_gradients, points(64))
+    return saver, lambda session: [take_step(session) for _ in range(100)]
+
+
+def repeating():
+    """Both towers read the whole of each placeholder."""
+    return two_towers(classify, descend, points(4), share=lambda whole: [whole, whole])
+
+
+def python_split():
+    """A py_func shares out the examples."""
+
+    def share(whole):
+        halves = tf.py_func(lambda array: np.split(array, 2), [whole], [whole.dtype] * 2, name="split_" + whole.op.name)
+        for half in halves:
+            half.set_shape([4, *whole.shape[1:]])
+        return halves
+
+    return two_towers(classify, descend, points(), share)
+
+
+def annealed():
+    """The loss reads an epoch that Python sets, once in two steps."""
+    epoch = tf.get_variable("epoch", initializer=0, trainable=False)
+    saver, take_step = two_towers(
+        lambda *batch: classify(*batch) * tf.minimum(tf.to_float(epoch + 1) / 20, 1), descend, points()
+    )
+
+    def step_and_count(session):
+        take_step(session)
+        epoch.load(session.run(tf.train.get_global_step()) // 2, session)
+
+    return saver, step_and_count
+
+
+def forgetful():
+    """Batch norm whose UPDATE_OPS are never run."""
+    return two_towers(lambda *batch: classify(*batch, normalizer_fn=slim.batch_norm), descend, points())
+
+
+def spelling():
+    """CTC, with one sparse placeholder that is split among the towers."""
+    frames = tf.placeholder(tf.float32, [8, 6, 2], "frames")
+    letters = tf.sparse_placeholder(tf.int32, name="letters")
+    tower_grads = []
+    for tower, (x, y) in enumerate(zip(tf.split(frames, 2), tf.sparse_split(sp_input=letters, num_split=2, axis=0))):
+        with tf.variable_scope("", reuse=tower > 0), tf.name_scope(f"tower_{tower}"):
+            logits = slim.fully_connected(x, 5, None, scope="out")
+            loss = tf.reduce_mean(tf.nn.ctc_loss(y, logits, [6] * 4, time_major=False))
+            tower_grads.append(list(zip(tf.gradients(loss, tf.trainable_variables()), tf.trainable_variables())))
+    train = descend(average(tower_grads))
+    places = np.argwhere(np.ones([8, 2]))
+    feeds = {frames: random.randn(8, 6, 2), letters: (places, random.randint(4, size=16), [8, 2])}
+    return tf.train.Saver(), lambda session: session.run(train, feeds)
+
+
+def balanced():
+    """The loss reads a scalar that the step itself adjusts, as BEGAN's does."""
+    balance = tf.get_variable("balance", initializer=1.0, trainable=False)
+
+    def update(pairs):
+        with tf.control_dependencies([descend(pairs)]):
+            return balance.assign(balance * 0.99)
+
+    return two_towers(lambda *batch: classify(*batch) * balance, update, points())
+
+
+def weighted():
+    """Each example has a weight."""
+
+    def loss_of(points, labels, weights):
+        logits = slim.fully_connected(points, 3, None, scope="out")
+        return tf.reduce_mean(weights * tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
+
+    return two_towers(loss_of, descend, dict(points(), weights=np.float32(random.rand(8))))
+
+
+def masked():
+    """Three dropouts, of which the first two have one seed and so drop the same units."""
+
+    def loss_of(x, labels):
+        for layer, seed in enumerate([7, 7, None]):
+            x = tf.nn.dropout(slim.fully_connected(x, 6, tf.tanh, scope=f"layer{layer}"), 0.8, seed=seed)
+        return classify(x, labels)
+
+    return two_towers(loss_of, descend, points())
+
+
+def sampled():
+    """A sampled softmax over 50 classes."""
+
+    def loss_of(points, labels):
+        weights, biases = tf.get_variable("weights", [50, 6]), tf.get_variable("biases", [50])
+        return tf.reduce_mean(tf.nn.sampled_softmax_loss(weights, biases, labels[:, None], points, 5, 50))
+
+    return two_towers(loss_of, descend, points())
+
+
+def long_haul():
+    """A hand-written update that counts tokens in 32 bits. The rate drops after 500 million."""
+
+    def update(pairs):
+        tokens = tf.Variable(0, trainable=False, name="tokens")
+        rate = tf.where(tokens < 500000000, 0.1, 0.01)
+        with tf.control_dependencies([weight.assign_sub(rate * gradient) for gradient, weight in pairs]):
+            return tokens.assign_add(4000)
+
+    return two_towers(classify, update, points())
+
+
+PROGRAMS = [convnet, fed, language, gan, next_word, counted, racing, scheduled, decayed, converged, repeating]
+PROGRAMS += [python_split, annealed, forgetful, spelling, balanced, weighted, masked, sampled, long_haul]
+
+for program in [globals()[name] for name in sys.argv[2:]] or PROGRAMS:
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
         tf.set_random_seed(1)
         saver, take_step = program()

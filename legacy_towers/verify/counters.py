@@ -1,0 +1,212 @@
+"""The variables that count, as the global step does. A schedule may read any of them, so all are set from the step."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checkpoints.read import Tensors
+from ..console import listing
+from ..errors import UsageError
+from ..graph.nodes import Nodes, node_of
+from ..graph.writes import variable_behind
+from ..towers.names import OWN_SCOPE
+from ..towers.variables import GLOBAL_STEP
+from .old_step import OldStep
+from .port import Port
+from .variables import Pairs
+from .verdict import Findings
+
+_NAMED_LIKE_A_COUNTER = re.compile(r"(^|[_/])(epoch|step|iter|iteration|count|counter)s?(_\d+)?$", re.IGNORECASE)
+# Up to here a step number is exact in float32.
+_LARGEST_STEP = 2**24
+
+
+class Count(NamedTuple):
+    """A number that starts at `start`, and grows by `pace` once in `every` steps."""
+
+    start: float = 0
+    pace: float = 1
+    every: int = 1
+
+    def at(self, number: int) -> float:
+        value = self.start + self.pace * (number // self.every)
+        return max(value, 0) if self.pace else value
+
+    def reaches(self, value: float) -> int:
+        """The first step at which it has that value."""
+        return math.ceil((value - self.start) / self.pace) * self.every
+
+
+def parse_count(text: str) -> Count | None:
+    """From a value of --verify_feed: a number, true, false, `step` or `step//N`."""
+    step = re.fullmatch(r"step(?://([1-9]\d*))?", text)
+    if step:
+        return Count(every=int(step[1] or 1))
+    try:
+        return Count({"true": True, "false": False}[text.lower()] if text.isalpha() else float(text), pace=0)
+    except (KeyError, ValueError):
+        return None
+
+
+class Counters:
+    """Each side's counters, by the names of its variables.
+
+    Args:
+        state: The old variables' values at step `first`. The port must hold its initial values.
+
+    Attributes:
+        given: What the user said of the old placeholders, by their tensors' names.
+        furthest: The last step at which every old counter still fits its type.
+    """
+
+    def __init__(
+        self, old: OldStep, port: Port, pairs: Pairs, state: Tensors, given: Mapping[str, str], first: int
+    ) -> None:
+        self._old_step = old
+        self._port = port
+        self._pairs = pairs
+        self._state = state
+        self._first = first
+        self._old_writers = _by_variable({name: old.run.writers[name] for name in old.writers})
+        self._port_writers = _by_variable(port.writers)
+        self._scalars = [name for name, value in state.items() if not value.ndim and name != old.step]
+
+        counts = {tensor: parse_count(text) for tensor, text in given.items()}
+        self.given = {tensor: count for tensor, count in counts.items() if count}
+        self.old = self._old_counters()
+        for tensor in given:
+            if node_of(tensor) not in state:
+                continue
+            if tensor not in self.given or state[node_of(tensor)].ndim:
+                raise UsageError(f"--verify_feed: {node_of(tensor)} must be a scalar, given a number, step or step//N.")
+            self.old[node_of(tensor)] = self.given[tensor]
+        self.port = self._port_counters()
+
+        whole = {name: count for name, count in self.old.items() if count.pace and state[name].dtype.kind == "i"}
+        overflows = [count.reaches(np.iinfo(state[name].dtype).max) for name, count in whole.items()]
+        self.furthest = min([_LARGEST_STEP, *overflows]) - 2
+
+    def steps_round(self, values: Iterable[int], counts: Collection[Count]) -> set[int]:
+        """The steps at which one of the counts reaches one of the values, and those before and after."""
+        changes = {count.reaches(value) for value in values for count in counts if count.pace}
+        steps = {change + offset for change in changes for offset in (-1, 0, 1)}
+        return {step for step in steps if 0 <= step <= self.furthest}
+
+    def in_old(self, number: int) -> Tensors:
+        return {name: np.array(count.at(number), self._state[name].dtype) for name, count in self.old.items()}
+
+    def in_port(self, number: int) -> Tensors:
+        variables = self._port.step.variables
+        return {name: np.array(c.at(number), variables[name].dtype.as_numpy_dtype) for name, c in self.port.items()}
+
+    def report(self, rates: Iterable[str], findings: Findings) -> None:
+        """`rates` are the old variables that are given one of the port's optimizer settings."""
+        old = self._old_step
+        places = self._pairs.places
+
+        for name in filter(self._races_in_old, sorted(self.old.keys() - {old.step})):
+            findings.repaired.append(f"The old step raced with its counter {name}. It now reads it, and then adds.")
+            findings.doubts.append(
+                f"The old step has a race: it reads its counter {name} while it adds to it, so its schedule was left "
+                "to chance. The check lets it read first. To compare, write the port's update in that order too."
+            )
+
+        for name in self._scalars:
+            stored = self._state[name]
+            if name in self.old and name not in places and name in old.written:
+                findings.paired.append(f"The old counter {name} was set from the step. The checkpoint holds {stored}.")
+            if name in {*self.old, *self._pairs.weights, *rates} or name in old.written:
+                continue
+            findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored}.")
+            if name not in places:
+                findings.doubts.append(
+                    f"The old step reads the variable {name}, which only Python changed and the port lacks. Say what "
+                    f"it held, as in --verify_feed={name}={stored}, or {name}=step//N if it grew every N steps."
+                )
+
+        slots = {slot for apply in old.applies for slot in apply.slots.values()}
+        changing = [name for name in self._scalars if name in places and name in old.written]
+        unswept = [name for name in changing if name not in {*self.old, *self._pairs.weights, *slots}]
+        if unswept:
+            findings.not_seen.append(f"Other values of {listing(unswept, 3)} than those near the checkpoint's.")
+
+    def _old_counters(self) -> dict[str, Count]:
+        old = self._old_step
+        counters = {old.step: Count()} if old.step and old.step in old.written else {}
+
+        # An update that is not due in every step counts more slowly, which matters unless the port has the counter too.
+        alternates = any(update.definition.when for update in self._port.step.updates)
+        for name in self._scalars:
+            is_shared = name in self._pairs.places
+            pace = _pace(old.nodes, name, self._old_writers[name])
+            if pace and (is_shared or not alternates):
+                counters[name] = Count(float(old.run.initial_values([name])[name]), pace)
+            elif is_shared and self._counts_at_its_own_pace(name):
+                counters[name] = Count(float(self._state[name]) - self._first)
+        return counters
+
+    def _counts_at_its_own_pace(self, name: str) -> bool:
+        """Such as the epoch, or the examples seen. Both sides have it, so any value is a fair test."""
+        value = self._state[name]
+        only_grows = all(self._old_step.nodes.types[op].startswith("AssignAdd") for op in self._old_writers[name])
+        is_named = value.dtype.kind == "f" and _NAMED_LIKE_A_COUNTER.search(name) and value == np.round(value)
+        return only_grows and bool(value.dtype.kind == "i" or is_named)
+
+    def _port_counters(self) -> dict[str, Count]:
+        port = self._port
+        places = self._pairs.places
+        counters = {GLOBAL_STEP: Count()}
+        counters |= {places[name].variable: count for name, count in self.old.items() if name in places}
+
+        paired = {place.variable for place in places.values()}
+        for name in port.variables.keys() - paired:
+            pace = _pace(port.nodes, name, self._port_writers[name])
+            if pace and not name.startswith(OWN_SCOPE):
+                counters[name] = Count(float(port.read([name])[name]), pace)
+        return counters
+
+    def _races_in_old(self, variable: str) -> bool:
+        """Whether the old step reads the variable neither before nor after one of its writes."""
+        nodes = self._old_step.nodes
+        needed = self._old_step.needed
+        if nodes.types[variable] == "VarHandleOp":
+            readings = [name for name in needed if nodes.types[name] == "ReadVariableOp"]
+            readers = {name for name in readings if variable_behind(nodes, name) == variable}
+        else:
+            # A reference variable is read when its value is used.
+            snapshots = {variable, *(name for name in nodes.consumers[variable] if nodes.types[name] == "Identity")}
+            readers = {reader for name in snapshots for reader in nodes.consumers[name]} & needed - snapshots
+        return any(readers - nodes.ordered_with([writer]) for writer in self._old_writers[variable])
+
+
+def _by_variable(writers: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    grouped = defaultdict(list)
+    for writer, variables in writers.items():
+        for variable in variables:
+            grouped[variable].append(writer)
+    return grouped
+
+
+def _pace(nodes: Nodes, variable: str, writers: list[str]) -> float:
+    """What a step adds to a scalar variable, if it only adds constants; otherwise 0."""
+    if nodes.attribute(variable, "shape").shape.dim:
+        return 0
+    pace = 0.0
+    for writer in writers:
+        value = nodes.inputs[writer][-1]
+        total = node_of(nodes.behind(value, ("Identity", "Switch")))
+        terms = []
+        if nodes.types[writer].startswith("AssignAdd"):
+            terms = [value]
+        elif nodes.types[writer] in ("Assign", "AssignVariableOp") and nodes.types[total] in ("Add", "AddV2"):
+            terms = [term for term in nodes.inputs[total] if variable_behind(nodes, term) != variable]
+
+        amount = nodes.constant(terms[0]) if len(terms) == 1 else None
+        if amount is None or amount <= 0:
+            return 0
+        pace += float(amount)
+    return pace
