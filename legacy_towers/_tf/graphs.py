@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.core.framework import attr_value_pb2
+from tensorflow.core.framework.function_pb2 import FunctionDef as FunctionDef
 from tensorflow.python.framework import auto_control_deps_utils
 from tensorflow.python.ops import control_flow_v2_func_graphs as function_graphs
 
@@ -78,7 +79,7 @@ def written_resources(op: tf.Operation) -> list[tf.Tensor]:
     return list(written)
 
 
-def function_definition(graph: tf.Graph, name: str) -> Any:
+def function_definition(graph: tf.Graph, name: str) -> FunctionDef | None:
     """The FunctionDef of that name, without serialising the whole graph to find it."""
     function = graph._get_function(name)
     return function.cached_definition if function else None

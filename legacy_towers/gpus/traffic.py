@@ -61,7 +61,7 @@ class Traffic:
         if "GPU" not in device:
             return device, ()
         if is_call:
-            inner = (node for node in called_nodes(op.node_def, op.graph) if node.op not in _CALLS)
+            inner = (node for node in called_nodes(op) if node.op not in _CALLS)
             self.without_gpu_kernel += [node for node in inner if not gpu_kernel(node)]
             return device, ()
 

@@ -6,13 +6,12 @@ unless something orders them. Model code is built as it was written, and ordered
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
-from ..graph.ops import forwards_input
-from ..graph.walk import Ops, ancestors, in_program_order, op_of
+from ..graph.ops import forwards_input, is_variable
+from ..graph.walk import Fetch, Ops, ancestors, in_program_order, op_of
 
 
 def variables_touched(op: tf.Operation) -> set[str]:
@@ -35,12 +34,12 @@ def _variables_behind(handles: Iterable[tf.Tensor]) -> set[str]:
     for handle in handles:
         while forwards_input(handle.op.type):
             handle = handle.op.inputs[0]
-        if handle.op.type == "VarHandleOp":
+        if is_variable(handle.op.type):
             found.add(handle.op.name)
     return found
 
 
-def after(fetches: Iterable[Any]) -> tf.Tensor:
+def after(fetches: Iterable[Fetch]) -> tf.Tensor:
     """A tensor that becomes True once these have run. Feeding it drops them from a step."""
     with tf.control_dependencies([op_of(fetch) for fetch in fetches]):
         return tf.constant(True, name="after")
@@ -52,7 +51,7 @@ def wait_for(tensors: Iterable[tf.Tensor]) -> tf.Operation:
 
 
 def run_in_order(
-    targets: Sequence[Any],
+    targets: Sequence[Fetch],
     start: tf.Operation,
     *,
     done: Callable[[tf.Operation], bool],
@@ -83,13 +82,13 @@ def run_in_order(
 
         # A handle enters a v1 branch or loop through one op, which is the only one that can wait.
         for op in accesses:
-            names = _handles_taken(op)
+            names = handles_taken(op)
             if names:
                 graphs.add_control_inputs(op, [start, *(last_use[name] for name in names if name in last_use)])
         _order_accesses([op for op in accesses if not graphs.is_in_v1_control_flow(op)])
 
         # Later targets wait for the earlier ones too, in case this one is left out.
-        touched = _handles_taken(*needed)
+        touched = handles_taken(*needed)
         earlier = {last_use[name] for name in touched if name in last_use}
         ran = wait_for(milestones[target]) if target in milestones else target
         finished.append(tf.group(ran, *in_program_order(earlier)))
@@ -97,8 +96,9 @@ def run_in_order(
     return tf.group(start, *finished)
 
 
-def _handles_taken(*ops: tf.Operation) -> list[str]:
-    return [tensor.op.name for op in ops for tensor in op.inputs if tensor.op.type == "VarHandleOp"]
+def handles_taken(*ops: tf.Operation) -> list[str]:
+    """The variables whose handles are direct inputs of the ops, which includes passing one into a v1 branch or loop."""
+    return [tensor.op.name for op in ops for tensor in op.inputs if is_variable(tensor.op.type)]
 
 
 def _order_accesses(ops: Sequence[tf.Operation]) -> None:
@@ -121,7 +121,7 @@ def _is_variables_own_read(op: tf.Operation) -> bool:
     return op.type == "ReadVariableOp" and op.name == f"{op.inputs[0].op.name}/Read/ReadVariableOp"
 
 
-def only_if(condition: tf.Tensor, build: Callable[[], Any]) -> tf.Tensor:
+def only_if(condition: tf.Tensor, build: Callable[[], object]) -> tf.Tensor:
     """Builds an update that touches no variable unless the condition holds, and returns a tensor that waits for it.
 
     `tf.cond` would trace the update into a function, inside which an optimizer cannot create its slots.

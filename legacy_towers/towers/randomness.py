@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
+from ..graph.ops import is_stateful_random
 
 _redirecting = threading.RLock()
 
@@ -22,22 +23,16 @@ def mix(*keys: object) -> int:
     return int.from_bytes(digest[:8], "little") >> 1 | 1
 
 
-def is_stateful_random(op: tf.Operation) -> bool:
-    return any(attribute.name == "seed2" for attribute in op.op_def.attr)
-
-
 def seed_by_name(graph: tf.Graph, seed: int) -> None:
     """Seeds each unseeded random op from its name.
 
     A graph-level seed would go by the op's position, and the starting weights would then change
     with the number of towers or the form of the inputs.
     """
-    ops = graph.get_operations()
-    one_of_each_type = {op.type: op for op in ops}.values()
-    # Fractional pooling takes a seed only if it is to use the same regions at every step.
-    seedable = {op.type for op in one_of_each_type if is_stateful_random(op) and not op.type.startswith("Fractional")}
-    for op in ops:
-        if op.type in seedable and not op.get_attr("seed") and not op.get_attr("seed2"):
+    for op in graph.get_operations():
+        # Fractional pooling takes a seed only if it is to use the same regions at every step.
+        is_seedable = is_stateful_random(op.type) and not op.type.startswith("Fractional")
+        if is_seedable and not op.get_attr("seed") and not op.get_attr("seed2"):
             graphs.set_seeds(op, mix(seed), mix(op.name))
 
 

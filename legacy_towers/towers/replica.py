@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
-from ..graph.walk import Ops, in_program_order
+from ..graph.walk import Ops, in_program_order, predecessors, walk
 from .dependencies import variables_touched
 
 
@@ -67,16 +67,10 @@ class Replica:
         candidates = {op for op in ops - self._twins.keys() if not op.op_def.is_stateful or variables_touched(op)}
         followers = defaultdict(list)
         for op in candidates:
-            for source in (*(tensor.op for tensor in op.inputs), *op.control_inputs):
+            for source in predecessors(op):
                 followers[source].append(op)
 
         # A v1 loop cannot be repeated in part.
-        waiting = [op for op in candidates if op.type == "Enter"]
-        waiting += [op for source in followers.keys() & self._twins.keys() for op in followers[source]]
-        found = set()
-        while waiting:
-            op = waiting.pop()
-            if op not in found:
-                found.add(op)
-                waiting += followers[op]
-        return found
+        starts = [op for op in candidates if op.type == "Enter"]
+        starts += [op for source in followers.keys() & self._twins.keys() for op in followers[source]]
+        return set(walk(starts, lambda op: followers[op]))

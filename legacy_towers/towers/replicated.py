@@ -11,12 +11,12 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import note
-from ..graph.walk import Ops, ancestors, built_since
+from ..graph.walk import ancestors, built_since
 from . import dependencies
 from .all_reduce import packed_sums
 from .builder import TowerBuilder
 from .collectives import Collectives
-from .dependencies import variables_written, wait_for
+from .dependencies import handles_taken, variables_written, wait_for
 from .gradients import GradientList, each_row_once, sum_gradients
 from .placement import Placement
 from .replica import Replica
@@ -47,7 +47,7 @@ class ReplicatedVariables(SharedVariables):
             if forward.tower.device == self._first:
                 continue
             ops = built_since(forward.first_op, [*forward.results, *backward])
-            self._copy_variables(builder.unchanged_variables() & _variables_taken(ops | penalties))
+            self._copy_variables(builder.unchanged_variables() & set(handles_taken(*ops, *penalties)))
             replica = self._replicas[forward.tower.device]
             replica.repeat(penalties)
             replica.adopt(ops)
@@ -146,7 +146,3 @@ def suggest_replication(placement: Placement, gradients: GradientList) -> None:
             f"every step, the device that holds the variables sends and receives them {senders} times over "
             f"({size * senders / 1e6:,.0f} MB each way); --variable_update=replicated spreads that over all devices"
         )
-
-
-def _variables_taken(ops: Ops) -> set[str]:
-    return {tensor.op.name for op in ops for tensor in op.inputs if tensor.op.type == "VarHandleOp"}

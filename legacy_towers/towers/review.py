@@ -1,18 +1,15 @@
 """What old model code may leave in a step that cannot run, or cannot be repeated."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import listing, warn
 from ..errors import Failure
-from ..graph.walk import Ops, ancestors
-from .randomness import is_stateful_random
+from ..graph.ops import calls_function, is_stateful_random, waits_for_queue
+from ..graph.walk import Ops, ancestors, called_functions
 
-# Each waits for a thread that nobody starts.
-_QUEUE_OPS = ("QueueDequeue", "QueueEnqueue", "ReaderRead", "Unstage", "MapUnstage", "OrderedMapUnstage", "BarrierTake")
 # These compute nothing from a tensor's values.
 _MOVING_OPS = ("Identity", "Reshape", "Transpose", "Squeeze", "ExpandDims", "StridedSlice", "Shape", "EnsureShape")
 
@@ -26,15 +23,9 @@ def review_step(ops: Ops) -> None:
             "tower.feed({placeholder: value}). For a value that Python sets, use a variable and run.assign in a hook."
         )
 
-    one_of_each_type = {op.type: op for op in ops}.values()
-    calling = {op.type for op in one_of_each_type if _calls_a_function(op)}
-    random = {op.type for op in one_of_each_type if is_stateful_random(op)}
-    nodes = [(op.name, op.node_def) for op in ops if op.type in random or op.type.startswith(_QUEUE_OPS)]
-    for op in ops:
-        if op.type in calling:
-            nodes += [(f"{node.name} in {op.name}", node) for node in called_nodes(op.node_def, op.graph)]
-
-    queues = sorted(name for name, node in nodes if node.op.startswith(_QUEUE_OPS))
+    nodes = [(op.name, op.node_def) for op in ops if is_stateful_random(op.type) or waits_for_queue(op.type)]
+    nodes += [(f"{node.name} in {op.name}", node) for op in ops for node in called_nodes(op)]
+    queues = sorted(name for name, node in nodes if waits_for_queue(node.op))
     if queues:
         raise Failure(
             f"the step reads from a queue ({listing(queues, 2)}), and would wait for ever: no queue runner is started. "
@@ -49,7 +40,7 @@ def review_precision(losses: Iterable[tf.Tensor], precision: str) -> None:
         return
     ops = ancestors(losses)
     nodes = [op.node_def for op in ops]
-    nodes += [node for op in ops if _calls_a_function(op) for node in called_nodes(op.node_def, op.graph)]
+    nodes += [node for op in ops for node in called_nodes(op)]
     computing = [node for node in nodes if "T" in node.attr and node.op not in _MOVING_OPS]
     if not any(tf.as_dtype(precision).as_datatype_enum == node.attr["T"].type for node in computing):
         warn(
@@ -74,24 +65,22 @@ def warn_of_stateful_ops(names: Iterable[str]) -> None:
 
 def _draws_at_every_run(node: tf.NodeDef) -> bool:
     is_fixed = "deterministic" in node.attr and node.attr["deterministic"].b
-    return "seed2" in node.attr and not is_fixed
+    return is_stateful_random(node.op) and not is_fixed
 
 
-def _calls_a_function(op: tf.Operation) -> bool:
-    return any("func" in attribute.type for attribute in op.op_def.attr)
+def called_nodes(op: tf.Operation) -> list[tf.NodeDef]:
+    """The nodes of the branches, loop bodies and other functions that an op calls, at any depth."""
+    if not calls_function(op.type):
+        return []
+
+    def body_of(name: str) -> list[tf.NodeDef] | None:
+        function = graphs.function_definition(op.graph, name)
+        return _used_nodes(function) if function else None
+
+    return [node for name in called_functions([op.node_def], body_of) for node in body_of(name) or ()]
 
 
-def called_nodes(node: tf.NodeDef, graph: tf.Graph) -> Iterator[tf.NodeDef]:
-    """The nodes of the branches, loop bodies and other functions that a node calls, at any depth."""
-    for attribute in node.attr.values():
-        for called in (attribute.func, *attribute.list.func):
-            function = graphs.function_definition(graph, called.name) if called.name else None
-            for inner in _used_nodes(function) if function else ():
-                yield inner
-                yield from called_nodes(inner, graph)
-
-
-def _used_nodes(function: Any) -> list[tf.NodeDef]:
+def _used_nodes(function: graphs.FunctionDef) -> list[tf.NodeDef]:
     """A stateful op that was replaced stays in its function, with nothing reading it."""
     read = [tensor for node in function.node_def for tensor in node.input]
     read += function.ret.values()

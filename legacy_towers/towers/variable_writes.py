@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import listing, note, warn
-from ..graph.walk import Ops, ancestors, in_program_order
+from ..graph.walk import Ops, ancestors, in_program_order, predecessors
 from .dependencies import variables_touched, variables_written
 
 _BATCH_NORM_STATISTIC = re.compile(r"/(moving|renorm)_")
@@ -94,9 +94,8 @@ def _written_before(ops: Ops) -> dict[tf.Operation, set[str]]:
     while changed:
         changed = False
         for op in ordered:
-            sources = [*(tensor.op for tensor in op.inputs), *op.control_inputs]
             known = len(written[op])
-            written[op].update(*(written[source] for source in sources))
+            written[op].update(*(written[source] for source in predecessors(op)))
             changed = changed or len(written[op]) > known
     return written
 

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..console import listing
-from ..distributed.job import Job, root_cause
-from ..errors import Failure
+from ..distributed.job import Job
+from ..errors import Failure, cause_of
 from ..inputs.batches import Inputs, StepInputs
 from ..inputs.order import Share
 from ..inputs.reading import failure_inside
@@ -47,12 +47,11 @@ class Diagnosis:
                 f"step {number} ran out of memory. Use more towers with a smaller batch each: "
                 "towers that share a device accumulate their gradients."
             )
-        if isinstance(error, tf.errors.UnimplementedError) and "determinis" in root_cause(error).lower():
-            return Failure(f"step {number}: {root_cause(error)}. Leave out --deterministic, or replace that op.")
+        if isinstance(error, tf.errors.UnimplementedError) and "determinis" in cause_of(error).lower():
+            return Failure(f"step {number}: {cause_of(error)}. Leave out --deterministic, or replace that op.")
         elsewhere = self.job.explain(error)
         if failed_op == "IteratorGetNext" and not elsewhere:
-            lines = error.message.split("Original stack trace")[0].strip().split("\n")
-            return InputFailure(f"step {number}: the inputs failed: {_cause_among(lines)}")
+            return InputFailure(f"step {number}: the inputs failed: {cause_of(error)}")
         return elsewhere
 
     def check_finite(self, number: int, values: dict[str, Any], minimised: list[str]) -> None:
@@ -77,9 +76,3 @@ class Diagnosis:
         latest = self.folder.latest_checkpoint() if self.folder else None
         kept = f" The last checkpoint, {latest}, is good." if latest else ""
         return Failure(f"step {number}, tower {tower}: {fault}, on {examples}. It was not applied.{kept} {WAY_PAST}")
-
-
-def _cause_among(lines: list[str]) -> str:
-    """TensorFlow ends its message with the nodes that failed, and the cause stands above them."""
-    causes = [line.strip() for line in lines if line.strip() and not line.strip().startswith("[[")]
-    return causes[-1] if causes else lines[-1]

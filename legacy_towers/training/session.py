@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from .._tf.rewritten_sessions import Rewrite, RewritingSession
-from ..graph.walk import ancestors
+from ..graph.walk import ancestors, op_of
 from ..towers.dependencies import variables_written
 
 
@@ -76,16 +76,12 @@ class TrainingSession(RewritingSession):
             self._uncopied |= written & self._copy_ops.keys()
 
     def effects_of(self, fetches: Any) -> Effects:
-        ops = frozenset(self._op_of(fetch) for fetch in _leaves(fetches))
+        ops = frozenset(op_of(self.graph.as_graph_element(fetch)) for fetch in _leaves(fetches))
         if ops not in self._effects:
             needed = ancestors(ops)
             takes_a_batch = any(op.type == "IteratorGetNext" for op in needed)
             self._effects[ops] = Effects(frozenset(variables_written(*needed)), takes_a_batch)
         return self._effects[ops]
-
-    def _op_of(self, fetch: Any) -> tf.Operation:
-        element = self.graph.as_graph_element(fetch)
-        return element if isinstance(element, tf.Operation) else element.op
 
 
 def _leaves(fetches: Any) -> list[Any]:
