@@ -24,7 +24,7 @@ _HOMES = {
     "Hook": "training.hooks",
     "Run": "training.hooks",
     "Step": "training.hooks",
-    "StepGraph": "towers.built_step",
+    "StepGraph": "towers.step",
     "PrintProgress": "training.hooks",
     "CheckpointPolicy": "checkpoints.policy",
     "Checkpoint": "checkpoints.read",
@@ -69,9 +69,9 @@ if TYPE_CHECKING:
     from .options import Options as Options
     from .options import ScriptFlags as ScriptFlags
     from .tf1.imports import tf1_imports as tf1_imports
-    from .towers.built_step import StepGraph as StepGraph
     from .towers.ema import Ema as Ema
     from .towers.gradients import average_gradients as average_gradients
+    from .towers.step import StepGraph as StepGraph
     from .towers.tower import Tower as Tower
     from .towers.updates import Update as Update
     from .training.hooks import Hook as Hook

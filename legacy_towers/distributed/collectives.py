@@ -7,8 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from ..console import listing
 from ..errors import Failure
-from ..towers.all_reduce import packed_sums
-from ..towers.collectives import Collectives
+from ..towers.collectives import Collectives, packed_sums
 from ..towers.dependencies import wait_for
 from ..towers.gradients import GradientList
 from ..towers.variables import all_variables

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.read import Tensors
-from ..towers.all_reduce import BUCKET_BYTES, collective_sum, instance_keys
+from ..towers.collectives import BUCKET_BYTES, collective_sum, instance_keys
 
 _WORD_BYTES = 4
 

@@ -10,7 +10,7 @@ from .._tf.kernels import has_gpu_kernels
 from ..console import counted, say
 from ..errors import Failure
 from . import cards
-from .pretend import PretendStep, pretend_gpus
+from .simulation import SimulatedPlacement, simulated_gpus
 from .trial import Trial
 
 _MODES = ("shared", "replicated")
@@ -45,14 +45,14 @@ class Report:
             self._fail(fault)
 
     def check_placement(self) -> None:
-        gpus = pretend_gpus(max(self._devices, 2))
+        gpus = simulated_gpus(max(self._devices, 2))
         say(f"\nPlacement of a small ResNet on {len(gpus)} GPUs, computed from the graph")
         if not has_gpu_kernels():
             say("  Left out: this build of TensorFlow has no GPU kernels.")
             return
         for mode in _MODES:
             trial = Trial(len(gpus), mode)
-            step = PretendStep(trial.step, trial.inputs, gpus)
+            step = SimulatedPlacement(trial.step, trial.inputs, gpus)
             say(f"  {mode}: the busiest device sends {max(step.traffic.sent.values()) / 1e6:.1f} MB per step")
             for fault in step.faults():
                 self._fail(fault)

@@ -17,7 +17,7 @@ from tf_slim.nets import resnet_v1
 from ..errors import Failure
 from ..inputs.order import Share
 from ..options import Options
-from ..towers.step import StepDefinition
+from ..towers.step import TrainingSpec
 from ..towers.tower import Tower
 from ..towers.updates import Update
 from ..training.hooks import Hook, Run, Step
@@ -45,10 +45,10 @@ class Trial:
         return 32 if self.large else 4
 
     @property
-    def step(self) -> StepDefinition:
+    def step(self) -> TrainingSpec:
         options = Options(variable_update=self.variable_update, logical_devices=self.logical_devices, summary_every=0)
         update = Update(lambda _step: tf.train.MomentumOptimizer(1e-3, 0.9))
-        return StepDefinition(self._tower_loss, [update], None, None, "tower_{}", options)
+        return TrainingSpec(self._tower_loss, [update], None, None, "tower_{}", options)
 
     def inputs(self, share: Share) -> tf.data.Dataset:
         """One batch again and again, so that reading costs nothing."""

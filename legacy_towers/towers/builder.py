@@ -13,11 +13,10 @@ from ..console import listing, warn
 from ..cpu.batch_of_one import fast_batch_of_one
 from ..errors import Failure
 from ..graph.walk import Ops, ancestors, op_of
-from .losses import Losses, named_losses
 from .penalties import LOSS_COLLECTIONS, Penalties
 from .placement import Placement
 from .randomness import seeded_python
-from .tower import Tower
+from .tower import Losses, Tower, named_losses
 from .variable_writes import TowerWrites, separate_writes
 from .variables import all_variables, by_name, custom_getter, shared_variables
 
@@ -43,7 +42,7 @@ class ForwardPass:
     first_op: int
 
     def start_after(self, start: tf.Operation) -> None:
-        """Holds back each of the tower's ops that reads the batch, the step or a shared variable.
+        """Delays each of the tower's ops that reads the batch, the step or a shared variable.
 
         `tf.control_dependencies` around the whole tower would break the gradients of nested v1 loops.
         """
@@ -228,9 +227,9 @@ def _output_reads(tower: Tower, writes: TowerWrites) -> list[tf.Operation]:
     outputs = [output for output in tf.nest.flatten(tower.outputs) if tf.is_symbolic_tensor(output)]
     if not outputs:
         return []
-    held_back = ancestors([*writes.collected, *writes.forced], stop=writes.forward.__contains__)
+    deferred = ancestors([*writes.collected, *writes.dependencies], stop=writes.forward.__contains__)
     reads = []
-    for op in ancestors(outputs, stop=writes.forward.__contains__) - held_back:
+    for op in ancestors(outputs, stop=writes.forward.__contains__) - deferred:
         if op.type == "ReadVariableOp" and not op.control_inputs and not graphs.is_in_v1_control_flow(op):
             reads.append(op)
     return reads

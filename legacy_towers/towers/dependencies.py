@@ -55,7 +55,7 @@ def run_in_order(
     start: tf.Operation,
     *,
     done: Callable[[tf.Operation], bool],
-    milestones: Mapping[tf.Operation, list[tf.Tensor]] | None = None,
+    skip_gates: Mapping[tf.Operation, list[tf.Tensor]] | None = None,
 ) -> tf.Operation:
     """Makes the targets touch no variable before `start`, and each variable in the order in which they were written.
 
@@ -63,12 +63,12 @@ def run_in_order(
         targets: Ops that are already built.
         start: What they must wait for.
         done: Whether an op runs before `start`, and so is to be left alone.
-        milestones: For a target that may be left out, tensors made by `after`. It runs unless all of them are fed.
+        skip_gates: For a target that may be left out, tensors made by `after`. It runs unless all of them are fed.
 
     Returns:
         An op that runs them all.
     """
-    milestones = milestones or {}
+    skip_gates = skip_gates or {}
     # This comes first, because the edges added below lead back into the whole step.
     ancestry = {op_of(target): ancestors([target], stop=done) for target in targets}
 
@@ -90,7 +90,7 @@ def run_in_order(
         # Later targets wait for the earlier ones too, in case this one is left out.
         touched = handles_taken(*needed)
         earlier = {last_use[name] for name in touched if name in last_use}
-        ran = wait_for(milestones[target]) if target in milestones else target
+        ran = wait_for(skip_gates[target]) if target in skip_gates else target
         finished.append(tf.group(ran, *in_program_order(earlier)))
         last_use.update(dict.fromkeys(touched, finished[-1]))
     return tf.group(start, *finished)

@@ -1,16 +1,21 @@
 """Mixed precision: 16-bit arithmetic on float32 weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from .._tf.penalties import penalise_instead
+from ..console import warn
+from ..graph.walk import ancestors
 from . import names
 from .dependencies import after
+from .review import called_nodes
 
 _INITIAL_SCALE = 2.0**15
 _STEPS_BEFORE_DOUBLING = 2000
+# These compute nothing from a tensor's values.
+_MOVING_OPS = ("Identity", "Reshape", "Transpose", "Squeeze", "ExpandDims", "StridedSlice", "Shape", "EnsureShape")
 
 
 def float32_storage(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
@@ -25,6 +30,21 @@ def float32_storage(getter: Callable[..., Any], name: str, *args: Any, **kwargs:
     # As in float32, a weight gets its penalty once, when it is made.
     penalise_instead(copy, variable if len(variables) > known else None)
     return copy
+
+
+def review_precision(losses: Iterable[tf.Tensor], precision: str) -> None:
+    """Warns where `--precision` has no effect, because the tower computes in float32 all the same."""
+    if precision == "float32":
+        return
+    ops = ancestors(losses)
+    nodes = [op.node_def for op in ops]
+    nodes += [node for op in ops for node in called_nodes(op)]
+    computing = [node for node in nodes if "T" in node.attr and node.op not in _MOVING_OPS]
+    if not any(tf.as_dtype(precision).as_datatype_enum == node.attr["T"].type for node in computing):
+        warn(
+            f"--precision={precision} has no effect: no op of the tower computes in {precision}. "
+            "Cast the inputs to tower.dtype in tower_loss."
+        )
 
 
 class LossScale:

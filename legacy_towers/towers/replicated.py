@@ -4,6 +4,7 @@ Model code and optimizers see only the first device's variables, which are the o
 What they build is then pointed at each other device's copies, or repeated there.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,15 +12,13 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import note
-from ..graph.walk import ancestors, built_since
+from ..graph.walk import Ops, ancestors, built_since, in_program_order, predecessors, walk
 from . import dependencies
-from .all_reduce import packed_sums
 from .builder import TowerBuilder
-from .collectives import Collectives
-from .dependencies import handles_taken, variables_written, wait_for
+from .collectives import Collectives, packed_sums
+from .dependencies import handles_taken, variables_touched, variables_written, wait_for
 from .gradients import GradientList, each_row_once, sum_gradients
 from .placement import Placement
-from .replica import Replica
 from .variable_update import SharedVariables
 from .variables import GLOBAL_STEP
 
@@ -77,7 +76,7 @@ class ReplicatedVariables(SharedVariables):
         self._copy_variables(variables_written(*ops))
         for replica in self._replicas.values():
             replica.repeat(ops)
-        return dependencies.after([result, *(replica.twin_of(result) for replica in self._replicas.values())])
+        return dependencies.after([result, *(replica.replica_of(result) for replica in self._replicas.values())])
 
     def copy_changes(self, written: tf.Tensor) -> tf.Tensor:
         # Which of these variables have copies is known only once the updates are built.
@@ -146,3 +145,69 @@ def suggest_replication(placement: Placement, gradients: GradientList) -> None:
             f"every step, the device that holds the variables sends and receives them {senders} times over "
             f"({size * senders / 1e6:,.0f} MB each way); --variable_update=replicated spreads that over all devices"
         )
+
+
+class Replica:
+    """One further device's copies of the variables, and its replicas of the ops that compute from them."""
+
+    def __init__(self, number: int, device: str, first_device: str) -> None:
+        self._scope = f"replica_{number}"
+        self._device = device
+        self._first_device = first_device
+        self._replica_ops: dict[tf.Operation, tf.Operation] = {}
+
+    def replica_of(self, tensor: tf.Tensor) -> tf.Tensor:
+        """The tensor itself, if all devices share it."""
+        return self._replica_ops.get(tensor.op, tensor.op).outputs[tensor.value_index]
+
+    def pair(self, tensors: Sequence[tf.Tensor], replicas: Sequence[tf.Tensor]) -> None:
+        self._replica_ops |= {tensor.op: replica.op for tensor, replica in zip(tensors, replicas)}
+
+    def add_variable(self, handle: tf.Operation) -> None:
+        """The copy is in no collection, so model code, hooks and checkpoints never meet it."""
+        name = f"{self._scope}/{handle.name}"
+        shape = tf.TensorShape(handle.get_attr("shape"))
+        with tf.device(self._device), tf.name_scope(None):
+            copy = tf.raw_ops.VarHandleOp(dtype=handle.get_attr("dtype"), shape=shape, shared_name=name, name=name)
+        self._replica_ops[handle] = copy.op
+
+    def assign(self, handle: tf.Tensor, value: tf.Tensor) -> tf.Operation:
+        with tf.device(self._device):
+            return tf.raw_ops.AssignVariableOp(resource=self.replica_of(handle), value=value)
+
+    def adopt(self, ops: Ops) -> None:
+        """Makes a tower's ops read this device's copies, and brings here those that were tied to the first's."""
+        for op in ops:
+            for tensor in [tensor for tensor in op.inputs if tensor.op in self._replica_ops]:
+                graphs.replace_input(op, tensor, self.replica_of(tensor))
+            if op.device == self._first_device:
+                graphs.move_to(op, self._device)
+
+    def repeat(self, ops: Ops) -> None:
+        """Builds again, on this device, those of the ops that follow from something of which it has its own."""
+        repeated = in_program_order(self._following_from_replicas(ops))
+        inside = set(repeated)
+        constants = {tensor.op for op in repeated for tensor in op.inputs if tensor.op.type == "Const"}
+        repeated += in_program_order(constants - inside - self._replica_ops.keys())
+        inside.update(repeated)
+
+        outside = {tensor for op in repeated for tensor in op.inputs if tensor.op not in inside}
+        inputs = {tensor.name: self.replica_of(tensor) for tensor in outside}
+        replicas = graphs.copy_ops(repeated, inputs, self._scope, self._device)
+        self._replica_ops |= dict(zip(repeated, replicas))
+        for op, replica in zip(repeated, replicas):
+            waited_for = [self._replica_ops.get(other, other) for other in op.control_inputs if other not in inside]
+            graphs.add_control_inputs(replica, waited_for)
+
+    def _following_from_replicas(self, ops: Ops) -> Ops:
+        """The rest, such as a learning rate or a Python function, is computed once and sent here."""
+        candidates = {op for op in ops - self._replica_ops.keys() if not op.op_def.is_stateful or variables_touched(op)}
+        followers = defaultdict(list)
+        for op in candidates:
+            for source in predecessors(op):
+                followers[source].append(op)
+
+        # A v1 loop cannot be repeated in part.
+        starts = [op for op in candidates if op.type == "Enter"]
+        starts += [op for source in followers.keys() & self._replica_ops.keys() for op in followers[source]]
+        return set(walk(starts, lambda op: followers[op]))

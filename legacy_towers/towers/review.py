@@ -8,10 +8,7 @@ from .._tf import graphs
 from ..console import listing, warn
 from ..errors import Failure
 from ..graph.ops import calls_function, is_stateful_random, waits_for_queue
-from ..graph.walk import Ops, ancestors, called_functions
-
-# These compute nothing from a tensor's values.
-_MOVING_OPS = ("Identity", "Reshape", "Transpose", "Squeeze", "ExpandDims", "StridedSlice", "Shape", "EnsureShape")
+from ..graph.walk import Ops, called_functions
 
 
 def review_step(ops: Ops) -> None:
@@ -32,21 +29,6 @@ def review_step(ops: Ops) -> None:
             "Take the data from `batch`, and read files with record_inputs or example_inputs."
         )
     warn_of_stateful_ops(name for name, node in nodes if _draws_at_every_run(node))
-
-
-def review_precision(losses: Iterable[tf.Tensor], precision: str) -> None:
-    """Warns where `--precision` has no effect, because the tower computes in float32 all the same."""
-    if precision == "float32":
-        return
-    ops = ancestors(losses)
-    nodes = [op.node_def for op in ops]
-    nodes += [node for op in ops for node in called_nodes(op)]
-    computing = [node for node in nodes if "T" in node.attr and node.op not in _MOVING_OPS]
-    if not any(tf.as_dtype(precision).as_datatype_enum == node.attr["T"].type for node in computing):
-        warn(
-            f"--precision={precision} has no effect: no op of the tower computes in {precision}. "
-            "Cast the inputs to tower.dtype in tower_loss."
-        )
 
 
 def stateful_ops_in(definition: tf.GraphDef) -> list[str]:

@@ -11,7 +11,7 @@ from .builder import TowerBuilder
 from .collectives import Collectives
 from .dependencies import run_in_order, variables_written, wait_for
 from .updates import BuiltUpdate
-from .variable_writes import TowerWrites, held_back, warn_of_writes_at_every_step, warn_of_writes_in_place
+from .variable_writes import TowerWrites, deferred_writes, warn_of_writes_at_every_step, warn_of_writes_in_place
 
 
 def schedule_towers(builder: TowerBuilder, updates: Sequence[BuiltUpdate], collectives: Collectives) -> None:
@@ -35,10 +35,10 @@ def schedule_towers(builder: TowerBuilder, updates: Sequence[BuiltUpdate], colle
 
 def _tie_writes_to_updates(writes: TowerWrites, updates: Sequence[BuiltUpdate]) -> None:
     """An old script made the writes that a loss waits for only in the steps that trained on that loss."""
-    for op in writes.forced:
-        owners = _updates_waiting_for(op, writes, updates)
-        if owners and all(update.definition.when for update in owners):
-            writes.milestones[op] = [update.run_when_due(op) for update in owners]
+    for op in writes.dependencies:
+        waiting = _updates_waiting_for(op, writes, updates)
+        if waiting and all(update.definition.when for update in waiting):
+            writes.skip_gates[op] = [update.run_when_due(op) for update in waiting]
 
 
 def _review_writes_in_place(writes: TowerWrites, updates: Sequence[BuiltUpdate]) -> None:
@@ -47,8 +47,8 @@ def _review_writes_in_place(writes: TowerWrites, updates: Sequence[BuiltUpdate])
         return
     unskippable = set()
     for op in writes.forward:
-        owners = _updates_waiting_for(op, writes, updates)
-        if 0 < len(owners) < len(updates) and all(update.definition.when for update in owners):
+        waiting = _updates_waiting_for(op, writes, updates)
+        if 0 < len(waiting) < len(updates) and all(update.definition.when for update in waiting):
             unskippable |= variables_written(op)
     if unskippable:
         warn_of_writes_at_every_step(unskippable)
@@ -110,7 +110,7 @@ def write_variables(builder: TowerBuilder, start: tf.Operation, collectives: Col
     """Makes the towers' own changes to variables, in tower order, and leaves every worker with the result."""
     passes = builder.passes
     writes = [forward.writes for forward in passes]
-    targets, milestones = held_back(writes, passes[0].tower.index, len(passes) * collectives.size, mode)
+    targets, skip_gates = deferred_writes(writes, passes[0].tower.index, len(passes) * collectives.size, mode)
     for forward in passes:
         targets += forward.tower._state.carry()
 
@@ -120,7 +120,7 @@ def write_variables(builder: TowerBuilder, start: tf.Operation, collectives: Col
         written |= builder.written_in_place()
 
     def write(after: tf.Operation) -> tf.Operation:
-        return run_in_order(targets, after, done=already_run.__contains__, milestones=milestones)
+        return run_in_order(targets, after, done=already_run.__contains__, skip_gates=skip_gates)
 
     return dependencies.after([collectives.in_worker_order(write, start, written)])
 

@@ -12,8 +12,8 @@ from ..errors import Failure, UsageError
 from ..options import Options
 from .dependencies import after, only_if
 from .gradients import GradientList, all_finite, clip_gradients, scale_gradients, values_of, without_missing
-from .losses import LOSS, Losses
 from .precision import LossScale
+from .tower import LOSS, Losses
 from .variable_update import SharedVariables
 from .variables import by_name, in_scopes
 
@@ -67,7 +67,7 @@ class BuiltUpdate:
         tower_gradients: Each tower's gradients.
         tower_checks: For each tower, whether they are finite.
         gradients: What is applied.
-        milestones: The tensors through which the rest of the step waits for this update. A step in which it
+        skip_gates: The tensors through which the rest of the step waits for this update. A step in which it
             is not due feeds them, and the Session then leaves its ops out.
     """
 
@@ -93,7 +93,7 @@ class BuiltUpdate:
         self.tower_gradients: list[GradientList] = []
         self.tower_checks: list[tf.Tensor] = []
         self.gradients: GradientList = []
-        self.milestones: list[tf.Tensor] = []
+        self.skip_gates: list[tf.Tensor] = []
 
     def is_due(self, number: int) -> bool:
         return self.definition.when is None or bool(self.definition.when(number))
@@ -113,7 +113,7 @@ class BuiltUpdate:
             gradients = [(by_id.get(id(variable)), variable) for _, variable in gradients]
 
         self.tower_gradients.append(gradients)
-        self.tower_checks.append(self._milestone(all_finite(gradients)))
+        self.tower_checks.append(self._skip_gate(all_finite(gradients)))
 
     def backward_pass(self, position: int) -> list[tf.Tensor]:
         """All that `compute_gradients` gave for one tower."""
@@ -131,16 +131,16 @@ class BuiltUpdate:
             warn(f"{subject} does not depend on {listing(unused)}, which it will not train.")
 
         self.gradients = without_missing(reduced)
-        return self._milestone(self._variables.on_every_copy(self._transform_and_clip))
+        return self._skip_gate(self._variables.on_every_copy(self._transform_and_clip))
 
     def apply_gradients(self, condition: tf.Tensor) -> tf.Tensor:
         """Applies them if the condition holds, and returns a tensor that waits for that."""
         apply = partial(self._apply, self._variables.ready_to_apply(self.gradients))
-        return self._milestone(self._variables.on_every_copy(lambda: only_if(condition, apply)))
+        return self._skip_gate(self._variables.on_every_copy(lambda: only_if(condition, apply)))
 
     def run_when_due(self, op: tf.Operation) -> tf.Tensor:
         """A tensor that waits for the op, in the steps in which this update is due."""
-        return self._milestone(after([op]))
+        return self._skip_gate(after([op]))
 
     def _transform_and_clip(self) -> tf.Tensor:
         if self.definition.transform:
@@ -187,8 +187,8 @@ class BuiltUpdate:
             raise UsageError(f"--trainable_scopes leaves nothing for the Update of {listing(self.definition.scopes)}.")
         return [variable for name, variable in variables.items() if name in chosen]
 
-    def _milestone(self, tensor: tf.Tensor) -> tf.Tensor:
-        self.milestones.append(tensor)
+    def _skip_gate(self, tensor: tf.Tensor) -> tf.Tensor:
+        self.skip_gates.append(tensor)
         return tensor
 
 

@@ -1,6 +1,6 @@
 """The changes that towers make to variables, such as batch norm's statistics or a centre loss's centres.
 
-They are held back until every tower has its gradients, so that all towers read the state from before the step.
+They are deferred until every tower has its gradients, so that all towers read the state from before the step.
 """
 
 import re
@@ -23,21 +23,21 @@ class TowerWrites:
 
     Attributes:
         collected: What it added to UPDATE_OPS. `--update_ops` says whether they run.
-        forced: What its loss had as control inputs. They run with it, as they did in the old script.
+        dependencies: What its loss had as control dependencies. They run with it, as they did in the old script.
         in_place: The variables that change on the way to its loss, because the loss needs the result.
-        forward: The ops that run before any held-back write.
+        forward: The ops that run before any deferred write.
         needed_by_loss: What each named loss depended on, before those control inputs were cut.
         needed_by_state: The same for the carried state.
-        milestones: For each forced write that only some steps make, the tensors that leave it out when all are fed.
+        skip_gates: For each dependency that only some steps run, the tensors that leave it out when all are fed.
     """
 
     collected: list[tf.Operation]
-    forced: list[tf.Operation]
+    dependencies: list[tf.Operation]
     in_place: set[str]
     forward: Ops
     needed_by_loss: dict[str, Ops] = field(default_factory=dict)
     needed_by_state: Ops = field(default_factory=set)
-    milestones: dict[tf.Operation, list[tf.Tensor]] = field(default_factory=dict)
+    skip_gates: dict[tf.Operation, list[tf.Tensor]] = field(default_factory=dict)
 
 
 def separate_writes(
@@ -62,13 +62,13 @@ def separate_writes(
     # Cut each control input that leads to a write, and remember how to put it back.
     written_before = _written_before(forward)
     originals = {}
-    forced = set()
+    dependencies = set()
     for op in forward:
         writes = [c for c in op.control_inputs if written_before[c] and not graphs.is_in_v1_control_flow(c)]
         if writes and graphs.creation_number(op) > first_op:
             originals[op] = op.control_inputs
             graphs.set_control_inputs(op, [c for c in op.control_inputs if c not in writes])
-            forced.update(writes)
+            dependencies.update(writes)
     needed = ancestors(results)
 
     # A tower that reads a variable after changing it must keep that order.
@@ -78,7 +78,7 @@ def separate_writes(
         return TowerWrites(collected, [], variables_written(*forward), forward, needed_by_loss, needed_by_state)
 
     in_place = variables_written(*needed)
-    return TowerWrites(collected, in_program_order(forced), in_place, needed, needed_by_loss, needed_by_state)
+    return TowerWrites(collected, in_program_order(dependencies), in_place, needed, needed_by_loss, needed_by_state)
 
 
 def _variables_read(op: tf.Operation) -> set[str]:
@@ -100,26 +100,26 @@ def _written_before(ops: Ops) -> dict[tf.Operation, set[str]]:
     return written
 
 
-def held_back(
+def deferred_writes(
     towers: Sequence[TowerWrites], first_tower: int, total_towers: int, mode: str
 ) -> tuple[list[tf.Operation], dict[tf.Operation, list[tf.Tensor]]]:
-    """The writes that this process's towers are to make, in tower order, and the milestones of those that have any.
+    """The writes that this process's towers are to make, in tower order, and the skip gates of those that have any.
 
     `mode` is --update_ops.
     """
     chosen = {"first": [0], "last": [total_towers - 1], "all": range(total_towers), "none": []}[mode]
     targets = []
-    milestones = {}
+    skip_gates = {}
     dropped = set()
     for index, writes in enumerate(towers, first_tower):
-        milestones.update(writes.milestones)
+        skip_gates.update(writes.skip_gates)
         if index in chosen:
-            targets += in_program_order({*writes.forced, *writes.collected})
+            targets += in_program_order({*writes.dependencies, *writes.collected})
             for op in writes.collected:
-                milestones.pop(op, None)
+                skip_gates.pop(op, None)
         else:
-            targets += writes.forced
-            running = writes.forward | ancestors(writes.forced, stop=writes.forward.__contains__)
+            targets += writes.dependencies
+            running = writes.forward | ancestors(writes.dependencies, stop=writes.forward.__contains__)
             dropped |= variables_written(*ancestors(writes.collected, stop=running.__contains__))
 
     # Old scripts took batch norm's statistics from one tower. Any other update that is dropped is worth a line.
@@ -129,7 +129,7 @@ def held_back(
             f"only the {mode} tower's UPDATE_OPS run, so the other towers do not change {listing(unusual, 3)}; "
             "--update_ops=all runs every tower's"
         )
-    return targets, milestones
+    return targets, skip_gates
 
 
 def warn_of_writes_at_every_step(names: set[str]) -> None:

@@ -14,7 +14,7 @@ from ..inputs.order import Share
 from ..inputs.reading import failure_inside
 from ..inputs.towers import SPLIT_OP
 from ..runs.folder import RunFolder
-from ..towers.losses import LOSS
+from ..towers.tower import LOSS
 
 WAY_PAST = "To get past it, resume with another --seed (other examples), --clip_norm or a lower learning rate."
 

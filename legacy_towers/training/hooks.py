@@ -13,7 +13,7 @@ from ..checkpoints.matching import assign
 from ..console import listing, say
 from ..errors import Failure
 from ..runs.folder import RunFolder
-from ..towers.built_step import StepGraph
+from ..towers.step import StepGraph
 from ..towers.variables import all_variables
 
 

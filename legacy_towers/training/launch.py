@@ -27,12 +27,11 @@ from ..options import Options
 from ..runs import description as descriptions
 from ..runs.folder import RunFolder
 from ..runs.metrics import check_loss_names
-from ..towers.built_step import BuiltStep
 from ..towers.placement import place, session_config
 from ..towers.randomness import seed_by_name
 from ..towers.replicated import suggest_replication
 from ..towers.review import review_step
-from ..towers.step import StepDefinition, build_step
+from ..towers.step import BuiltStep, TrainingSpec, build_step
 from . import hook_state, origin
 from .failures import Diagnosis
 from .hooks import Hook, Requests, Run
@@ -50,7 +49,7 @@ from .validation_flags import check_validation_flags
 class Plan:
     """All that a TowerTrainer was given. `settings` are the program's own, of which the step has the trainer's part."""
 
-    step: StepDefinition
+    step: TrainingSpec
     inputs: Inputs
     train_dir: Path
     num_towers: int

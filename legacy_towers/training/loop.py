@@ -11,7 +11,7 @@ from ..checkpoints.matching import assign
 from ..console import discard_output, is_hangup, progress
 from ..distributed.job import Job
 from ..runs.folder import RunFolder
-from ..towers.built_step import BuiltStep
+from ..towers.step import BuiltStep
 from .failures import InputFailure
 from .hooks import Hook, Requests, Run, Step
 from .saving import Saver

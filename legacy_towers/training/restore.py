@@ -12,7 +12,7 @@ from ..distributed.job import Job
 from ..errors import Failure
 from ..options import Options
 from ..towers import names
-from ..towers.built_step import BuiltStep
+from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP, all_variables, by_name, in_scopes
 from .origin import Origin
 

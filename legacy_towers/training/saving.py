@@ -13,7 +13,7 @@ from ..distributed.job import Job
 from ..errors import Failure
 from ..runs.folder import RunFolder
 from ..towers import names
-from ..towers.built_step import BuiltStep
+from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP, all_variables, by_name
 from . import hook_state
 from .failures import WAY_PAST

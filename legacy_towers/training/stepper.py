@@ -8,8 +8,8 @@ import tensorflow.compat.v1 as tf
 
 from ..console import listing, warn
 from ..distributed.job import Job
-from ..towers.built_step import BuiltStep
-from ..towers.losses import LOSS
+from ..towers.step import BuiltStep
+from ..towers.tower import LOSS
 from .failures import Diagnosis
 from .hooks import Step
 from .profile import Profile

@@ -20,7 +20,7 @@ from ..inputs.batches import Inputs
 from ..inputs.streams import dataset_inputs
 from ..options import Options, trainers_options
 from ..towers.ema import Ema
-from ..towers.step import StepDefinition
+from ..towers.step import TrainingSpec
 from ..towers.tower import Tower
 from ..towers.updates import Update
 from ..verify.bridge import Bridge
@@ -87,7 +87,7 @@ class TowerTrainer:
         policy = checkpoint_policy or CheckpointPolicy()
         ema = ema_decay if ema_decay is None or isinstance(ema_decay, Ema) else Ema(ema_decay)
         updates = _as_updates(optimizer)
-        step = StepDefinition(tower_loss, updates, learning_rate, ema, policy.tower_scope, trainers_options(settings))
+        step = TrainingSpec(tower_loss, updates, learning_rate, ema, policy.tower_scope, trainers_options(settings))
         folder = local_path(train_dir, "train_dir")
         self._plan = Plan(step, _as_inputs(inputs), folder, towers, policy, _as_hooks(hooks), settings, inference)
         self._bridge = bridge or Bridge()

@@ -13,7 +13,7 @@ from ..graph.nodes import Nodes
 from ..graph.writes import Apply, as_apply, find_writers
 from ..inputs.reading import failure_inside
 from ..towers import names
-from ..towers.built_step import BuiltStep
+from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP
 from .backward import backward_passes
 from .editing import cause_of
@@ -72,8 +72,8 @@ class Port:
         return [index for index, update in enumerate(self.step.updates) if update.is_due(number)]
 
     def update_of(self, apply: Apply) -> int:
-        """Each update's ops are built before its last milestone."""
-        ends = [self.nodes.position[update.milestones[-1].op.name] for update in self.step.updates]
+        """Each update's ops are built before its last skip gate."""
+        ends = [self.nodes.position[update.skip_gates[-1].op.name] for update in self.step.updates]
         return sum(end < self.nodes.position[apply.node] for end in ends)
 
     def carried_state(self, tower: int) -> list[str]:

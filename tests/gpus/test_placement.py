@@ -16,7 +16,7 @@ from processes import SCRIPTS
 
 from legacy_towers import Hook, TowerTrainer, Update
 from legacy_towers._tf.kernels import has_gpu_kernels
-from legacy_towers.gpus.pretend import PretendStep, pretend_gpus
+from legacy_towers.gpus.simulation import SimulatedPlacement, simulated_gpus
 from legacy_towers.gpus.traffic import HOST
 
 pytestmark = pytest.mark.skipif(not has_gpu_kernels(), reason="this build of TensorFlow has no GPU kernels")
@@ -35,7 +35,7 @@ class Planned(Exception):
 
 
 @pytest.fixture
-def on_pretend_gpus(monkeypatch):
+def on_simulated_gpus(monkeypatch):
     """Takes a function that would train, and gives the step that it would have built."""
 
     def stop_before_building(trainer, _steps):
@@ -45,7 +45,7 @@ def on_pretend_gpus(monkeypatch):
         with pytest.raises(Planned) as planned:
             train()
         (plan,) = planned.value.args
-        return PretendStep(plan.step, plan.inputs, pretend_gpus(gpus))
+        return SimulatedPlacement(plan.step, plan.inputs, simulated_gpus(gpus))
 
     monkeypatch.setattr(TowerTrainer, "train", stop_before_building)
     return build
@@ -62,11 +62,11 @@ def cases():
 
 
 @pytest.mark.parametrize(("model", "precision", "mode", "gpus"), list(cases()))
-def test_placement(on_pretend_gpus, monkeypatch, model, precision, mode, gpus):
+def test_placement(on_simulated_gpus, monkeypatch, model, precision, mode, gpus):
     pinned.write_examples(model, 10)
     flags = [*FLAGS[model].format(gpus=gpus).split(), f"--precision={precision}", f"--variable_update={mode}"]
     monkeypatch.setattr(sys, "argv", [str(SCRIPTS[model]), *flags])
-    step = on_pretend_gpus(partial(runpy.run_path, sys.argv[0], run_name="__main__"), gpus)
+    step = on_simulated_gpus(partial(runpy.run_path, sys.argv[0], run_name="__main__"), gpus)
 
     traffic = step.traffic
     for device in (HOST, *step.placement.devices[:2]):
@@ -93,30 +93,30 @@ def in_a_branch(x):
         (in_a_branch, "AsString"),
     ],
 )
-def test_an_op_with_no_gpu_kernel_fails_the_check(on_pretend_gpus, change, op, mode):
-    assert on_pretend_gpus(partial(toy.train, 1, product, variable_update=mode), 2).faults() == []
-    step = on_pretend_gpus(partial(toy.train, 1, partial(product, change=change), variable_update=mode), 2)
+def test_an_op_with_no_gpu_kernel_fails_the_check(on_simulated_gpus, change, op, mode):
+    assert on_simulated_gpus(partial(toy.train, 1, product, variable_update=mode), 2).faults() == []
+    step = on_simulated_gpus(partial(toy.train, 1, partial(product, change=change), variable_update=mode), 2)
     assert step.faults()[0].startswith("no GPU kernel for") and f"({op})" in step.faults()[0]
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_activations_that_visit_the_host_fail_the_check(on_pretend_gpus, mode):
+def test_activations_that_visit_the_host_fail_the_check(on_simulated_gpus, mode):
     def on_the_host(x):
         with tf.device("/cpu:0"):
             return tf.tanh(x)
 
-    step = on_pretend_gpus(partial(toy.train, 1, partial(product, change=on_the_host), variable_update=mode), 2)
+    step = on_simulated_gpus(partial(toy.train, 1, partial(product, change=on_the_host), variable_update=mode), 2)
     assert any("/device:GPU:1 moves" in fault for fault in step.faults())
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_weight_decay_clipping_and_reuse_move_no_more_weights(on_pretend_gpus, mode):
+def test_weight_decay_clipping_and_reuse_move_no_more_weights(on_simulated_gpus, mode):
     def decayed(_tower, batch):
         weights = tf.get_variable("weights", [1000, 100], regularizer=tf.nn.l2_loss)
         return tf.reduce_mean(tf.tanh(batch[0][0] * weights) * weights) + tf.losses.get_regularization_loss()
 
     train = partial(toy.train, 1, decayed, Update(toy.adam), variable_update=mode, clip_norm=1.0)
-    assert on_pretend_gpus(train, 4).faults() == []
+    assert on_simulated_gpus(train, 4).faults() == []
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -143,7 +143,9 @@ def test_the_computed_transfers_are_those_that_tensorflow_makes(mode):
     hook = Transfers()
     options = {"logical_devices": 3, "variable_update": mode, "data": [np.ones((6, 300), np.float32)] * 2}
     trainer = toy.trainer(net, toy.adam, towers=3, more={"hooks": [hook], "ema_decay": 0.9}, **options)
-    step = PretendStep(trainer._plan.step, trainer._plan.inputs, [f"/device:CPU:{number}" for number in (1, 2, 3)])
+    step = SimulatedPlacement(
+        trainer._plan.step, trainer._plan.inputs, [f"/device:CPU:{number}" for number in (1, 2, 3)]
+    )
     trainer.train(1)
 
     all_reduce = step.weight_bytes * 4 // 3 if mode == "replicated" else 0

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from ...console import note, progress
 from ...inputs.examples import batched, stack
-from ...towers.built_step import StepGraph
+from ...towers.step import StepGraph
 from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
 from . import ctc, data

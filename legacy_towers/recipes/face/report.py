@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from ...console import say
-from ...towers.built_step import StepGraph
+from ...towers.step import StepGraph
 from ...training.hooks import Hook, Run, Step
 from .settings import Settings
 

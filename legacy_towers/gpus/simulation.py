@@ -11,7 +11,7 @@ from ..inputs.order import Share
 from ..inputs.towers import TowerInputs
 from ..towers.collectives import Collectives
 from ..towers.placement import place_on
-from ..towers.step import StepDefinition, build_step
+from ..towers.step import TrainingSpec, build_step
 from .traffic import HOST, Traffic, all_reduce_bytes, size_of
 
 # The ops of our models' towers that have no GPU kernel. docs/gpus.md says what they cost.
@@ -21,16 +21,16 @@ HOST_OPS = frozenset({"CTCLoss"})
 _ALLOWANCE = 1.05
 
 
-class PretendStep:
-    """The step with one tower on each device."""
+class SimulatedPlacement:
+    """Where the ops of a step with one tower on each device would run, and what they would send."""
 
-    def __init__(self, definition: StepDefinition, inputs: Inputs, devices: Sequence[str]) -> None:
-        options = definition.options
+    def __init__(self, spec: TrainingSpec, inputs: Inputs, devices: Sequence[str]) -> None:
+        options = spec.options
         towers = len(devices)
         self.placement = place_on(devices, HOST, towers, options)
         with tf.Graph().as_default(), tf.device(HOST):
             batches = TowerInputs(inputs, Share(0, 0, towers, towers, options.seed, options.shuffle)).batches
-            step = build_step(definition, batches, self.placement, Collectives())
+            step = build_step(spec, batches, self.placement, Collectives())
         self.traffic = Traffic(ancestors(tf.nest.flatten(step.fetches)))
         self.weight_bytes = sum(size_of(variable) for _, variable in step.for_hooks().gradients)
         self._batch_bytes = sum(map(size_of, tf.nest.flatten(batches[0])))
@@ -63,5 +63,5 @@ class PretendStep:
         return faults
 
 
-def pretend_gpus(count: int) -> list[str]:
+def simulated_gpus(count: int) -> list[str]:
     return [f"/device:GPU:{number}" for number in range(count)]
