@@ -6,10 +6,10 @@ from pathlib import Path
 from legacy_towers import Options, ScriptFlags
 from legacy_towers.commands import compare, evaluate, export, predict
 from legacy_towers.flags import Flags, help_text
-from legacy_towers.options import LATER_FLAGS
 from legacy_towers.recipes import MODELS, recipe_of
 from legacy_towers.recipes.flag_values import flags_of
 from legacy_towers.recipes.settings import Scoring, Weights
+from legacy_towers.user_flags import LATER_FLAGS
 
 _LATER = ", ".join(f"`--{name}`" for name in LATER_FLAGS)
 _INTRODUCTION = f"""# Flags

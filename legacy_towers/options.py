@@ -1,19 +1,11 @@
 """The settings that every run has, whatever its model."""
 
-import inspect
 from dataclasses import dataclass, fields
 
 from . import limits
 from .console import note
 from .flags import Flags, flag
-
-VALIDATION_FLAGS = ("keep_best", "patience", "monitor", "validation_examples", "validate_every")
-# Flags that came after the first release. A program that defines one of these names itself keeps it.
-LATER_FLAGS = (
-    *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
-    *("variable_update", "cpu_kernels", "cpu_forms", "xla"),
-    *VALIDATION_FLAGS,
-)
+from .user_flags import is_programs_own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,14 +108,8 @@ class ScriptFlags(Options):
 
 def trainers_options(settings: Options) -> Options:
     """The part of a program's settings that the trainer obeys."""
-    theirs = [name for name in LATER_FLAGS if is_programs_own(settings, name)]
+    theirs = [setting.name for setting in fields(Options) if is_programs_own(settings, setting.name)]
     for name in theirs:
         note(f"--{name} is this program's own flag, so the trainer does not read it")
     names = [setting.name for setting in fields(Options) if setting.name not in theirs]
     return Options(**{name: getattr(settings, name) for name in names})
-
-
-def is_programs_own(settings: Options, name: str) -> bool:
-    """Whether the program has redefined a later flag. Our own models do so only to give it another default."""
-    owner = next(base for base in type(settings).__mro__ if name in inspect.get_annotations(base))
-    return not owner.__module__.startswith(f"{__package__}.")

@@ -1,15 +1,48 @@
-"""Whose flag a flag is: the trainer's, or the program's own."""
+"""Whose flag a flag is: the trainer's, or that of the user's program.
 
+A program defines flags as fields of its settings class, or with absl. Where it uses a name that the trainer had in
+the first release, both get the value. A name that the trainer took later stays the program's alone.
+"""
+
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields
 from enum import Enum
 from typing import Any
 
 from absl import flags as absl
 
 from .console import listing, note
+from .flags import Flags
+
+VALIDATION_FLAGS = ("keep_best", "patience", "monitor", "validation_examples", "validate_every")
+# The trainer's flags that came after the first release.
+LATER_FLAGS = (
+    *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
+    *("variable_update", "cpu_kernels", "cpu_forms", "xla"),
+    *VALIDATION_FLAGS,
+)
 
 _FRAMEWORKS = ("absl.", "tensorflow.", "tf_slim.", "tf_keras.", "keras.")
+
+
+def is_programs_own(settings: Flags, name: str) -> bool:
+    """Whether the program has redefined a later flag. Our own models do so only to give it another default."""
+    if name not in LATER_FLAGS:
+        return False
+    definer = next(base for base in type(settings).__mro__ if name in inspect.get_annotations(base))
+    return not definer.__module__.startswith(f"{__package__}.")
+
+
+def is_default_of_own_flag(kind: type[Flags], name: str, value: object) -> bool:
+    """Whether an argument that `run_script` took later, such as `inference`, is meant for the program's flag."""
+    return hasattr(kind, name) and not callable(value)
+
+
+def shared_with_absl(kind: type[Flags]) -> set[str]:
+    """The settings that an absl flag of the same name gives its default, and that give it their value."""
+    return {setting.name for setting in fields(kind) if setting.name not in LATER_FLAGS} & absl_flags().keys()
 
 
 def absl_flags() -> dict[str, absl.Flag]:

@@ -1,4 +1,4 @@
-"""A user's program's flags: its settings class, and those that its old model code defines with absl."""
+"""Parsing the flags of a user's program: its settings class, and those that its old model code defines with absl."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -8,9 +8,9 @@ from absl import flags as absl
 
 from ..console import warn
 from ..flags import Flags
-from ..options import LATER_FLAGS, ScriptFlags
+from ..options import ScriptFlags
 from ..recipes.flag_values import FlagValues, as_typed
-from ..user_flags import absl_changes, absl_flags, set_absl_flags
+from ..user_flags import absl_changes, absl_flags, set_absl_flags, shared_with_absl
 from .command_line import CommandLine
 
 
@@ -22,8 +22,7 @@ class ProgramFlags:
         self._defaults = dict(defaults)
         self._theirs = absl_flags()
         self._were_read = absl.FLAGS.is_parsed()
-        # A name that we added after the first release stays the program's.
-        self._shared = (self._theirs.keys() & flag_names(kind)) - set(LATER_FLAGS)
+        self._shared = shared_with_absl(kind)
 
     def parse(self, arguments: Sequence[str], *classes: type[Flags], **layout: Any) -> CommandLine:
         """`classes` are a subcommand's flags, which hide any of the program's that have their names."""

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from .. import runtime
 from ..errors import UsageError, exit_on_failure
 from ..options import ScriptFlags
-from ..training.flag_rules import verify_flags
-from ..training.validation_flags import typed_on_command_line
+from ..training.flag_rules import typed_on_command_line, verify_flags
+from ..user_flags import is_default_of_own_flag
 from .program_flags import ProgramFlags
 from .sources import ScriptSource
 
@@ -32,8 +32,8 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
             the settings to an `Inference`, which gives the script the subcommands evaluate, predict and export.
     """
     kind: type = flags or ScriptFlags
-    # The first release let a program give a default to its own flag of this name.
-    describe = defaults.pop("inference") if _describes_inference(kind, defaults) else None
+    is_a_default = is_default_of_own_flag(kind, "inference", defaults.get("inference"))
+    describe = None if is_a_default else defaults.pop("inference", None)
     program_flags = ProgramFlags(kind, defaults)
     program, *arguments = sys.argv
 
@@ -47,11 +47,6 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
             usage += f"\n       {program} {'|'.join(_SUBCOMMANDS)} ...   (add --help for its flags)"
         line = program_flags.parse(arguments, usage=usage)
         _train(main, program_flags.settings(line.values))
-
-
-def _describes_inference(kind: type, defaults: dict[str, object]) -> bool:
-    is_a_flag = hasattr(kind, "inference") and not callable(defaults.get("inference"))
-    return "inference" in defaults and not is_a_flag
 
 
 def _train(main: Callable[[S], object], settings: S) -> None:

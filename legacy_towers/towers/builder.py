@@ -15,8 +15,9 @@ from ..errors import Failure
 from ..graph.walk import Ops, ancestors, op_of
 from .penalties import LOSS_COLLECTIONS, Penalties
 from .placement import Placement
+from .random_ops import RandomOps
 from .randomness import seeded_python
-from .tower import Losses, Tower, named_losses
+from .tower import CarriedState, Losses, Tower, named_losses
 from .variable_writes import TowerWrites, separate_writes
 from .variables import all_variables, by_name, custom_getter, shared_variables
 
@@ -40,6 +41,24 @@ class ForwardPass:
     writes: TowerWrites
     results: list[Any]
     first_op: int
+
+    @property
+    def random_ops(self) -> RandomOps:
+        return self.tower._random_ops
+
+    @property
+    def keep_probs(self) -> list[float | tf.Tensor]:
+        """What each call of `tower.dropout` was given."""
+        return self.tower._keep_probs
+
+    @property
+    def fed(self) -> dict[tf.Tensor, tf.Tensor]:
+        """Each tensor that `tower.feed` bound, with its value."""
+        return self.tower._feeds.values
+
+    @property
+    def carried_state(self) -> CarriedState:
+        return self.tower._state
 
     def start_after(self, start: tf.Operation) -> None:
         """Delays each of the tower's ops that reads the batch, the step or a shared variable.

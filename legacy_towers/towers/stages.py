@@ -112,7 +112,7 @@ def write_variables(builder: TowerBuilder, start: tf.Operation, collectives: Col
     writes = [forward.writes for forward in passes]
     targets, skip_gates = deferred_writes(writes, passes[0].tower.index, len(passes) * collectives.size, mode)
     for forward in passes:
-        targets += forward.tower._state.carry()
+        targets += forward.carried_state.carry()
 
     already_run = set().union(*(tower.forward for tower in writes))
     written = variables_written(*ancestors(targets, stop=already_run.__contains__)) - builder.tower_variables

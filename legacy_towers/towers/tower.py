@@ -126,6 +126,10 @@ class CarriedState:
             )
         entry.next_values = values
 
+    def current(self) -> list[tf.Tensor]:
+        """The states as this step finds them."""
+        return tf.nest.flatten([entry.current for entry in self._entries.values()])
+
     def tensors(self) -> list[tf.Tensor]:
         """What must be computed before any variable changes: the states as they were, and as they will be."""
         never_set = [repr(name) for name, entry in self._entries.items() if entry.next_values is None]
@@ -172,7 +176,7 @@ class Feeds:
     """What `feed_dict` did for one tower, as edges of the graph."""
 
     def __init__(self) -> None:
-        self._values: dict[tf.Tensor, tf.Tensor] = {}
+        self.values: dict[tf.Tensor, tf.Tensor] = {}
 
     def add(self, feed_dict: Mapping[Any, Any]) -> None:
         for key, value in feed_dict.items():
@@ -180,14 +184,14 @@ class Feeds:
 
     def bind(self) -> None:
         """Makes every op that reads a fed tensor read its value. The model must be whole by now."""
-        for fed, value in self._values.items():
+        for fed, value in self.values.items():
             # The value may start from the fed tensor, as a carried state starts from the model's zero state.
             needed = ancestors([value])
             for consumer in set(fed.consumers()) - needed:
                 graphs.replace_input(consumer, fed, value)
 
     def value_of(self, tensor: Any) -> Any:
-        return self._values.get(tensor, tensor) if tf.is_symbolic_tensor(tensor) else tensor
+        return self.values.get(tensor, tensor) if tf.is_symbolic_tensor(tensor) else tensor
 
     def _add(self, key: Any, value: Any) -> None:
         if isinstance(key, tf.SparseTensor):
@@ -200,7 +204,7 @@ class Feeds:
             for part, part_value in zip(key, value):
                 self._add(part, part_value)
         elif tf.is_symbolic_tensor(key):
-            self._values[key] = _converted(value, key)
+            self.values[key] = _converted(value, key)
         else:
             raise Failure(f"tower.feed: each key must be a placeholder, not {key!r}.")
 

@@ -1,15 +1,25 @@
-"""Training flags that make no sense together. Commands check these before they import TensorFlow."""
+"""Training flags that make no sense together, or would do nothing. Most are checked before TensorFlow is imported."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..options import Options
-from .validation_flags import check_validation_is_on
+from ..user_flags import VALIDATION_FLAGS, is_programs_own
+
+if TYPE_CHECKING:
+    from ..inference.description import Inference
 
 _VERIFY_FLAGS = ("verify", "verify_train_op", "verify_feed", "json")
+
+_typed: ContextVar[Options | None] = ContextVar("typed", default=None)
 
 
 def check_training_flags(settings: Options) -> None:
     if verify_flags(settings).verify is None:
-        check_validation_is_on(settings)
+        _check_validation_is_on(settings)
         check_restore_flags(settings)
 
 
@@ -20,8 +30,7 @@ def check_restore_flags(options: Options) -> None:
 
 def verify_flags(settings: Options) -> Options:
     """The flags of the check, less any whose name the program has taken for one of its own."""
-    fields = type(settings).__dataclass_fields__
-    ours = [name for name in _VERIFY_FLAGS if fields[name] is Options.__dataclass_fields__[name]]
+    ours = [name for name in _VERIFY_FLAGS if not is_programs_own(settings, name)]
     options = Options(**{name: getattr(settings, name) for name in ours})
     if options.verify == "":
         raise UsageError("--verify needs the old run's folder, as in --verify=old_run.")
@@ -29,3 +38,41 @@ def verify_flags(settings: Options) -> Options:
         if options.verify is None and getattr(options, name):
             raise UsageError(f"--{name} has an effect only with --verify=OLD_RUN.")
     return options
+
+
+@contextmanager
+def typed_on_command_line(settings: Options) -> Iterator[None]:
+    """Lets trainers see the flags of a script that does not pass them on."""
+    token = _typed.set(settings)
+    try:
+        yield
+    finally:
+        _typed.reset(token)
+
+
+def check_validation_flags(settings: Options, inference: "Inference | None") -> None:
+    """`settings` are those that the trainer was given."""
+    given = _validation_flags_given(settings)
+    typed = _typed.get()
+    dropped = _validation_flags_given(typed) if typed and type(settings) is not type(typed) else []
+    dropped = [name for name in dropped if name not in given]
+
+    asked = given + dropped
+    if asked and (inference is None or inference.validation is None):
+        raise UsageError(
+            f"--{asked[0]} needs held-out data, and this script describes none. "
+            "Give TowerTrainer inference=lt.Inference(net, ..., validation=...)."
+        )
+    if dropped:
+        raise UsageError(f"--{dropped[0]} does not reach the trainer. Give TowerTrainer options=flags.")
+    _check_validation_is_on(settings)
+
+
+def _check_validation_is_on(settings: Options) -> None:
+    given = _validation_flags_given(settings)
+    if given and "validate_every" not in given:
+        raise UsageError(f"--{given[0]} needs --validate_every, the steps between validations.")
+
+
+def _validation_flags_given(settings: Options) -> list[str]:
+    return [name for name in VALIDATION_FLAGS if getattr(settings, name) and not is_programs_own(settings, name)]

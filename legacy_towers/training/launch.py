@@ -34,6 +34,7 @@ from ..towers.review import review_step
 from ..towers.step import BuiltStep, TrainingSpec, build_step
 from . import hook_state, origin
 from .failures import Diagnosis
+from .flag_rules import check_validation_flags
 from .hooks import Hook, Requests, Run
 from .loop import Loop
 from .profile import Profile
@@ -42,7 +43,6 @@ from .saving import Saver
 from .session import TrainingSession
 from .stepper import Stepper
 from .validation import Validation
-from .validation_flags import check_validation_flags
 
 
 @dataclass(frozen=True)

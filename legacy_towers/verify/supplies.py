@@ -108,7 +108,7 @@ class PortTensors:
         self.state = list(zip(*map(port.carried_state, towers)))
         self.derived = _aligned([self._derived(tower) for tower in towers])
 
-        feeds = [forward.tower._feeds._values for forward in port.passes]
+        feeds = [forward.fed for forward in port.passes]
         values = _aligned([[value.name for value in fed.values()] for fed in feeds])
         self.fed = [
             (last_name(placeholder.name), names)
