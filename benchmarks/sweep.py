@@ -57,7 +57,7 @@ def measure(workload: Workload, precision: str, sizes: Sequence[int]) -> dict[in
 
 def _time_steps(loop: "Loop") -> list[float]:
     def step(number: int) -> float:
-        return loop.stepper.take_step(number, [], summaries=False).step.seconds
+        return loop.run_step(number, [], summaries=False).step.seconds
 
     step(0)
     seconds: list[float] = []

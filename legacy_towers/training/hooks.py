@@ -1,6 +1,8 @@
 """Hooks into the training loop, for printing, summaries, validation and schedules."""
 
-from collections.abc import Mapping
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -10,9 +12,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.matching import assign
+from ..checkpoints.read import Tensors
 from ..console import listing, say
 from ..errors import Failure
 from ..runs.folder import RunFolder
+from ..towers.names import HOOK_SCOPE
 from ..towers.step import StepGraph
 from ..towers.variables import all_variables
 
@@ -167,3 +171,40 @@ class PrintProgress(Hook):
             sec_per_batch=sec_per_batch,
         )
         say(line)
+
+
+def state_of_hooks(hooks: Sequence[Hook]) -> Tensors:
+    """What their `state_dict` methods return, as tensors of a checkpoint."""
+    tensors = {}
+    for name, hook in _by_name(hooks).items():
+        state = hook.state_dict() if isinstance(hook, Hook) else {}
+        if state:
+            try:
+                text = json.dumps(state, default=_as_json)
+            except TypeError as error:
+                raise Failure(f"{type(hook).__name__}.state_dict cannot be saved: {error}.") from None
+            tensors[name] = np.frombuffer(text.encode(), np.uint8)
+    return tensors
+
+
+def restore_hooks(hooks: Sequence[Hook], tensors: Tensors) -> None:
+    for name, hook in _by_name(hooks).items():
+        if name in tensors:
+            hook.load_state_dict(json.loads(tensors[name].tobytes()))
+
+
+def _by_name(hooks: Sequence[Hook]) -> dict[str, Hook]:
+    """By class rather than position, so that adding a hook of another class loses no state."""
+    named = {}
+    seen: Counter[str] = Counter()
+    for hook in hooks:
+        kind = type(hook).__name__
+        named[f"{HOOK_SCOPE}{kind}/{seen[kind]}"] = hook
+        seen[kind] += 1
+    return named
+
+
+def _as_json(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"a {type(value).__name__} is no number, string, list or dict")
+    return value.tolist()

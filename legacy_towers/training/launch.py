@@ -32,16 +32,15 @@ from ..towers.randomness import seed_by_name
 from ..towers.replicated import suggest_replication
 from ..towers.review import review_step
 from ..towers.step import BuiltStep, TrainingSpec, build_step
-from . import hook_state, origin
+from . import origin
 from .failures import Diagnosis
 from .flag_rules import check_validation_flags
-from .hooks import Hook, Requests, Run
+from .hooks import Hook, Requests, Run, restore_hooks
 from .loop import Loop
 from .profile import Profile
 from .restore import restore
 from .saving import Saver
 from .session import TrainingSession
-from .stepper import Stepper
 from .validation import Validation
 
 
@@ -60,7 +59,7 @@ class Plan:
 
 
 class Launch:
-    """Its resources last as long as `stack`."""
+    """Builds the graph, opens the Session and restores the run. `stack` closes them."""
 
     def __init__(self, plan: Plan, max_steps: int, stack: ExitStack) -> None:
         self._plan = plan
@@ -106,7 +105,7 @@ class Launch:
             session.run(inputs.initializer)
             session.changed.clear()
             if start.checkpoint and start.resumed_from:
-                hook_state.restore(self._hooks, start.checkpoint.tensors)
+                restore_hooks(self._hooks, start.checkpoint.tensors)
 
             if self._is_over(share.first_step):
                 folder = None  # nothing will be written, so nothing is set aside
@@ -207,5 +206,5 @@ class Launch:
         requests = self._requests
         run = Run(session, share.first_step, start.resumed_from, folder, self._options.summary_every, requests)
         profile = Profile(folder, share.first_step, self._max_steps) if folder and self._options.profile else None
-        stepper = Stepper(session, step, job, Diagnosis(self._plan.inputs, share, job, folder), profile)
-        return Loop(run, requests, session, step, stepper, saver, job, folder, self._hooks, self._validation)
+        diagnosis = Diagnosis(self._plan.inputs, share, job, folder)
+        return Loop(run, requests, session, step, saver, job, folder, self._hooks, self._validation, diagnosis, profile)

@@ -2,22 +2,26 @@
 
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
 
 from ..checkpoints.matching import assign
-from ..console import discard_output, is_hangup, progress
+from ..console import discard_output, is_hangup, listing, progress, warn
 from ..distributed.job import Job
 from ..runs.folder import RunFolder
 from ..towers.step import BuiltStep
-from .failures import InputFailure
+from ..towers.tower import LOSS
+from .failures import Diagnosis, InputFailure
 from .hooks import Hook, Requests, Run, Step
+from .profile import Profile
 from .saving import Saver
 from .session import TrainingSession
 from .signals import stop_signals
-from .stepper import Outcome, Stepper
 from .validation import Validation
 
 NO_LIMIT = sys.maxsize
@@ -28,6 +32,12 @@ class Stopped(NamedTuple):
 
     signal: int
     steps_done: int
+
+
+class Outcome(NamedTuple):
+    step: Step
+    summaries: list[bytes]
+    fetched: list[Any]  # for each hook
 
 
 class _Decision(NamedTuple):
@@ -42,22 +52,24 @@ class _Decision(NamedTuple):
 
 @dataclass
 class Loop:
-    """Only worker 0 has a folder, hooks and validation."""
+    """Takes the steps of one launch. Only worker 0 has a folder, hooks, validation and a profile."""
 
     run: Run
     requests: Requests
     session: TrainingSession
     step: BuiltStep
-    stepper: Stepper
     saver: Saver
     job: Job
     folder: RunFolder | None
     hooks: Sequence[Hook]
     validation: Validation | None
+    diagnosis: Diagnosis
+    profile: Profile | None
 
     def __post_init__(self) -> None:
         self._steps_done = self.run.first_step
         self._unsaved: Step | None = None
+        self._warned_of_a_race = False
 
     def train(self, max_steps: int) -> Stopped | None:
         for hook in self.hooks:
@@ -95,7 +107,7 @@ class Loop:
 
     def _take_step(self, number: int) -> None:
         hook_fetches = [hook.fetches(self.run, number) for hook in self.hooks]
-        outcome = self.stepper.take_step(number, hook_fetches, summaries=self.run.summary_is_due(number))
+        outcome = self.run_step(number, hook_fetches, summaries=self.run.summary_is_due(number))
         self._steps_done += 1
         self._unsaved = outcome.step
         if not self.folder:
@@ -107,6 +119,54 @@ class Loop:
         self._validate(outcome.step)
         self.requests.save |= self.saver.is_due(number)
         self.folder.raise_failed_writes()
+
+    def run_step(self, number: int, hook_fetches: Sequence[Any], *, summaries: bool) -> Outcome:
+        """Runs one step in the Session, with whatever the summaries and the hooks want from it."""
+        began = time.perf_counter()
+        postponed = [self._must_follow_the_step(fetches) for fetches in hook_fetches]
+        along = [() if later else fetches for fetches, later in zip(hook_fetches, postponed)]
+        summary_ops = self.step.builder.summaries if summaries else []
+        with self.session.tracked(along):
+            values, serialized, fetched = self._run(number, (self.step.fetches, summary_ops, along))
+        self.diagnosis.check_finite(number, values, [update.loss for update in self.step.updates])
+
+        for position, later in enumerate(postponed):
+            if later:
+                fetched[position] = self.session.run(hook_fetches[position])
+        if self.profile:
+            self.profile.finish_step(number)
+        return Outcome(self._as_step(number, values, time.perf_counter() - began), serialized, fetched)
+
+    def _run(self, number: int, fetches: Any) -> Any:
+        feeds = self.step.feeds(number)
+        tracing = self.profile.arguments(number) if self.profile else {}
+        try:
+            return self.job.call(lambda: self.session.run_untracked(fetches, feeds, **tracing))
+        except tf.errors.OpError as error:
+            failure = self.diagnosis.explain(error, number)
+            if failure:
+                raise failure from None
+            raise
+
+    def _must_follow_the_step(self, fetches: Any) -> bool:
+        """A hook's fetch that changes the model, such as clipping its weights, would race with the update."""
+        effects = self.session.effects_of(fetches)
+        changed = effects.written & self.step.builder.model_variables.keys()
+        if changed and effects.takes_a_batch and not self._warned_of_a_race:
+            self._warned_of_a_race = True
+            warn(
+                f"a hook's fetches change {listing(sorted(changed), 3)} while the step runs, so runs may not repeat. "
+                "Put that op in UPDATE_OPS, or run it in after_step."
+            )
+        return bool(changed) and not effects.takes_a_batch
+
+    def _as_step(self, number: int, values: dict[str, Any], seconds: float) -> Step:
+        by_tower = {name: losses.tolist() for name, losses in values["losses"].items()}
+        means = {name: sum(losses) / len(losses) for name, losses in by_tower.items()}
+        first = self.step.updates[0].loss
+        rate = float(values["learning_rate"]) if "learning_rate" in values else None
+        named = {} if list(means) == [LOSS] else means
+        return Step(number, means[first], by_tower[first], rate, seconds, losses=named)
 
     def _validate(self, step: Step) -> None:
         if not self.validation:

@@ -15,9 +15,8 @@ from ..runs.folder import RunFolder
 from ..towers import names
 from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP, all_variables, by_name
-from . import hook_state
 from .failures import WAY_PAST
-from .hooks import Hook
+from .hooks import Hook, state_of_hooks
 
 _LARGE = 1 << 16  # values
 
@@ -68,7 +67,7 @@ class Saver:
         self._check_finite(values, number)
 
         values = {self._stored_name(name): value for name, value in values.items()}
-        values |= hook_state.save(self._hooks) | self._constants
+        values |= state_of_hooks(self._hooks) | self._constants
         stored = layout.pack(values, number + 1, self._policy, self._variables)
         self._folder.write_checkpoint(stored, number, is_best=is_best)
 
