@@ -1,8 +1,8 @@
 """Between a graph's variables and a checkpoint's tensors, whose names and shapes may differ."""
 
 import re
-from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Mapping
 from itertools import count, takewhile
 from typing import Any
 
@@ -19,11 +19,13 @@ from .write import Slice, Stored
 # TensorFlow 1.2 renamed the RNN cells' tensors.
 _OLD_CELL_NAME = re.compile(r"(?<=_cell/)(weights|biases)(?=/|$)")
 _NEW_CELL_NAME = {"weights": "kernel", "biases": "bias"}
+_SLOT_ENDING = re.compile(r"(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl|ExponentialMovingAverage)(_\d+)?$")
+_BETA_POWER = re.compile(r"beta\d_power")
 
 
 def pack(values: Tensors, step: int, policy: CheckpointPolicy, variables: Mapping[str, tf.Variable]) -> Stored:
     """The variables' values and the step, as the old script would have stored them."""
-    stored: dict[str, Any] = {}
+    stored: dict[Any, Any] = {}
     slices = defaultdict(list)
     for name, value in values.items():
         partition = partition_of(variables[name]) if name in variables else None
@@ -33,16 +35,41 @@ def pack(values: Tensors, step: int, policy: CheckpointPolicy, variables: Mappin
             stored |= _rows(name, value, policy.stacks)
 
     stored = {_renamed(name, policy.renames): value for name, value in (stored | slices).items()}
-    stored[policy.step_variable or GLOBAL_STEP] = np.array(step, policy.step_dtype or np.int64)
+    has_own_name = policy.step_variable and policy.step_variable not in variables
+    stored[policy.step_variable if has_own_name else GLOBAL_STEP] = np.array(step, policy.step_dtype or np.int64)
     stored[EXACT_STEP] = np.array(step, np.int64)
     return stored
 
 
 def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Container[str] = ()) -> Tensors:
     """A checkpoint's tensors under the graph's names. A name that is among `variables` stays as it is."""
+    if not policy.migrate:  # which may count on the names as they were stored
+        plain = without_scopes(stored)
+        stored = {name if name in variables else plain[name]: value for name, value in stored.items()}
     to_graph = {theirs: ours for ours, theirs in policy.renames.items()}
     tensors = {name if name in variables else _renamed(name, to_graph): value for name, value in stored.items()}
     return with_current_names(_stacked(tensors, policy.stacks), but=variables)
+
+
+def without_scopes(names: Collection[str]) -> dict[str, str]:
+    """What each tensor would be called had the optimizer and the averages been built outside every scope.
+
+    Inside the scope `net`, the slot of `net/w` is `net/net/w/Adam`, and Adam's counter is `net/beta1_power`.
+    A tensor keeps its name where the plain one would fit another tensor too.
+    """
+    known = set(names)
+
+    def plain(name: str) -> str:
+        *scopes, ending = name.split("/")
+        if _BETA_POWER.fullmatch(ending):
+            return ending
+        weights = ("/".join(scopes[start:]) for start in range(len(scopes)))
+        weight = next(filter(known.__contains__, weights), None) if _SLOT_ENDING.match(ending) else None
+        return f"{weight}/{ending}" if weight and not name.startswith(OWN_SCOPE) else name
+
+    plain_names = {name: plain(name) for name in names}
+    uses = Counter(plain_names.values())
+    return {name: plain if uses[plain] == 1 else name for name, plain in plain_names.items()}
 
 
 def with_current_names(stored: Tensors, but: Container[str] = ()) -> Tensors:

@@ -79,6 +79,12 @@ def likely_step_variable(checkpoint: Checkpoint) -> str | None:
     return next((names[0] for names in (near_the_number, named_like_one) if len(names) == 1), None)
 
 
+def is_ours(path: Path) -> bool:
+    """Whether legacy_towers wrote a checkpoint, and not an old script."""
+    with _readable_name(path) as name:
+        return tf.train.load_checkpoint(name).has_tensor(EXACT_STEP)
+
+
 def with_step_from(checkpoint: Checkpoint, name: str) -> Checkpoint:
     """Takes one of the tensors for the step."""
     tensors = dict(checkpoint.tensors)

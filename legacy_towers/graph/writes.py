@@ -71,6 +71,27 @@ def find_writers(nodes: Nodes) -> dict[str, list[str]]:
     return writers
 
 
+def increment_of(nodes: Nodes, variable: str, writers: list[str]) -> float:
+    """What those writers together add to a scalar variable, if they only add constants; otherwise 0."""
+    if nodes.attribute(variable, "shape").shape.dim:
+        return 0
+    increment = 0.0
+    for writer in writers:
+        value = nodes.inputs[writer][-1]
+        total = node_of(nodes.behind(value, ("Identity", "Switch")))
+        terms = []
+        if nodes.types[writer].startswith("AssignAdd"):
+            terms = [value]
+        elif nodes.types[writer] in ("Assign", "AssignVariableOp") and nodes.types[total] in ("Add", "AddV2"):
+            terms = [term for term in nodes.inputs[total] if variable_behind(nodes, term) != variable]
+
+        amount = nodes.constant(terms[0]) if len(terms) == 1 else None
+        if amount is None or amount.size != 1 or amount <= 0:
+            return 0
+        increment += float(amount.item())
+    return increment
+
+
 def as_apply(nodes: Nodes, name: str) -> Apply | None:
     kind = APPLY.match(nodes.types[name])
     definition = op_definition(nodes.types[name])

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..checkpoints import find
+from ..checkpoints.meta import SavedGraph
 from ..checkpoints.policy import DEFAULT_PREFIX, CheckpointPolicy
-from ..checkpoints.read import Checkpoint, likely_step_variable, read_first_whole, read_newest, with_step_from
+from ..checkpoints.read import Checkpoint, read_first_whole, read_newest
+from ..checkpoints.resuming import graph_beside, with_its_step
 from ..console import listing, note, warn
 from ..errors import Failure
 from ..options import Options
@@ -16,11 +18,15 @@ from .flag_rules import check_restore_flags
 
 @dataclass(frozen=True)
 class Origin:
-    """`policy` is the script's, with what it left open taken from the run that is resumed."""
+    """`policy` is the script's, with what it left open taken from the run that is resumed.
+
+    `graph` is what an old script saved beside the checkpoint to resume.
+    """
 
     policy: CheckpointPolicy
     checkpoint: Checkpoint | None = None
     resumed_from: Path | None = None
+    graph: SavedGraph | None = None
 
     @property
     def step(self) -> int:
@@ -47,7 +53,7 @@ def choose(folder: Path, options: Options, policy: CheckpointPolicy) -> Origin:
         return Origin(policy)
     checkpoint = read_newest(Path(options.init_checkpoint))
     note(f"starting weights from {checkpoint.path}")
-    return Origin(policy, _with_its_step(checkpoint, policy))
+    return Origin(policy, with_its_step(checkpoint, policy))
 
 
 def _adopt_old_names(folder: Path, options: Options, policy: CheckpointPolicy) -> tuple[CheckpointPolicy, list[Path]]:
@@ -85,16 +91,18 @@ def _to_resume(prefix: Path, options: Options) -> list[Path]:
 
 def _resume(candidates: list[Path], policy: CheckpointPolicy) -> Origin:
     try:
-        checkpoint = _with_its_step(read_first_whole(candidates), policy)
+        checkpoint = read_first_whole(candidates)
     except Failure as failure:
         raise Failure(f"{failure} Choose another with --restore_step, or start afresh with --norestore.") from None
+    graph = graph_beside(checkpoint)
+    checkpoint = with_its_step(checkpoint, policy, graph)
     note(f"resuming from {checkpoint.path} at step {checkpoint.step}")
     policy = replace(
         policy,
         step_variable=policy.step_variable or checkpoint.step_variable,
         step_dtype=policy.step_dtype or checkpoint.step_dtype,
     )
-    return Origin(_numbered_like(checkpoint, policy), checkpoint, checkpoint.path)
+    return Origin(_numbered_like(checkpoint, policy), checkpoint, checkpoint.path, graph)
 
 
 def _numbered_like(checkpoint: Checkpoint, policy: CheckpointPolicy) -> CheckpointPolicy:
@@ -107,17 +115,3 @@ def _numbered_like(checkpoint: Checkpoint, policy: CheckpointPolicy) -> Checkpoi
     if policy.numbered_from is None and has_own_names and counts_steps_done:
         return replace(policy, numbered_from=1, counts_from=1)
     return policy
-
-
-def _with_its_step(checkpoint: Checkpoint, policy: CheckpointPolicy) -> Checkpoint:
-    """Finds the step where the script did not call it global_step."""
-    if policy.step_variable in checkpoint.tensors:
-        return with_step_from(checkpoint, str(policy.step_variable))
-    if checkpoint.step_variable or policy.step_variable:
-        return checkpoint
-
-    name = likely_step_variable(checkpoint)
-    if not name:
-        return checkpoint
-    note(f"{checkpoint.path.name} has no global_step, so its tensor {name!r} is taken for the step")
-    return with_step_from(checkpoint, name)

@@ -1,15 +1,12 @@
 """Giving every variable its first value: from a checkpoint, from its initialiser, or from worker 0."""
 
-from dataclasses import replace
-
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints import layout, matching
+from ..checkpoints import matching, resuming
 from ..checkpoints.read import Checkpoint, Tensors
 from ..console import listing, note, warn
 from ..distributed.job import Job
-from ..errors import Failure
 from ..options import Options
 from ..towers import names
 from ..towers.step import BuiltStep
@@ -45,20 +42,23 @@ def _stored_values(step: BuiltStep, origin: Origin, options: Options, workers: i
     if not origin.checkpoint:
         return {}
     variables = all_variables(tf.get_default_graph()) | step.tower_variables(workers)
-    checkpoint = replace(origin.checkpoint, tensors=layout.unpack(origin.checkpoint.tensors, origin.policy, variables))
-    if origin.policy.migrate:
-        checkpoint = origin.policy.migrate(checkpoint)
-    checkpoint = replace(checkpoint, tensors=layout.split_partitioned(checkpoint.tensors, variables))
-    if checkpoint.step_variable in variables.keys() - {GLOBAL_STEP}:
-        raise Failure(
-            f"{checkpoint.step_variable!r} was taken for the step of {checkpoint.path}, but the net has a variable "
-            "of that name. Say which tensor is the step, with CheckpointPolicy(step_variable=...)."
-        )
+    matched = resuming.match(origin.checkpoint, origin.graph, origin.policy, step, variables)
+    checkpoint = matched.checkpoint
+    _announce(matched)
 
     if not origin.resumed_from:
         return _to_warm_start(checkpoint, step, workers, options)
     refuse_unused = origin.policy.strict and not options.allow_unused_tensors
     return _to_resume(checkpoint, variables, step, workers, refuse_unused=refuse_unused)
+
+
+def _announce(matched: resuming.Matched) -> None:
+    name = matched.checkpoint.path.name
+    if matched.by_order:
+        pairs = listing((f"{old} as {new}" for old, new in matched.by_order.items()), 3)
+        warn(f"{name} has other names, so order and shape decide: it restores {pairs}. --verify checks that pairing.")
+    if matched.counted:
+        note(f"{name} lacks the counter {listing(matched.counted, 2)}: it is set from the step")
 
 
 def _to_resume(

@@ -57,6 +57,7 @@ def _run_stages(
     first = old.run.checkpoint.step
     if old.step in old.run.stored.keys() & state.keys():
         first = int(state[old.step])
+    pairs.check_resuming()
     port.initialize()
     _compare_initial_slots(old, port, pairs, findings)
     counters = Counters(old, port, pairs, state, given, first)

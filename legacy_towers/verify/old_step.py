@@ -70,7 +70,7 @@ class OldStep:
         self.train_ops = find_train_ops(run, optimizing, named_ops)
         self.writers = set().union(*(op.writers for op in self.train_ops))
         self.optimizing = optimizing & self.writers
-        self.step = self._find_step()
+        self.step = run.find_step(self.optimizing, self.writers)
         self.beside: set[str] = set()
         if not named_ops:
             foreign = nodes.descendants(self._foreign_sources())
@@ -153,21 +153,6 @@ class OldStep:
             elif not nodes.attribute(name, "shrink_axis_mask").i & 1:  # `images[0]` takes one row
                 lengths.append(int(size_or_end[0] - begin[0]))
         return [length for length in lengths if length > 0]
-
-    def _find_step(self) -> str | None:
-        nodes = self.nodes
-        declared = [name for name in self.run.global_steps() if name in self.run.variables]
-        named = [name for name in self.run.variables if name.split("/")[-1] == "global_step"]
-
-        # An optimizer adds 1 to the step once it has applied the gradients.
-        counted = []
-        for writer in nodes.in_order(nodes.descendants(self.optimizing, control=True) & self.writers):
-            amount = nodes.constant(nodes.inputs[writer][-1]) if "AssignAdd" in nodes.types[writer] else None
-            variable = self.run.writers[writer][0]
-            if amount is not None and amount.shape == () and amount == 1 and "local_step" not in variable:
-                counted.append(variable)
-        likeliest = [name for name in declared + named if name in counted] + counted + declared + named
-        return likeliest[0] if likeliest else None
 
     def _foreign_sources(self) -> set[str]:
         """Inputs that the train ops do not take, such as a validation net's. A scalar is a setting, not an input."""

@@ -3,18 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
-from ..checkpoints import layout
+from ..checkpoints import resuming
+from ..checkpoints.layout import without_scopes
+from ..checkpoints.pairing import Pairing, StepVariables
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import listing
+from ..errors import Failure
 from ..graph.nodes import Shape
 from ..graph.writes import Apply
 from ..towers.ema import is_average
-from ..towers.names import OWN_SCOPE
 from .old_step import OldStep
 from .port import Port, is_carried
 from .verdict import Difference, Findings, Undecided
@@ -24,16 +26,6 @@ _ADVICE = {
     "statistics": "Batch norm updates its moving statistics only in training mode.",
 }
 _NEVER_UPDATED = "If the old script never ran its UPDATE_OPS, --update_ops=none makes the port do the same."
-
-
-class Place(NamedTuple):
-    """Where the port keeps an old variable: in a variable of its own, or in one row of a stack."""
-
-    variable: str
-    row: int | None = None
-
-    def within(self, value: np.ndarray) -> np.ndarray:
-        return value if self.row is None else value[self.row]
 
 
 class Pairs:
@@ -52,68 +44,84 @@ class Pairs:
         self._old = old
         self._port = port
         self._findings = findings
-        self.places: dict[str, Place] = {}
-        by_name = self._places_by_name(policy)
+        self._policy = policy
+        self._plain_names = without_scopes(old.variables)
 
-        # Weights go by name, and an optimizer's slots by their part in its op.
-        self.weights = [name for name in old.variables if name in old.run.trainable and name != old.step]
-        self.places |= {name: by_name[name] for name in self.weights if name in by_name}
-        self._pair_other_weights()
+        names = [name for name in old.variables if name != old.step]
+        self.weights = [name for name in names if name in old.run.trainable]
+        writers = {name: old.run.writers[name] for name in old.writers}
+        theirs = StepVariables(old.nodes, names, self.weights, writers, old.run.initializer_of)
+        self._pairing = Pairing(theirs, StepVariables.of_port(port.step, port.nodes), old.run.key_of, policy)
+        self.places = self._pairing.places
+        self._report_order()
         self.applies = self._pair_applies()
-        taken = self._taken()
-        for name, place in by_name.items():
-            if place.variable not in taken:
-                self.places.setdefault(name, place)
-        self._pair_other_state()
 
         self.fit = self._check_shapes()
         if self.fit:
             self._check_what_is_updated(repaired)
 
     def for_port(self, state: Tensors) -> Tensors:
-        values = {}
-        rows: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
-        for name, place in self.places.items():
-            if place.row is None:
-                values[place.variable] = state[name]
-            else:
-                rows[place.variable][place.row] = state[name]
-        return values | {name: np.stack([stack[row] for row in sorted(stack)]) for name, stack in rows.items()}
+        return self._pairing.for_port(state)
 
     def shares_carried_state(self) -> bool:
         return any(is_carried(place.variable) for place in self.places.values())
 
-    def _places_by_name(self, policy: CheckpointPolicy) -> dict[str, Place]:
-        """Sends each variable's number through the code that opens a checkpoint, to see where it lands."""
+    def check_resuming(self) -> None:
+        """A SAME must carry over: resuming from the old checkpoint has to give the port what the check gives it."""
         old = self._old
-        names = [name for name in old.variables if name != old.step]
-        numbers = {old.run.key_of(name): np.array(number) for number, name in enumerate(names)}
-        places = {name: Place(name) for name in names if name in self._port.variables}
-        for variable, landed in layout.unpack(numbers, policy, self._port.variables).items():
-            if variable not in self._port.variables:
-                continue
-            if landed.ndim:
-                places |= {names[number]: Place(variable, row) for row, number in enumerate(landed)}
-            else:
-                places[names[landed]] = Place(variable)
-        return places
-
-    def _pair_other_weights(self) -> None:
-        taken = self._taken()
-        theirs = [name for name in self.weights if name not in self.places]
-        ours = [name for name in self._port.trainable if name not in taken]
-        if not theirs or not ours:
+        step = self._port.step
+        try:
+            checkpoint = resuming.with_its_step(old.run.checkpoint, self._policy, old.run)
+            resumed = resuming.match(checkpoint, old.run, self._policy, step, step.variables).checkpoint.tensors
+        except Failure as failure:
+            self._findings.gaps.append(f"Resuming from the old run would be refused: {failure}")
             return
-        shapes = list(map(self._old_shape, theirs))
-        advice = "CheckpointPolicy(renames=...) pairs them by name, and lets the old checkpoints resume."
-        if shapes != list(map(self._port_shape, ours)):
+
+        counter = old.step if old.step in old.written & old.run.stored.keys() else resuming.step_counter(old.run)
+        if (
+            counter
+            and checkpoint.step_variable != old.run.key_of(counter)
+            and checkpoint.step != old.run.stored[counter]
+        ):
+            self._findings.gaps.append(
+                f"Resuming would go on from step {checkpoint.step}, but the old {counter} counted "
+                f"{old.run.stored[counter]}. Pass CheckpointPolicy(step_variable={old.run.key_of(counter)!r})."
+            )
+
+        # A local variable is restored only from our own checkpoints.
+        graph = self._port.session.graph
+        local = {variable.op.name for variable in graph.get_collection(tf.GraphKeys.LOCAL_VARIABLES)}
+        checked = self.for_port(old.run.stored)
+        lost = [name for name, value in checked.items() if name in local or not _equal(resumed.get(name), value)]
+        if lost:
+            self._findings.gaps.append(
+                f"Resuming from the old run would not give {listing(lost, 3)} the values that the check paired with "
+                "them. Give them their old names with CheckpointPolicy(renames=...), and keep them global variables."
+            )
+        absent = [name for name, variable in step.variables.items() if variable.trainable and name not in resumed]
+        if absent:
+            self._findings.not_seen.append(f"Resuming, which is refused: the checkpoint lacks {listing(absent, 3)}.")
+
+    def _report_order(self) -> None:
+        """Says what was paired by order and shape, and stops if weights are left on both sides."""
+        theirs, ours = self._pairing.unpaired_weights()
+        advice = "CheckpointPolicy(renames=...) pairs them by name."
+        if theirs and ours:
             raise Undecided(f"The old weights {listing(theirs)} do not pair with the port's {listing(ours)}. {advice}")
 
-        self.places |= {name: Place(variable) for name, variable in zip(theirs, ours)}
-        line = f"The old {listing(theirs, 3)} were paired with the port's {listing(ours, 3)} by their order. {advice}"
-        self._findings.paired.append(line)
-        if len(set(shapes)) < len(shapes):
-            self._findings.doubts.append(line)
+        weights = [name for name in self._pairing.by_order if name in self.weights]
+        others = [name for name in self._pairing.by_order if name not in weights]
+        if weights:
+            line = f"{self._paired_by_order(weights)} {advice}"
+            self._findings.paired.append(line)
+            if len(set(map(self._old_shape, weights))) < len(weights):
+                self._findings.doubts.append(line)
+        if others:
+            self._findings.paired.append(self._paired_by_order(others))
+
+    def _paired_by_order(self, names: list[str]) -> str:
+        partners = [self.places[name].variable for name in names]
+        return f"The old {listing(names, 3)} were paired with the port's {listing(partners, 3)} by their order."
 
     def _pair_applies(self) -> list[tuple[Apply, Apply]]:
         theirs = _by_variable(self._old.applies)
@@ -130,35 +138,11 @@ class Pairs:
                     Difference("optimizer", f"the update of {old.variable}", old.rule, new.rule)
                 )
                 return []
-            row = self.places[old.variable].row
-            for part in old.slots.keys() & new.slots.keys():
-                self.places[old.slots[part]] = Place(new.slots[part], None if part.endswith("_power") else row)
         return pairs
 
-    def _pair_other_state(self) -> None:
-        """A slot or average follows its weight. Carried state and the like go by shape, in order."""
-        for name in self._unpaired_old():
-            weight, _, ending = name.rpartition("/")
-            place = self.places.get(weight)
-            if place and f"{place.variable}/{ending}" in self._port.variables:
-                self.places[name] = Place(f"{place.variable}/{ending}", place.row)
-
-        for averages in (False, True):
-            theirs = [name for name in self._unpaired_old() if self._old_shape(name) and is_average(name) == averages]
-            ours = [name for name in self._unpaired_port() if self._port_shape(name) and is_average(name) == averages]
-            theirs = [name for name in theirs if not _averages_a_weight(name, self.weights)]
-            if theirs and len(theirs) == len(ours) and all(map(self._shapes_fit, theirs, ours)):
-                self.places |= {name: Place(variable) for name, variable in zip(theirs, ours)}
-                line = f"The old {listing(theirs, 2)} were paired with the port's {listing(ours, 2)} by their order."
-                self._findings.paired.append(line)
-
-    def _shapes_fit(self, old_name: str, port_name: str) -> bool:
-        return self._port.variables[port_name].shape.is_compatible_with(self._old_shape(old_name))
-
     def _check_shapes(self) -> bool:
-        taken = self._taken()
-        theirs = [name for name in self.weights if name not in self.places and name in self._old.written]
-        ours = [name for name in self._port.trainable if name not in taken]
+        theirs, ours = self._pairing.unpaired_weights()
+        theirs = [name for name in theirs if name in self._old.written]
         misfits = []
         if theirs:
             misfits.append(Difference("net", f"the weights {listing(theirs)}", "present", "missing"))
@@ -179,7 +163,7 @@ class Pairs:
         port = self._port
         changed_by_old = {name: place.variable for name, place in self.places.items() if name in old.written}
         only_old = [name for name, variable in changed_by_old.items() if variable not in port.written]
-        only_old += self._unpaired_old()
+        only_old += self._pairing.unpaired_state()[0]
         changed_by_port_alone = port.written - set(changed_by_old.values())
         only_port = [name for name in port.variables if name in changed_by_port_alone and not is_carried(name)]
 
@@ -222,28 +206,21 @@ class Pairs:
 
     def cause_for(self, variable: str) -> str:
         weights = {*self.weights, *self._port.trainable}
+        variable = self._plain_names.get(variable, variable)
         if _averages_a_weight(variable, {*self._old.variables, *self._port.variables}):
             return "EMA"
         is_slot = variable.rpartition("/")[0] in weights or "_power" in variable
         return "optimizer" if variable in weights or is_slot else "statistics"
-
-    def _taken(self) -> set[str]:
-        return {place.variable for place in self.places.values()}
-
-    def _unpaired_old(self) -> list[str]:
-        old = self._old
-        return [name for name in old.variables if name in old.written and name not in self.places and name != old.step]
-
-    def _unpaired_port(self) -> list[str]:
-        candidates = self._port.written - self._taken()
-        ours = [name for name in self._port.variables if name in candidates]
-        return [name for name in ours if is_carried(name) or not name.startswith(OWN_SCOPE)]
 
     def _old_shape(self, name: str) -> Shape:
         return tuple(dim.size for dim in self._old.nodes.attribute(name, "shape").shape.dim)
 
     def _port_shape(self, name: str) -> Shape:
         return tuple(self._port.variables[name].shape.as_list())
+
+
+def _equal(one: np.ndarray | None, other: np.ndarray) -> bool:
+    return one is not None and np.array_equal(one, other, equal_nan=other.dtype.kind == "f")
 
 
 def _averages_a_weight(name: str, weights: Iterable[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import chain, pairwise
 
 from ..graph.nodes import node_of
+from ..graph.writes import variable_behind
 from ..towers.ema import is_average
 from .editing import Editor
 from .old_step import OldStep
@@ -33,7 +34,7 @@ class WriteOrder:
 
         # What the losses and gradients need runs early, even if it writes.
         backward_ends = self._ends_of_backward_passes()
-        results = [*old.losses, *gradients, *chain.from_iterable(backward_ends)]
+        results = [*old.losses, *gradients, *self._backward_reads_of_weights(), *chain.from_iterable(backward_ends)]
         self._early = self._needed_by(results)
         self._after_writes = nodes.descendants(old.writers & self._early, control=True)
 
@@ -62,6 +63,16 @@ class WriteOrder:
         readings = {variable, *snapshots}
         readers = {name for reading in readings for name in nodes.consumers[reading]} - readings
         return set(filter(nodes.is_plain, readers & self._old.towers[0]))
+
+    def _backward_reads_of_weights(self) -> list[str]:
+        """A hand-written update may change a weight while the gradient of an earlier layer still needs it."""
+        nodes = self._nodes
+        old = self._old
+        backward = (nodes.descendants(old.backward_starts()) & old.needed) - nodes.descendants(
+            old.writers, control=True
+        )
+        weights = set(old.run.trainable)
+        return [op for op in backward if any(variable_behind(nodes, tensor) in weights for tensor in nodes.inputs[op])]
 
     def _ends_of_backward_passes(self) -> list[list[str]]:
         """For each tower but the last, the ops that hand its gradients over to be averaged."""
