@@ -13,9 +13,9 @@ from ..graph import ops
 from ..graph.nodes import Nodes, node_of
 from ..graph.walk import walk
 from ..graph.writes import Apply, as_apply, find_writers, increment_of
-from ..towers.built_step import BuiltStep
 from ..towers.ema import is_average
 from ..towers.names import CARRIED_STATE_SCOPE, OWN_SCOPE
+from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP
 from . import layout
 from .policy import CheckpointPolicy

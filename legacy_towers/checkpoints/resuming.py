@@ -9,8 +9,8 @@ import tensorflow.compat.v1 as tf
 from ..console import note, warn
 from ..errors import Failure
 from ..graph.nodes import Nodes
-from ..towers.built_step import BuiltStep
 from ..towers.names import CARRIED_STATE_SCOPE
+from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP
 from . import find, layout
 from .meta import SavedGraph, meta_file, step_tensor
