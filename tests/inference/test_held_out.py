@@ -10,10 +10,12 @@ import tensorflow.compat.v1 as tf
 import toy
 
 import legacy_towers as lt
+from legacy_towers._tf import compat
 from legacy_towers.inference.evaluation import evaluate
 from legacy_towers.inference.held_out import held_out
 from legacy_towers.inference.weights import DescribedModel
 from legacy_towers.inputs.records import write_records
+from legacy_towers.recipes import recipe_of
 
 # The rows are their own logits. Four of the five are right, and five is no multiple of any batch size here.
 ROWS = np.float32([[2, 0], [0, 1], [3, 0], [0, 2], [1, 0]])
@@ -162,6 +164,24 @@ def test_the_default_loss_is_the_cross_entropy_of_probabilities_and_of_nothing_e
     assert "loss" not in metrics(net=lambda x: {"scores": x})
     assert "loss" not in metrics(decode=best_as_text, truth=lambda label: f"{label}!")
     assert "loss" not in metrics(metrics=lambda *_: {"mine": 1})
+
+
+@pytest.mark.parametrize(
+    "model, outputs, targets, expected",
+    [
+        ("captcha", {"logits": np.log([[[1, 3], [1, 1]]])}, np.uint8([[[0, 1], [1, 0]]]), -np.log(0.75 * 0.5) / 2),
+        ("face", {"logits": np.log([[1, 3], [1, 1]])}, np.int64([1, 0]), -np.log(0.75 * 0.5) / 2),
+        ("capsnet", {"scores": [[0.5, 0.3]]}, np.int64([0]), 0.4**2 + 0.5 * 0.2**2),
+        # Of the 8 paths through three frames of one character and the blank, 6 spell that character once.
+        ("crnn", {"logits": np.zeros([1, 3, 2])}, np.int32([[0, -1, -1]]), -np.log(6 / 8)),
+    ],
+)
+def test_the_four_models_losses_by_hand(model, outputs, targets, expected):
+    kind = recipe_of(model)
+    loss = kind(kind.settings_type()).inference().loss
+    with compat.eager_on_cpu():
+        tensors = {name: tf.constant(np.float32(values)) for name, values in outputs.items()}
+        assert float(loss(tensors, tf.constant(targets))) == pytest.approx(expected, rel=1e-5)
 
 
 def test_an_output_is_never_read_across_the_batch():
