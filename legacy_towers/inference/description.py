@@ -106,6 +106,11 @@ def label_of(target: np.ndarray, inference: Inference) -> str:
     is_one_hot = target.ndim == 1 and target.size > 1 and np.count_nonzero(target) == 1 and target.max() == 1
     if target.size != 1 and not is_one_hot:
         raise Failure(f"a target of shape {target.shape} is no class. Give Inference `truth` or `metrics`.")
+    if is_one_hot and inference.classes and target.size != len(inference.classes):
+        raise Failure(
+            f"a target of {target.size} numbers is no one-hot row of {len(inference.classes)} classes. "
+            "Give Inference `truth` or `metrics`."
+        )
     value = target.argmax() if is_one_hot else target.item()
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

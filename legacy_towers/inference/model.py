@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from PIL import Image
 
 from .._tf.gpus import gpu_config
-from ..console import listing
+from ..console import listing, warn
 from ..errors import Failure, UsageError
 from ..inputs.decoding import pillow_rgb, read_rgb
 from ..inputs.examples import batched
@@ -214,6 +214,8 @@ def _as_images(inputs: Any) -> list[Any]:
         inputs = np.asarray(inputs)
     is_pixels = isinstance(inputs, np.ndarray) and inputs.dtype.kind not in "OSU"
     is_one_array = is_pixels and (inputs.ndim < 3 or (inputs.ndim == 3 and inputs.shape[-1] in _CHANNELS))
+    if is_pixels and not is_one_array and inputs.ndim == 3 and len(inputs) == len("RGB"):
+        warn(f"an array of shape {inputs.shape} is taken as 3 grey images. A colour image has its channels last.")
     is_one = is_one_array or isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable)
 
     items: list[Any] = []

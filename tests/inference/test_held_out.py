@@ -184,6 +184,11 @@ def test_the_four_models_losses_by_hand(model, outputs, targets, expected):
         assert float(loss(tensors, tf.constant(targets))) == pytest.approx(expected, rel=1e-5)
 
 
+def test_a_one_hot_row_must_have_a_place_for_each_class():
+    with pytest.raises(lt.Failure, match="no one-hot row of 2 classes"):
+        metrics(validation=(ROWS, np.eye(3)[LABELS]), classes=["a", "b"])
+
+
 def test_an_output_is_never_read_across_the_batch():
     with DescribedModel(replace(PLAIN, net=lambda x: x[:, 0])) as model:
         assert model.outputs == ["logits"]

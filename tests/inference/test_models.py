@@ -65,6 +65,11 @@ def test_files_arrays_and_pillow_images_get_the_same_answers():
         assert model.predict(one)["label"].tolist() == ["blue"]
 
 
+def test_an_array_that_may_have_its_channels_first_is_announced(capsys):
+    assert len(trained().predict(np.zeros([3, 8, 8], np.uint8))["label"]) == 3
+    assert "is taken as 3 grey images" in capsys.readouterr().err
+
+
 def test_a_pillow_image_gets_the_answer_of_its_file_and_is_left_as_it_was():
     pixels = np.random.RandomState(0).randint(256, size=(6, 9, 3), dtype=np.uint8)
     turned = Image.Exif()
