@@ -11,6 +11,7 @@ from types import ModuleType
 # What TensorFlow puts before the cause of an error.
 _PYTHON_STACK = re.compile(r"Detected at node.*\n(?:\s*File .*\n|    .*\n|Node: .*\n|<stack .*\n|\n)*")
 _HEADING = re.compile(r"$|Graph execution error|From /job:\S+$|\d+ root error")
+_EAGER_OP = re.compile(r"\{\{function_node \S+\}\} | \[Op:.*")
 _NUMBERED_STATUS = re.compile(r"^\(\d+\) \w+: +")
 
 
@@ -31,7 +32,7 @@ def cause_of(error: BaseException) -> str:
     message = _PYTHON_STACK.sub("", getattr(error, "message", None) or str(error))
     lines = (line.strip() for line in message.splitlines())
     cause = next((line for line in lines if not _HEADING.match(line)), type(error).__name__)
-    return _NUMBERED_STATUS.sub("", cause).rstrip(".")
+    return _NUMBERED_STATUS.sub("", _EAGER_OP.sub("", cause)).rstrip(".")
 
 
 def cause_of_file_error(error: BaseException) -> str:

@@ -69,7 +69,7 @@ def load(
         return _open_ours(model or _model_at(place), place, flags | {"ema": ema})
 
 
-def _open_described(inference: Any, place: Path, ema: bool, flags: dict[str, Any]) -> Model:
+def _open_described(inference: object, place: Path, ema: bool, flags: dict[str, Any]) -> Model:
     stored = read_newest(place, flags.pop("restore_step", None))
     recorded, recorded_absl = recorded_flags(stored.path) if callable(inference) or absl_flags() else ({}, {})
     if not callable(inference):

@@ -41,6 +41,15 @@ def is_stateful_random(op_type: str) -> bool:
     return "seed2" in _attribute_types(op_type)
 
 
+def calls_python(op_type: str) -> bool:
+    return "PyFunc" in op_type
+
+
+def keeps_values(op_type: str) -> bool:
+    """Whether its output is its first input's values, in another shape or type at most."""
+    return op_type in ("Identity", "Reshape", "Squeeze", "ExpandDims", "Cast", "EnsureShape")
+
+
 def calls_function(op_type: str) -> bool:
     """Whether it runs a function of the graph's library, as a v2 branch or loop does."""
     return any("func" in kind for kind in _attribute_types(op_type).values())

@@ -17,15 +17,14 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..console import counted, listing, note, warn
-from ..errors import Failure
+from ..errors import Failure, cause_of
 from ..inputs.examples import batched
+from .converters import Format, FrozenGraph, LoadedFile
 from .description import Arrays, Inference
-from .formats import Format, Frozen, Opened
 from .graph import Net, Target, decoding, preprocessing
 from .held_out import held_out, spread
-from .model import Interface, Model, new_session, run_on_inputs
+from .model import InferenceModel, Interface, Model, interface_of, new_session, run_on_inputs
 from .saved_model import refuse_python_ops
-from .weights import DescribedModel, interface_of
 
 # As a share of an output's largest value, or of 1. Rounding stays far below it, and a wrong op far above.
 _TOLERANCE = 1e-3
@@ -35,15 +34,16 @@ _SCALES = (0.01, 10, -10, 100, -100, 1000, -1000, 100_000, -100_000)
 # The check takes this many held-out examples, or as many as hold this many numbers.
 _MOST_EXAMPLES = 1000
 _MOST_VALUES = 2_000_000
+_LONGEST_CAUSE = 300
 _UNKNOWN_OP = re.compile(r"No Op registered for (\w+)|'tf\.(\w+)' op is neither")
 
 
-def convert(model: DescribedModel, form: Format) -> tuple[bytes, str]:
+def convert(model: InferenceModel, form: Format) -> tuple[bytes, str]:
     """Returns the file's content, and how near it came to TensorFlow on which inputs."""
     inference = model.inference
     net = Net(inference, Target.CONVERTER)
     refuse_python_ops(net.graph)
-    with DescribedModel(inference, net) as plain:
+    with InferenceModel(inference, net) as plain:
         plain.assign(model.weights())
         frozen = _freeze(plain)
     attachment = _describe(inference, net)
@@ -57,7 +57,7 @@ def convert(model: DescribedModel, form: Format) -> tuple[bytes, str]:
 class _Check:
     """A converter can be wrong without raising, so the file is run in its own runtime, and TensorFlow must agree."""
 
-    def __init__(self, model: DescribedModel, form: Format, run: Callable[[np.ndarray], Arrays]) -> None:
+    def __init__(self, model: InferenceModel, form: Format, run: Callable[[np.ndarray], Arrays]) -> None:
         self._model = model
         self._form = form
         self._run = run
@@ -177,7 +177,7 @@ def _converting(form: Format) -> Iterator[None]:
         raise Failure(f"this model cannot become {form.title}: {_cause(error)}. Use --format=saved_model.") from None
 
 
-def _open(path: Path, form: Format) -> Opened:
+def _open(path: Path, form: Format) -> LoadedFile:
     try:
         return form.open(path.read_bytes())
     except (Failure, OSError):
@@ -186,14 +186,14 @@ def _open(path: Path, form: Format) -> Opened:
         raise Failure(f"{path} is damaged, or not a {form.title} file ({_cause(error)}).") from None
 
 
-def _freeze(model: DescribedModel) -> Frozen:
+def _freeze(model: InferenceModel) -> FrozenGraph:
     net = model.net
     with net.graph.as_default():
         outputs = {name: tf.identity(tensor, name="output").op.name for name, tensor in net.numeric.items()}
     graph_def = tf.graph_util.convert_variables_to_constants(
         model.session, net.graph.as_graph_def(), list(outputs.values())
     )
-    return Frozen(graph_def, net.inputs.op.name, outputs)
+    return FrozenGraph(graph_def, net.inputs.op.name, outputs)
 
 
 def _describe(inference: Inference, net: Net) -> str:
@@ -218,7 +218,7 @@ def _describe(inference: Inference, net: Net) -> str:
     return json.dumps(description)
 
 
-def _held_out_inputs(model: DescribedModel) -> list[np.ndarray]:
+def _held_out_inputs(model: InferenceModel) -> list[np.ndarray]:
     """A spread of them, as the net takes them. An export does not need them, so they may be missing."""
     if model.inference.validation is None:
         return []
@@ -238,14 +238,14 @@ def _batches_of(inputs: Sequence[np.ndarray], inference: Inference) -> Iterator[
             yield np.stack(rows)[np.arange(size) % len(rows)]
 
 
-def _extreme_images(model: DescribedModel) -> Iterator[np.ndarray]:
+def _extreme_images(model: InferenceModel) -> Iterator[np.ndarray]:
     """Whatever `preprocess` does, these are the scales that images reach. A flat image might be divided by 0."""
     images = np.repeat([0, 255], 512 * 512 * 3).reshape(2, 512, 512, 3)
     images[:, :256, :256] ^= 1
     return _batches_of([model.preprocess(image) for image in images], model.inference)
 
 
-def _random_batch(model: DescribedModel, size: int, scale: float = 1) -> np.ndarray:
+def _random_batch(model: InferenceModel, size: int, scale: float = 1) -> np.ndarray:
     random = np.random.RandomState(size)
     if model.inference.preprocess:
         # Coarse blocks keep their contrast however they are resized or cropped.
@@ -278,6 +278,5 @@ def _difference(expected: np.ndarray, found: np.ndarray) -> float | None:
 
 
 def _cause(error: Exception) -> str:
-    text = str(error).strip() or type(error).__name__
-    unknown = sorted({in_onnx or in_tflite for in_onnx, in_tflite in _UNKNOWN_OP.findall(text)})
-    return f"it has no op {listing(unknown)}" if unknown else text.splitlines()[0][:300].rstrip(".")
+    unknown = sorted({in_onnx or in_tflite for in_onnx, in_tflite in _UNKNOWN_OP.findall(str(error))})
+    return f"it has no op {listing(unknown)}" if unknown else cause_of(error)[:_LONGEST_CAUSE]

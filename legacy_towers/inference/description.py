@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from numpy.typing import ArrayLike
 
 from ..checkpoints.policy import CheckpointPolicy
 from ..errors import Failure, UsageError
@@ -48,8 +48,8 @@ class Inference:
     preprocess: Callable[[tf.Tensor], tf.Tensor] | None = field(default=None, kw_only=True)
     input_spec: tf.TensorSpec | None = field(default=None, kw_only=True)
     classes: Sequence[str] = field(default=(), kw_only=True)
-    validation: Any = field(default=None, kw_only=True, repr=False)
-    metrics: Callable[[Arrays, np.ndarray], Mapping[str, Any]] | None = field(default=None, kw_only=True)
+    validation: object = field(default=None, kw_only=True, repr=False)
+    metrics: Callable[[Arrays, np.ndarray], Mapping[str, ArrayLike]] | None = field(default=None, kw_only=True)
     monitor: str = field(default="accuracy", kw_only=True)
     mode: str | None = field(default=None, kw_only=True)
     decode: Callable[[Outputs], Outputs] | None = field(default=None, kw_only=True)

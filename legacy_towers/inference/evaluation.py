@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -14,7 +14,7 @@ from ..console import listing, progress, warn
 from ..errors import Failure
 from ..inputs.examples import Example, Examples, UnusableExample, batched
 from .description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs, label_of
-from .weights import DescribedModel
+from .model import InferenceModel
 
 # How far from 1 the sum of probabilities may be, after rounding to 16 bits.
 _SUM_TOLERANCE = 1e-2
@@ -29,7 +29,7 @@ class Answers(NamedTuple):
 
 
 def answer_in_batches(
-    model: DescribedModel, usable: Iterable[tuple[int, Example]], outputs: Sequence[str]
+    model: InferenceModel, usable: Iterable[tuple[int, Example]], outputs: Sequence[str]
 ) -> Iterator[Answers]:
     """`usable` are numbered examples, whose first part is the input. A batch ends early where the shape changes."""
     for _, of_one_shape in groupby(usable, lambda numbered: np.shape(numbered[1][0])):
@@ -40,7 +40,7 @@ def answer_in_batches(
 
 
 def answer_all(
-    model: DescribedModel, examples: Examples, outputs: Sequence[str], most: int | None = None
+    model: InferenceModel, examples: Examples, outputs: Sequence[str], most: int | None = None
 ) -> Iterator[Answers]:
     """One pass over the examples, or over the first `most`. Those that cannot be used are named and left out."""
     indices = progress(range(len(examples))[:most], examples.name, unit=" examples")
@@ -92,7 +92,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: DescribedModel,
+    model: InferenceModel,
     examples: Examples,
     indices: Sequence[int],
     *,
@@ -144,7 +144,7 @@ class _Loss:
         unknown_labels: Right answers that are none of a plain classifier's classes.
     """
 
-    def __init__(self, model: DescribedModel) -> None:
+    def __init__(self, model: InferenceModel) -> None:
         inference = self._inference = model.inference
         numeric = model.net.numeric
         self._losses: list[float | None] = []
@@ -198,7 +198,7 @@ def _joined(batches: Sequence[np.ndarray], what: str, examples: Examples) -> np.
     return np.concatenate(batches)
 
 
-def _as_numbers(returned: Any) -> Metrics:
+def _as_numbers(returned: object) -> Metrics:
     if not hasattr(returned, "items"):
         raise Failure(f"Inference's metrics must return a dict of numbers, not a {type(returned).__name__}.")
     metrics: Metrics = {}

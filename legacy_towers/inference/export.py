@@ -5,11 +5,11 @@ from pathlib import Path
 import tensorflow.compat.v1 as tf
 
 from .. import files
-from ..errors import Failure
+from ..checkpoints.model_files import SAVED_MODEL
+from ..errors import Failure, cause_of_file_error
 from . import converted, saved_model
-from .formats import FORMATS, format_of
-from .model import Model
-from .weights import DescribedModel
+from .converters import FORMATS, format_of
+from .model import InferenceModel, Model
 
 
 def destination(path: Path, format_name: str, version: int | None) -> Path:
@@ -17,7 +17,7 @@ def destination(path: Path, format_name: str, version: int | None) -> Path:
     if format_name in FORMATS:
         FORMATS[format_name].require()
     if version is not None:
-        if (path / saved_model.FILE).exists() or path.is_file():
+        if (path / SAVED_MODEL).exists() or path.is_file():
             raise Failure(f"{path} is an export without a version. Name another folder to hold the versions.")
         path = path / str(version)
 
@@ -28,7 +28,7 @@ def destination(path: Path, format_name: str, version: int | None) -> Path:
     return path
 
 
-def export(model: DescribedModel, path: Path, format_name: str) -> str:
+def export(model: InferenceModel, path: Path, format_name: str) -> str:
     """Returns what to tell the user."""
     report = _write(model, path, format_name)
     if not model.inference.fixed_batch:
@@ -38,7 +38,7 @@ def export(model: DescribedModel, path: Path, format_name: str) -> str:
     return f"{report}\nit takes {bound} {size} images at once, the batch size that its net was built for"
 
 
-def _write(model: DescribedModel, path: Path, format_name: str) -> str:
+def _write(model: InferenceModel, path: Path, format_name: str) -> str:
     if format_name in FORMATS:
         content, agreement = converted.convert(model, FORMATS[format_name])
         with files.writing(path), files.atomic_write(path) as temporary:
@@ -50,22 +50,20 @@ def _write(model: DescribedModel, path: Path, format_name: str) -> str:
         with files.writing(path), files.atomic_write(path.resolve()) as temporary:
             names = saved_model.write(model, temporary)
     except tf.errors.OpError as error:
-        # TensorFlow's message is its temporary path, the system's words and the op, among others.
-        cause = error.message.rpartition("; ")[2].splitlines()[0]
-        raise Failure(f"could not write {path}: {cause}.") from None
+        raise Failure(f"could not write {path}: {cause_of_file_error(error)}.") from None
     return f"wrote {path}; its outputs are {', '.join(names)}"
 
 
 def find_export(path: Path) -> Path | None:
     """The SavedModel's folder or the converted file that a path means. Of several versions, it is the highest."""
     if path.is_file():
-        if path.name == saved_model.FILE:
+        if path.name == SAVED_MODEL:
             return path.parent
         return path if format_of(path) else None
     if not path.is_dir():
         return None
 
-    if (path / saved_model.FILE).is_file():
+    if (path / SAVED_MODEL).is_file():
         return path
     for name in FORMATS:
         if (path / f"model.{name}").is_file():

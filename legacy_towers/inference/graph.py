@@ -9,12 +9,11 @@ import tensorflow.compat.v1 as tf
 from ..console import listing, warn
 from ..cpu.batch_of_one import branch_on_batch_of_one, fast_batch_of_one
 from ..errors import Failure
+from ..graph.ops import keeps_values
 from ..inputs import images
 from ..towers.randomness import seeded_python
 from ..towers.variables import by_name, shared_variables
 from .description import Inference, Outputs
-
-_KEEP_VALUES = ("Identity", "Reshape", "Squeeze", "Cast", "EnsureShape")
 
 
 class Target(Enum):
@@ -159,7 +158,7 @@ def highest_score(scores: tf.Tensor, classes: Sequence[str]) -> Outputs:
 
 def _warn_of_probabilities(logits: tf.Tensor) -> None:
     last = logits.op
-    while last.type in _KEEP_VALUES:
+    while keeps_values(last.type):
         last = last.inputs[0].op
     if last.type in ("Softmax", "Sigmoid"):
         warn(

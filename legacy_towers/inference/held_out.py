@@ -4,15 +4,15 @@ import hashlib
 import inspect
 import zlib
 from array import array
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf import compat
 from ..console import note, progress, warn
-from ..errors import Failure, UsageError
+from ..errors import Failure, UsageError, cause_of
 from ..inputs import examples as sources
 from ..inputs.batches import Parse, StepInputs
 from ..inputs.examples import Example, Examples
@@ -21,7 +21,6 @@ from ..inputs.values import tensor_type
 from ..towers.random_ops import RandomOps
 from .description import Inference
 from .graph import input_shape
-from .model import cause_of
 
 _NAME = "the validation data"
 _FORMS = (
@@ -54,7 +53,7 @@ def spread(total: int, most: int | None) -> list[int]:
     return [index * total // count for index in range(count)]
 
 
-def _takes_no_arguments(given: Any) -> bool:
+def _takes_no_arguments(given: object) -> TypeGuard[Callable[[], object]]:
     if not callable(given):
         return False
     try:
@@ -64,7 +63,7 @@ def _takes_no_arguments(given: Any) -> bool:
     return True
 
 
-def _as_examples(given: Any, inference: Inference) -> Examples:
+def _as_examples(given: object, inference: Inference) -> Examples:
     if isinstance(given, Examples):
         return given
     if isinstance(given, StepInputs):
@@ -83,7 +82,7 @@ def _as_examples(given: Any, inference: Inference) -> Examples:
     return examples
 
 
-def _names_of_parts(pair: Any) -> list[str]:
+def _names_of_parts(pair: object) -> list[str]:
     """A dict's keys, in the order in which its parts are read. A tuple's parts have no names."""
     return [repr(key) for key in sorted(pair)] if isinstance(pair, dict) and len(pair) == 2 else ["", ""]
 
@@ -123,7 +122,7 @@ class _Parsed(Examples):
         except tf.errors.OpError as error:
             raise Failure(f"parse failed on example {index} of {self.name}: {cause_of(error)}.") from None
 
-    def _pack_parts(self, parts: Any) -> Any:
+    def _pack_parts(self, parts: Sequence[Any]) -> Any:
         return tf.nest.pack_sequence_as(self._parsed, list(parts))
 
 
@@ -168,7 +167,7 @@ class _Streamed(Examples):
                 return example
         raise Failure(f"{_NAME} had {len(self)} examples, and now has {self._position}. Each pass must give them all.")
 
-    def _pack_parts(self, parts: Any) -> Any:
+    def _pack_parts(self, parts: Sequence[Any]) -> Any:
         return tf.nest.pack_sequence_as(self._dataset.element_spec, list(parts))
 
     def _refuse_endless(self) -> None:
@@ -197,7 +196,7 @@ class _Streamed(Examples):
         except tf.errors.OpError as error:
             raise Failure(f"{_NAME} could not be read: {cause_of(error)}.") from None
 
-    def _elements_in_graph(self) -> Iterator[list[Any]]:
+    def _elements_in_graph(self) -> Iterator[list[object]]:
         self._session.run(self._iterator.initializer)
         while True:
             try:
@@ -205,7 +204,7 @@ class _Streamed(Examples):
             except tf.errors.OutOfRangeError:
                 return
 
-    def _elements_in_eager_mode(self) -> Iterator[list[Any]]:
+    def _elements_in_eager_mode(self) -> Iterator[list[object]]:
         with compat.eager_on_cpu():
             iterator = self._dataset.as_numpy_iterator()
         while True:
@@ -230,12 +229,12 @@ def _graph_of(dataset: tf.data.Dataset) -> tf.Graph | None:
     return variant.graph if tf.is_symbolic_tensor(variant) else None
 
 
-def _refuse_sparse(specs: Any) -> None:
+def _refuse_sparse(specs: object) -> None:
     if not all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(specs)):
         raise UsageError(f"{_NAME} must hold dense tensors. Convert its sparse or ragged part, and pad it.")
 
 
-def _as_array(value: Any) -> np.ndarray:
+def _as_array(value: object) -> np.ndarray:
     # NumPy's own bytes type drops zeros at the end.
     return np.asarray(value, object if isinstance(value, bytes) else None)
 

@@ -1,7 +1,6 @@
 """A model that is ready to answer, wherever its weights came from."""
 
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,20 +9,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from .._tf.gpus import gpu_config
+from ..checkpoints import matching
+from ..checkpoints.read import Tensors
 from ..console import listing, warn
-from ..errors import Failure, UsageError
+from ..errors import Failure, UsageError, cause_of
 from ..inputs.decoding import pillow_rgb, read_rgb
 from ..inputs.examples import batched
 from ..inputs.image_folders import find_images
-from .description import Arrays, Outputs
+from .description import Arrays, Inference, Outputs
+from .graph import Net
 
 _CHANNELS = (1, 3, 4)
-# What TensorFlow puts around the cause of an error.
-_NODE_MARKS = re.compile(r"\{\{.*?\}\} ?| \[Op:.*")
 
+Picture = str | os.PathLike[str] | Image.Image | ArrayLike
 M = TypeVar("M", bound="Model")
 
 
@@ -85,7 +87,7 @@ class Model(ABC):
             result["file"] = np.array([str(item) for item in items])
         return result
 
-    def preprocess(self, image: Any) -> np.ndarray:
+    def preprocess(self, image: Picture) -> np.ndarray:
         """One image file or array as the net takes it, which is also what an ONNX or TFLite file takes."""
         if not self._interface.takes_images:
             raise UsageError("this model has no `preprocess`, so it takes arrays and not images.")
@@ -184,20 +186,41 @@ class SessionModel(Model):
         return run_on_inputs(self._session, fetches, {self._inputs: batch})
 
 
+class InferenceModel(SessionModel):
+    """A model whose description is at hand, so that it can be evaluated and exported. It starts without weights."""
+
+    def __init__(self, inference: Inference, net: Net | None = None) -> None:
+        self.inference = inference
+        net = net or Net(inference)
+        self.net = net
+        self.session = new_session(net.graph)
+        interface = interface_of(inference, net)
+        super().__init__(interface, self.session, net.inputs, net.outputs, net.rgb, net.preprocessed)
+        self.session.run(net.table_initializers)
+
+    def assign(self, weights: Tensors) -> None:
+        matching.assign(self.session, self.net.variables, weights)
+
+    def weights(self) -> Tensors:
+        return self.session.run(self.net.variables)
+
+
+def interface_of(inference: Inference, net: Net) -> Interface:
+    return Interface(
+        outputs=sorted(net.outputs),
+        classes=list(inference.classes),
+        batch_size=inference.batch_size,
+        takes_images=inference.preprocess is not None,
+        exif_orientation=inference.exif_orientation,
+    )
+
+
 def run_on_inputs(session: tf.Session, fetches: Any, feeds: dict[Any, np.ndarray]) -> Any:
     try:
         return session.run(fetches, feeds)
     except tf.errors.OpError as error:
         place = f" in {error.node_def.name}" if error.node_def else ""
         raise Failure(f"the model failed on these inputs{place}: {cause_of(error)}.") from None
-
-
-def cause_of(error: tf.errors.OpError) -> str:
-    """The message without the nodes and tracebacks that TensorFlow adds to it."""
-    # A Session's message starts with the Python stack that made the op, whose lines are indented.
-    noise = (" ", "\t", "Graph execution error", "Detected at node", "Node: ")
-    lines = [line for line in error.message.splitlines() if line and not line.startswith(noise)]
-    return _NODE_MARKS.sub("", lines[0]).rstrip(".") if lines else type(error).__name__
 
 
 def new_session(graph: tf.Graph) -> tf.Session:
@@ -208,7 +231,7 @@ def new_session(graph: tf.Graph) -> tf.Session:
     return tf.Session(graph=graph, config=config)
 
 
-def _as_images(inputs: Any) -> list[Any]:
+def _as_images(inputs: Any) -> list[Picture]:
     """One item per image, with folders replaced by their files."""
     if tf.is_tensor(inputs):
         inputs = np.asarray(inputs)
@@ -218,7 +241,7 @@ def _as_images(inputs: Any) -> list[Any]:
         warn(f"an array of shape {inputs.shape} is taken as 3 grey images. A colour image has its channels last.")
     is_one = is_one_array or isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable)
 
-    items: list[Any] = []
+    items: list[Picture] = []
     for item in [inputs] if is_one else inputs:
         items += find_images([os.fspath(item)]) if isinstance(item, str | os.PathLike) else [item]
     return items
@@ -229,7 +252,7 @@ def _is_of_unknown_depth(image: Image.Image) -> bool:
     return image.mode in ("I", "F") and not image.format
 
 
-def _as_rgb(image: Any) -> np.ndarray:
+def _as_rgb(image: Picture) -> np.ndarray:
     pixels = np.asarray(image)
     if pixels.ndim == 2:
         pixels = pixels[..., None]
@@ -238,7 +261,7 @@ def _as_rgb(image: Any) -> np.ndarray:
     if not is_image or pixels.dtype.kind not in "iu" or pixels.min() < 0 or pixels.max() > 255:
         raise UsageError(
             "an image is a file's name, or an array of height x width (x 3) integers from 0 to 255; "
-            f"not {pixels.dtype} of shape {np.shape(image)}. For the net's own inputs, pass preprocessed=True."
+            f"not {pixels.dtype} of shape {np.asarray(image).shape}. For the net's own inputs, pass preprocessed=True."
         )
     if pixels.shape[-1] == len("RGBA"):
         return pillow_rgb(Image.fromarray(pixels.astype(np.uint8)), exif_orientation=False)

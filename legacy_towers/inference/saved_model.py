@@ -11,20 +11,18 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
-from ..checkpoints.model_files import DESCRIPTION_OP, SAVED_MODEL
-from ..errors import Failure
+from ..checkpoints.model_files import DESCRIPTION_OP
+from ..errors import Failure, cause_of
+from ..graph.ops import calls_python
 from .graph import Net, Target, input_name
-from .model import Interface, SessionModel, new_session
-from .weights import DescribedModel, interface_of
-
-FILE = SAVED_MODEL
+from .model import InferenceModel, Interface, SessionModel, interface_of, new_session
 
 _DEFAULT = "serving_default"
 _TENSORS = "serving_tensors"
 _BATCH_SIZE_OF_FIRST_RELEASE = 128
 
 
-def write(model: DescribedModel, folder: Path) -> list[str]:
+def write(model: InferenceModel, folder: Path) -> list[str]:
     """Returns the names of the default signature's outputs."""
     inference = model.inference
     net = Net(inference, Target.ANY_TENSORFLOW, branch=inference.preprocess is not None)
@@ -46,7 +44,7 @@ def write(model: DescribedModel, folder: Path) -> list[str]:
             _TENSORS: tf.saved_model.predict_signature_def({name: net.inputs}, net.outputs),
         }
 
-    with DescribedModel(inference, net) as exported:
+    with InferenceModel(inference, net) as exported:
         exported.assign(model.weights())
         save(exported.session, signatures, folder)
     return sorted(net.answers)
@@ -66,7 +64,7 @@ def refuse_python_ops(graph: tf.Graph) -> None:
     definition = graph.as_graph_def()
     in_functions = [node for function in definition.library.function for node in function.node_def]
     for node in [*definition.node, *in_functions]:
-        if "PyFunc" in node.op:
+        if calls_python(node.op):
             raise Failure(f"this model cannot be exported: {node.name} calls Python. Write it with TensorFlow's ops.")
 
 
@@ -77,8 +75,7 @@ def read(folder: Path) -> SessionModel:
         with _plain_name(folder) as name, graph.as_default():
             signatures = tf.saved_model.load(session, ["serve"], name).signature_def
     except (tf.errors.OpError, OSError, RuntimeError, ValueError, DecodeError) as error:
-        cause = getattr(error, "message", str(error)).strip().splitlines()[0]
-        raise Failure(f"{folder} is a damaged or incomplete SavedModel ({cause}).") from None
+        raise Failure(f"{folder} is a damaged or incomplete SavedModel ({cause_of(error)}).") from None
 
     if _TENSORS not in signatures:
         return _of_first_release(session, signatures, folder)

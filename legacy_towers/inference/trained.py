@@ -22,7 +22,7 @@ from .description import Inference
 from .evaluation import Evaluation, evaluate
 from .graph import Net
 from .held_out import held_out
-from .weights import DescribedModel
+from .model import InferenceModel
 
 _CLASS_NAMES = OWN_SCOPE + "classes"
 
@@ -66,7 +66,7 @@ class Trained:
     policy: CheckpointPolicy | None = None
     repairs: Repairs = Repairs()
 
-    def open(self, images: Examples | None = None) -> DescribedModel:
+    def open(self, images: Examples | None = None) -> InferenceModel:
         """`images` are about to be read, and may help to repair what an old checkpoint lacks."""
         policy = self.policy or self.inference.checkpoint_policy or CheckpointPolicy()
         net = Net(self.inference)
@@ -77,7 +77,7 @@ class Trained:
         mismatch.refuse_if_unfit(weights.path, "Pass the flags that it was trained with.")
         mismatch.report_unused(weights.path, refuse=policy.strict and not self.allow_unused)
 
-        model = DescribedModel(self.inference, net)
+        model = InferenceModel(self.inference, net)
         matching.initialize(model.session, net.variables, weights.tensors)
         return model
 

@@ -20,7 +20,6 @@ from ..checkpoints.write import Stored
 from ..console import note
 from . import description as descriptions
 from . import metrics, names, validations
-from .best import BestCheckpoint
 from .checkpoint_store import CheckpointStore, finish_interrupted_saves
 from .events import EventFile
 from .lock import locked
@@ -56,7 +55,7 @@ class RunFolder:
     def keep_checkpoints(self, prefix: Path, *, keep: int, hourly: bool, numbered_from: int) -> None:
         """Says how checkpoints are named and pruned. It comes before `begin`."""
         self._numbered_from = numbered_from
-        self.best = BestCheckpoint(self.path, prefix, self._set_aside)
+        self.best = validations.BestCheckpoint(self.path, prefix, self._set_aside)
         self._prefix = prefix
         self._store = CheckpointStore(prefix, keep=keep, hourly=hourly, set_aside=self._set_aside)
 

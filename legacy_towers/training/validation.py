@@ -14,8 +14,8 @@ from ..inference.description import MODES, Inference, Metrics, usual_mode
 from ..inference.evaluation import evaluate
 from ..inference.graph import Net
 from ..inference.held_out import held_out, spread
+from ..inference.model import InferenceModel
 from ..inference.trained import trained_names
-from ..inference.weights import DescribedModel
 from ..inputs.examples import UnusableExample
 from ..options import Options
 from ..runs.folder import RunFolder
@@ -53,7 +53,7 @@ class Validation(Hook):
         self._options = options
         self._policy = policy
         self._folder = folder
-        self._model: DescribedModel | None = None
+        self._model: InferenceModel | None = None
         self._warnings: set[str] = set()
         self._has_loss = False
         self._validated: int | None = None
@@ -98,7 +98,7 @@ class Validation(Hook):
 
         net = Net(self._inference)
         seed_by_name(net.graph, self._options.seed)  # --deterministic refuses to run a random op without a seed
-        self._model = DescribedModel(self._inference, net)
+        self._model = InferenceModel(self._inference, net)
         self._sources = self._variables_to_copy(self._model, session.graph)
         self._model.assign(session.run(self._sources))
         self._model.predict([self._examples.sample()[0]], preprocessed=True)
@@ -187,7 +187,7 @@ class Validation(Hook):
             return f"no {self._monitor} has been finite"
         return f"the best is {self._record.best:.4f}, after step {self._record.best_step}"
 
-    def _check_monitor(self, model: DescribedModel) -> None:
+    def _check_monitor(self, model: InferenceModel) -> None:
         """On one batch, which may be too little for a metric such as AUC. The first validation then tells."""
         batch = self._indices[: self._inference.batch_size]
         try:
@@ -210,7 +210,7 @@ class Validation(Hook):
         return self._metrics(self._model, self._indices, keep_alive)
 
     def _metrics(
-        self, model: DescribedModel, indices: list[int], keep_alive: Callable[[], None] = lambda: None
+        self, model: InferenceModel, indices: list[int], keep_alive: Callable[[], None] = lambda: None
     ) -> Metrics:
         def leave_out(_index: int, fault: UnusableExample) -> None:
             self._warn_once(f"{fault} Left out of validation.")
@@ -224,7 +224,7 @@ class Validation(Hook):
             self._warnings.add(warning)
             warn(warning)
 
-    def _variables_to_copy(self, model: DescribedModel, graph: tf.Graph) -> dict[str, tf.Variable]:
+    def _variables_to_copy(self, model: InferenceModel, graph: tf.Graph) -> dict[str, tf.Variable]:
         """The training graph's variable for each of the model's."""
         trained = all_variables(graph)
         if self._inference.ema:

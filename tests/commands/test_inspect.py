@@ -14,7 +14,7 @@ from samples import TINY_CAPTCHA, put, tensors, write_tiny_captcha
 import legacy_towers as lt
 from legacy_towers.checkpoints.write import write_bundle
 from legacy_towers.commands import inspect
-from legacy_towers.inference.formats import FORMATS
+from legacy_towers.inference.converters import FORMATS
 from legacy_towers.inference.graph import Net
 from legacy_towers.recipes import recipe_of
 

@@ -24,10 +24,10 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from legacy_towers.recipes import recipe_of
 from legacy_towers.inference import saved_model
-from legacy_towers.inference.weights import DescribedModel
+from legacy_towers.inference.model import InferenceModel
 
 kind = recipe_of(sys.argv[1])
-described = DescribedModel(kind(kind.settings_type(**eval(sys.argv[2]))).inference())
+described = InferenceModel(kind(kind.settings_type(**eval(sys.argv[2]))).inference())
 described.session.run([variable.initializer for variable in described.net.variables.values()])
 described.predict(np.zeros((40, 90), np.uint8))
 saved_model.write(described, Path("export"))

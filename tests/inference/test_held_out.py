@@ -13,7 +13,7 @@ import legacy_towers as lt
 from legacy_towers._tf import compat
 from legacy_towers.inference.evaluation import evaluate
 from legacy_towers.inference.held_out import held_out
-from legacy_towers.inference.weights import DescribedModel
+from legacy_towers.inference.model import InferenceModel
 from legacy_towers.inputs.records import write_records
 from legacy_towers.recipes import recipe_of
 
@@ -28,7 +28,7 @@ PLAIN = lt.Inference(tf.identity, input_spec=tf.TensorSpec([2]), validation=(ROW
 
 def metrics(**changes):
     inference = replace(PLAIN, **changes)
-    with DescribedModel(inference) as model:
+    with InferenceModel(inference) as model:
         examples = held_out(inference)
         return evaluate(model, examples, range(len(examples))).metrics
 
@@ -190,7 +190,7 @@ def test_a_one_hot_row_must_have_a_place_for_each_class():
 
 
 def test_an_output_is_never_read_across_the_batch():
-    with DescribedModel(replace(PLAIN, net=lambda x: x[:, 0])) as model:
+    with InferenceModel(replace(PLAIN, net=lambda x: x[:, 0])) as model:
         assert model.outputs == ["logits"]
     with pytest.raises(lt.Failure, match="has 2 rows for 3 inputs"):
         metrics(net=lambda x: {"time_major": tf.transpose(x)}, fixed_batch=True, batch_size=3)

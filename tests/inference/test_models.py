@@ -15,7 +15,7 @@ from processes import program, run
 
 import legacy_towers as lt
 from legacy_towers.inference import export, mistakes
-from legacy_towers.inference.weights import DescribedModel
+from legacy_towers.inference.model import InferenceModel
 
 COLOURS = {"red": (200, 10, 10), "green": (10, 200, 10), "blue": (10, 10, 200)}
 
@@ -121,7 +121,7 @@ def test_loading_leaves_the_generators_of_other_threads_alone():
 
 
 def without_weights(net, spec, **more):
-    return DescribedModel(lt.Inference(lambda x: {"y": net(x)}, input_spec=spec, **more))
+    return InferenceModel(lt.Inference(lambda x: {"y": net(x)}, input_spec=spec, **more))
 
 
 @pytest.mark.parametrize("form", [None, "saved_model", "onnx", "tflite"])

@@ -14,7 +14,7 @@ from samples import put
 from small_files import encoded, picture
 
 from legacy_towers import Failure
-from legacy_towers.inference.weights import DescribedModel
+from legacy_towers.inference.model import InferenceModel
 from legacy_towers.inputs.images import ImageReader, decode, find_images
 from legacy_towers.inputs.records import Records
 from legacy_towers.recipes import recipe_of
@@ -129,7 +129,7 @@ def test_exif_orientation_is_applied_as_opencv_applies_it(orientation):
 @pytest.mark.parametrize(("model", "turns"), [("face", True), ("crnn", True), ("captcha", False)])
 def test_which_models_follow_exif_orientation(model, turns):
     kind = recipe_of(model)
-    model = DescribedModel(kind(kind.settings_type()).inference())
+    model = InferenceModel(kind(kind.settings_type()).inference())
     assert (
         np.array_equal(model.preprocess(turned_photo("a.jpg", 1)), model.preprocess(turned_photo("b.jpg", 6))) != turns
     )

@@ -22,7 +22,7 @@ from .model import new_session
 _ONNX_OPSET = 17
 
 
-class Frozen(NamedTuple):
+class FrozenGraph(NamedTuple):
     """A net with its weights as constants. `outputs` has the name of each output's op."""
 
     graph_def: tf.GraphDef
@@ -30,7 +30,7 @@ class Frozen(NamedTuple):
     outputs: dict[str, str]
 
 
-class Opened(NamedTuple):
+class LoadedFile(NamedTuple):
     """A file in its runtime, and the text that was attached to it, if any."""
 
     run: Callable[[np.ndarray], Arrays]
@@ -47,11 +47,11 @@ class Format(ABC):
             require(module, self.extra)
 
     @abstractmethod
-    def convert(self, frozen: Frozen, attachment: str) -> bytes:
+    def convert(self, frozen: FrozenGraph, attachment: str) -> bytes:
         """Raises whatever the converter raises."""
 
     @abstractmethod
-    def open(self, content: bytes) -> Opened: ...
+    def open(self, content: bytes) -> LoadedFile: ...
 
 
 class Onnx(Format):
@@ -59,7 +59,7 @@ class Onnx(Format):
     extra = "onnx"
     modules = ("tf2onnx", "onnx", "onnxruntime")
 
-    def convert(self, frozen: Frozen, attachment: str) -> bytes:
+    def convert(self, frozen: FrozenGraph, attachment: str) -> bytes:
         tf2onnx = require("tf2onnx", self.extra)
         onnx = require("onnx", self.extra)
 
@@ -78,7 +78,7 @@ class Onnx(Format):
         onnx.helper.set_model_props(model, {ATTACHMENT: attachment})
         return model.SerializeToString()
 
-    def open(self, content: bytes) -> Opened:
+    def open(self, content: bytes) -> LoadedFile:
         runtime = require("onnxruntime", self.extra)
         options = runtime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
@@ -88,7 +88,7 @@ class Onnx(Format):
         def run(batch: np.ndarray) -> Arrays:
             return dict(zip(names, session.run(names, {session.get_inputs()[0].name: batch})))
 
-        return Opened(run, session.get_modelmeta().custom_metadata_map.get(ATTACHMENT))
+        return LoadedFile(run, session.get_modelmeta().custom_metadata_map.get(ATTACHMENT))
 
 
 class TfLite(Format):
@@ -96,7 +96,7 @@ class TfLite(Format):
     extra = "tflite"
     modules = ("ai_edge_litert.interpreter",)
 
-    def convert(self, frozen: Frozen, attachment: str) -> bytes:
+    def convert(self, frozen: FrozenGraph, attachment: str) -> bytes:
         # Only by way of a SavedModel does the file get named outputs, and a batch of any size.
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "model")
@@ -110,7 +110,7 @@ class TfLite(Format):
             archive.writestr(zipfile.ZipInfo(ATTACHMENT), attachment)
         return file.getvalue()
 
-    def open(self, content: bytes) -> Opened:
+    def open(self, content: bytes) -> LoadedFile:
         runtime = require("ai_edge_litert.interpreter", self.extra)
         runner = runtime.Interpreter(model_content=content).get_signature_runner()
         name = next(iter(runner.get_input_details()))
@@ -119,7 +119,7 @@ class TfLite(Format):
         if zipfile.is_zipfile(io.BytesIO(content)):
             attached = zipfile.Path(io.BytesIO(content), ATTACHMENT)
             attachment = attached.read_text() if attached.exists() else None
-        return Opened(lambda batch: runner(**{name: batch}), attachment)
+        return LoadedFile(lambda batch: runner(**{name: batch}), attachment)
 
 
 FORMATS: dict[str, Format] = {"onnx": Onnx(), "tflite": TfLite()}
@@ -130,7 +130,7 @@ def format_of(path: Path) -> Format | None:
     return FORMATS[name] if name else None
 
 
-def _save_frozen(frozen: Frozen, folder: Path) -> None:
+def _save_frozen(frozen: FrozenGraph, folder: Path) -> None:
     with tf.Graph().as_default() as graph, new_session(graph) as session:
         tf.import_graph_def(frozen.graph_def, name="")
         inputs = {frozen.input: graph.get_tensor_by_name(f"{frozen.input}:0")}
