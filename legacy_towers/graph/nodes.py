@@ -1,7 +1,7 @@
 """A GraphDef as data: its edges, types and shapes. Nothing here runs an op."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf.op_registry import op_definition
+from . import ops
+from .walk import called_functions, walk
 
 Shape = tuple[int | None, ...] | None
 
@@ -79,11 +81,11 @@ class Nodes:
     def ancestors(self, names: Iterable[str], *, stop: Container[str] = (), control: bool = False) -> set[str]:
         """These nodes or tensors, and all that they need. A node in `stop` is included, but not what lies behind."""
         earlier = self.predecessors if control else self.producers
-        return reachable(names, lambda name: () if name in stop else earlier(name))
+        return set(walk(map(node_of, names), lambda name: () if name in stop else earlier(name)))
 
     def descendants(self, names: Iterable[str], *, control: bool = False) -> set[str]:
         edges: Mapping[str, list[str]] = self.followers if control else self.consumers
-        return reachable(names, lambda name: edges.get(name, ()))
+        return set(walk(map(node_of, names), lambda name: edges.get(name, ())))
 
     def ordered_with(self, names: Collection[str]) -> set[str]:
         """The nodes that the graph itself runs before or after one of these."""
@@ -91,6 +93,11 @@ class Nodes:
 
     def tensors_read_by(self, names: Iterable[str]) -> set[str]:
         return {tensor for name in names for tensor in self.inputs[name]}
+
+    def readers_of(self, variable: str) -> set[str]:
+        """The nodes that use a variable. A reference variable is read only when its snapshot is used."""
+        snapshots = {variable, *(name for name in self.consumers[variable] if self.types[name] == "Identity")}
+        return {reader for name in snapshots for reader in self.consumers[name]} - snapshots
 
     def behind(self, tensor: str, types: Container[str] = ("Identity", "Cast")) -> str:
         """The tensor that ops of those types only pass on."""
@@ -144,23 +151,16 @@ class Nodes:
             return None
         return tf.make_ndarray(self.by_name[name].attr["value"].tensor)
 
-    def called_nodes(self, name: str) -> Iterator[Any]:
+    def called_nodes(self, name: str) -> Iterator[tf.NodeDef]:
         """The NodeDefs in every function that the node may call."""
         for function in self.called_functions([self.by_name[name]]):
             yield from self.functions[function].node_def
 
-    def called_functions(self, callers: Sequence[Any]) -> set[str]:
-        found: set[str] = set()
-        waiting = list(callers) if self.functions else []
-        while waiting:
-            node = waiting.pop()
-            names = {node.op}
-            for value in node.attr.values():
-                names |= {value.func.name, *(function.name for function in value.list.func)}
-            for function in (names & self.functions.keys()) - found:
-                found.add(function)
-                waiting += self.functions[function].node_def
-        return found
+    def called_functions(self, callers: Iterable[tf.NodeDef]) -> list[str]:
+        def body_of(function: str) -> Iterable[tf.NodeDef] | None:
+            return self.functions[function].node_def if function in self.functions else None
+
+        return called_functions(callers, body_of) if self.functions else []
 
     def is_plain(self, name: str) -> bool:
         """Whether the node runs exactly once in every step, so that it can be fetched or waited for."""
@@ -173,7 +173,7 @@ class Nodes:
     @cached_property
     def nesting(self) -> dict[str, Nesting]:
         """For the nodes in or after v1 control flow."""
-        starts = [name for name, kind in self.types.items() if kind.removeprefix("Ref") in ("Enter", "Switch")]
+        starts = [name for name, kind in self.types.items() if ops.without_ref(kind) in ("Enter", "Switch")]
         inside = self.descendants(starts, control=True)
 
         # Visit each node after its predecessors, leaving out the edges that close loops.
@@ -181,23 +181,22 @@ class Nodes:
             return [other for other in self.predecessors(name) if not self.types[other].endswith("NextIteration")]
 
         unmet = {name: sum(other in inside for other in earlier(name)) for name in inside}
-        ready = [name for name, count in unmet.items() if not count]
-        nesting: dict[str, Nesting] = {}
-        while ready:
-            name = ready.pop()
-            nesting[name] = self._nesting_of(name, [nesting.get(other, Nesting()) for other in earlier(name)])
-            if self.types[name].endswith("NextIteration"):
-                continue
-            for follower in self.followers.get(name, ()):
+
+        def now_ready(name: str) -> list[str]:
+            followers = [] if self.types[name].endswith("NextIteration") else self.followers.get(name, [])
+            for follower in followers:
                 unmet[follower] -= 1
-                if not unmet[follower]:
-                    ready.append(follower)
+            return [follower for follower in followers if not unmet[follower]]
+
+        nesting: dict[str, Nesting] = {}
+        for name in walk([name for name, count in unmet.items() if not count], now_ready):
+            nesting[name] = self._nesting_of(name, [nesting.get(other, Nesting()) for other in earlier(name)])
         return nesting
 
     def _nesting_of(self, name: str, before: list[Nesting]) -> Nesting:
         loops = max((entry.loops for entry in before), key=len, default=())
         switches = max((entry.switches for entry in before), default=0)
-        kind = self.types[name].removeprefix("Ref")
+        kind = ops.without_ref(self.types[name])
         if kind == "Enter":
             return Nesting((*loops, self.attribute(name, "frame_name").s.decode()), switches)
         if kind == "Exit":
@@ -207,14 +206,3 @@ class Nodes:
         if kind == "Merge" and len(before) > 1:
             return Nesting(loops, max(switches - 1, 0))
         return Nesting(loops, switches)
-
-
-def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set()
-    waiting = [node_of(start) for start in starts]
-    while waiting:
-        name = waiting.pop()
-        if name not in found:
-            found.add(name)
-            waiting += neighbours(name)
-    return found

@@ -38,7 +38,7 @@ def waits_for_queue(op_type: str) -> bool:
 
 def is_stateful_random(op_type: str) -> bool:
     """Whether it draws from a generator of its own, and so gives other numbers at each run."""
-    return "seed2" in _attribute_types(op_type)
+    return "seed2" in _attribute_types(op_type) and op_type != "ComputeAccidentalHits"  # it ignores its seeds
 
 
 def calls_python(op_type: str) -> bool:

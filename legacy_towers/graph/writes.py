@@ -7,15 +7,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from .._tf.op_registry import op_definition
+from . import ops
 from .nodes import Nodes, node_of
 
-VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
-APPLY = re.compile(r"(Resource)?(?P<sparse>Sparse)?Apply(?P<rule>\w+?)(V2)?$")
-WRITE = re.compile(
-    r"Assign(Add|Sub)?(VariableOp)?$|(Resource)?(Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)|StridedSliceAssign)$"
-    r"|(Resource)?CountUpTo$|(Resource)?(Sparse)?Apply"
-)
-_FORWARDING = ("Identity", "RefIdentity", "Switch", "RefSwitch", "Enter", "RefEnter")
+_APPLY = re.compile(r"(Resource)?(?P<sparse>Sparse)?Apply(?P<rule>\w+?)(V2)?$")
 
 
 @dataclass(frozen=True)
@@ -41,27 +36,31 @@ class Apply:
 
 
 def variables_of(nodes: Nodes) -> list[str]:
-    return [name for name, kind in nodes.types.items() if kind in VARIABLES]
+    return [name for name, kind in nodes.types.items() if ops.is_variable(kind)]
+
+
+def variable_type(nodes: Nodes, variable: str) -> tf.DType:
+    return tf.as_dtype(nodes.attribute(variable, "dtype").type)
 
 
 def variable_behind(nodes: Nodes, tensor: str) -> str | None:
     """The variable that a reference, a handle or a plain reading stands for."""
     name = node_of(tensor)
-    while nodes.types[name] in (*_FORWARDING, "ReadVariableOp") or WRITE.match(nodes.types[name]):
+    while _stands_for_its_input(nodes.types[name]):
         name = nodes.producers(name)[0]
-    return name if nodes.types[name] in VARIABLES else None
+    return name if ops.is_variable(nodes.types[name]) else None
 
 
 def find_writers(nodes: Nodes) -> dict[str, list[str]]:
     """For each op that changes variables, those variables."""
     writers = {}
     for name, kind in nodes.types.items():
-        if APPLY.match(kind) and op_definition(kind):
+        if _APPLY.match(kind) and op_definition(kind):
             arguments = zip(op_definition(kind).input_arg, nodes.inputs[name])
             targets = [tensor for argument, tensor in arguments if _is_variable(argument)]
-        elif WRITE.match(kind):
+        elif ops.writes_variable(kind):
             targets = nodes.inputs[name][:1]
-        elif any(WRITE.match(node.op) for node in nodes.called_nodes(name)):
+        elif any(ops.writes_variable(node.op) for node in nodes.called_nodes(name)):
             targets = nodes.inputs[name]
         else:
             continue
@@ -93,7 +92,7 @@ def increment_of(nodes: Nodes, variable: str, writers: list[str]) -> float:
 
 
 def as_apply(nodes: Nodes, name: str) -> Apply | None:
-    kind = APPLY.match(nodes.types[name])
+    kind = _APPLY.match(nodes.types[name])
     definition = op_definition(nodes.types[name])
     if not kind or not definition:
         return None
@@ -112,6 +111,10 @@ def as_apply(nodes: Nodes, name: str) -> Apply | None:
     if "var" not in slots:
         return None
     return Apply(name, kind["rule"], slots.pop("var"), gradient, slots, settings)
+
+
+def _stands_for_its_input(kind: str) -> bool:
+    return ops.forwards_input(kind) or ops.writes_variable(kind) or kind == "ReadVariableOp"
 
 
 def _is_variable(argument: Any) -> bool:

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import compat
 from ..console import counted, note
+from ..graph.editor import CannotRun
 from ..graph.nodes import node_of
 from ..graph.walk import ancestors
 from ..inputs.batches import StepInputs
@@ -58,7 +59,7 @@ class Verification:
     def verdict(self, plan: Plan, bridge: Bridge) -> Verdict:
         try:
             return self._verdict(plan, bridge)
-        except Undecided as reason:
+        except (Undecided, CannotRun) as reason:
             return Verdict(UNDECIDED, str(self._old.run.checkpoint.path if self._old else self.path), [], [str(reason)])
 
     def _verdict(self, plan: Plan, bridge: Bridge) -> Verdict:

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import listing
+from ..graph.editor import CannotRun
 from .bridge import Bridge
 from .counters import Counters
 from .draws import Draws
@@ -35,7 +36,7 @@ def check(old: OldStep, port: Port, policy: CheckpointPolicy, bridge: Bridge, gi
     findings = deepcopy(old.findings)
     try:
         _run_stages(old, port, policy, bridge, given, findings)
-    except Undecided as reason:
+    except (Undecided, CannotRun) as reason:
         findings.gaps.insert(0, str(reason))
     findings.not_seen += _NEVER_SEEN
     return findings.verdict(str(old.run.checkpoint.path))

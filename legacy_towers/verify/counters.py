@@ -11,8 +11,8 @@ import numpy as np
 from ..checkpoints.read import Tensors
 from ..console import listing
 from ..errors import UsageError
-from ..graph.nodes import Nodes, node_of
-from ..graph.writes import variable_behind
+from ..graph.nodes import node_of
+from ..graph.writes import increment_of, variable_behind
 from ..towers.names import OWN_SCOPE
 from ..towers.variables import GLOBAL_STEP
 from .old_step import OldStep
@@ -142,7 +142,7 @@ class Counters:
         alternates = any(update.definition.when for update in self._port.step.updates)
         for name in self._scalars:
             is_shared = name in self._pairs.places
-            pace = _pace(old.nodes, name, self._old_writers[name])
+            pace = increment_of(old.nodes, name, self._old_writers[name])
             if pace and (is_shared or not alternates):
                 counters[name] = Count(float(old.run.initial_values([name])[name]), pace)
             elif is_shared and self._counts_at_its_own_pace(name):
@@ -164,7 +164,7 @@ class Counters:
 
         paired = {place.variable for place in places.values()}
         for name in port.variables.keys() - paired:
-            pace = _pace(port.nodes, name, self._port_writers[name])
+            pace = increment_of(port.nodes, name, self._port_writers[name])
             if pace and not name.startswith(OWN_SCOPE):
                 counters[name] = Count(float(port.read([name])[name]), pace)
         return counters
@@ -177,9 +177,7 @@ class Counters:
             readings = [name for name in needed if nodes.types[name] == "ReadVariableOp"]
             readers = {name for name in readings if variable_behind(nodes, name) == variable}
         else:
-            # A reference variable is read when its value is used.
-            snapshots = {variable, *(name for name in nodes.consumers[variable] if nodes.types[name] == "Identity")}
-            readers = {reader for name in snapshots for reader in nodes.consumers[name]} & needed - snapshots
+            readers = nodes.readers_of(variable) & needed
         return any(readers - nodes.ordered_with([writer]) for writer in self._old_writers[variable])
 
 
@@ -189,24 +187,3 @@ def _by_variable(writers: Mapping[str, list[str]]) -> dict[str, list[str]]:
         for variable in variables:
             grouped[variable].append(writer)
     return grouped
-
-
-def _pace(nodes: Nodes, variable: str, writers: list[str]) -> float:
-    """What a step adds to a scalar variable, if it only adds constants; otherwise 0."""
-    if nodes.attribute(variable, "shape").shape.dim:
-        return 0
-    pace = 0.0
-    for writer in writers:
-        value = nodes.inputs[writer][-1]
-        total = node_of(nodes.behind(value, ("Identity", "Switch")))
-        terms = []
-        if nodes.types[writer].startswith("AssignAdd"):
-            terms = [value]
-        elif nodes.types[writer] in ("Assign", "AssignVariableOp") and nodes.types[total] in ("Add", "AddV2"):
-            terms = [term for term in nodes.inputs[total] if variable_behind(nodes, term) != variable]
-
-        amount = nodes.constant(terms[0]) if len(terms) == 1 else None
-        if amount is None or amount <= 0:
-            return 0
-        pace += float(amount)
-    return pace

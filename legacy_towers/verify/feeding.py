@@ -11,10 +11,10 @@ import tensorflow.compat.v1 as tf
 
 from ..console import listing
 from ..errors import UsageError
+from ..graph.editor import Formula
 from ..graph.nodes import Nodes, node_of, tensor_name
 from .counters import Count, parse_count
 from .draws import Draws
-from .formulas import Formula
 from .old_step import NOISE, Input, OldStep
 from .port import Port
 from .supplies import PortTensors, Supply, Values, constant, counting, last_name

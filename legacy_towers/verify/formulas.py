@@ -1,52 +1,16 @@
 """Small parts of a graph, such as a learning rate's schedule, as functions that can be called by themselves."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Any
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..graph.nodes import Nodes, node_of, reachable
-from ..graph.writes import VARIABLES, variable_behind
-from .editing import Editor
+from ..graph import ops
+from ..graph.nodes import Nodes, node_of
+from ..graph.walk import walk
 
 # A counter of examples or tokens goes far beyond any step number.
 _LARGEST_COUNT = 2**40
-
-
-class Formula:
-    """Some tensors, as a function of the variables and the given nodes that they read.
-
-    Attributes:
-        arguments: The names of those variables, and of those nodes' tensors.
-    """
-
-    def __init__(
-        self, nodes: Nodes, tensors: Sequence[str], given: Container[str] = (), *, trusted: bool = False
-    ) -> None:
-        self._tensors = list(tensors)
-        self._placeholders: list[tuple[str, str]] = []
-        editor = Editor(nodes)
-        needed = nodes.ancestors(tensors, stop=given)
-        read = nodes.tensors_read_by(name for name in needed if name not in given) | set(tensors)
-
-        for name in needed:
-            if name in given:
-                fed = editor.feed_in_place_of(name, read.intersection(nodes.outputs(name)))
-                self._placeholders += fed.items()
-            elif nodes.types[name] in ("Variable", "VariableV2", "ReadVariableOp"):
-                variable = variable_behind(nodes, name) or name
-                editor.add("Placeholder", name=name, dtype=nodes.dtype(name))
-                self._placeholders.append((variable, f"{name}:0"))
-            elif nodes.types[name] == "RefSwitch":
-                editor.node(name).op = "Switch"
-        self.arguments = {argument for argument, _ in self._placeholders}
-        self._session = editor.session(tensors, ordered=False, trusted=trusted)
-
-    def __call__(self, values: Mapping[str, Any]) -> list[np.ndarray]:
-        feeds = {placeholder: values[argument] for argument, placeholder in self._placeholders}
-        return self._session.run(self._tensors, feeds)
 
 
 def whole_numbers_in(nodes: Nodes, names: set[str]) -> set[int]:
@@ -78,6 +42,7 @@ def step_arithmetic(nodes: Nodes, steps: Sequence[str], needed: set[str], inputs
     def users(name: str) -> list[str]:
         return [user for user in nodes.consumers[name] if user in needed and name in operands(user)]
 
-    variables = {name for name in needed if nodes.types[name] in VARIABLES}
+    variables = {name for name in needed if ops.is_variable(nodes.types[name])}
     others = (variables | set(map(node_of, inputs))) - set(map(node_of, steps))
-    return reachable(reachable(steps, users) - reachable(others, users), operands)
+    from_steps_alone = set(walk(map(node_of, steps), users)) - set(walk(others, users))
+    return set(walk(from_steps_alone, operands))

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..graph.nodes import Nodes, node_of, short_name
+from ..graph.walk import walk
 from ..graph.writes import variable_behind
 from .verdict import Difference, shown
 
@@ -59,15 +60,7 @@ class Layers:
 
     def last_weight(self, name: str) -> str | None:
         """The weight that came last on the way to a tensor."""
-        waiting = [name]
-        seen = {name}
-        for current in waiting:
-            if current in self.weights:
-                return current
-            fresh = [producer for producer in self.nodes.producers(current) if producer not in seen]
-            seen.update(fresh)
-            waiting += fresh
-        return None
+        return next(filter(self.weights.__contains__, walk([name], self.nodes.producers)), None)
 
     def first_term(self, names: list[str], sketches: Mapping[str, Sketch]) -> str | None:
         """The first scalar that is added to the loss, or is the loss."""

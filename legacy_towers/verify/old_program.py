@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.read import Tensors
+from ..errors import cause_of
+from ..graph.editor import Editor, VariableAccess
 from ..graph.writes import Apply
 from ..towers.random_ops import loop_stride
 from .draws import SEEDED, Draw
-from .editing import Editor, cause_of
-from .old_run import VariableAccess
 from .old_step import OldStep
 from .verdict import Undecided
 from .write_order import WriteOrder
@@ -91,7 +91,7 @@ class OldProgram:
                 self.session.run(list(last), feeds)
         except tf.errors.OpError as error:
             where = f" at {error.node_def.name}" if error.node_def else ""
-            raise Undecided(f"The old step failed{where}: {cause_of(error)}") from None
+            raise Undecided(f"The old step failed{where}: {cause_of(error)}.") from None
         return values
 
     def _feed_inputs(self) -> dict[str, str]:
@@ -124,6 +124,7 @@ class OldProgram:
             return
 
         # The stateless op that the port has, with its seed.
+        assert ours.key is not None
         loops = nodes.loops_around(name)
         seed = editor.add("Pack", [editor.constant(ours.key, tf.int64), self._step], N=2, T=tf.int64)
         for outer in range(len(loops)):

@@ -1,19 +1,14 @@
 """An old run folder's graph and checkpoint."""
 
-from collections.abc import Mapping
 from itertools import dropwhile
 from pathlib import Path
 
-import numpy as np
-import tensorflow.compat.v1 as tf
-
 from ..checkpoints import find
-from ..checkpoints.meta import SavedGraph, meta_file, variable_type
+from ..checkpoints.meta import SavedGraph, meta_file
 from ..checkpoints.read import Tensors, read, read_first_whole
 from ..console import listing
 from ..errors import Failure
-from ..graph.nodes import Nodes
-from .editing import Editor
+from ..graph.editor import Editor, VariableAccess
 from .verdict import Undecided
 
 
@@ -61,33 +56,6 @@ class OldRun(SavedGraph):
             else:
                 session.run(initializers)
             return wanted.read(session)
-
-
-class VariableAccess:
-    """Ops that set and read some variables of an edited graph."""
-
-    def __init__(self, editor: Editor, nodes: Nodes, variables: list[str]) -> None:
-        self._placeholders = {}
-        self._assignments = {}
-        self._readings = {}
-        for name in variables:
-            dtype = variable_type(nodes, name)
-            value = editor.placeholder(dtype)
-            self._placeholders[name] = value
-            if nodes.types[name] == "VarHandleOp":
-                self._assignments[name] = editor.add("AssignVariableOp", [name, value], dtype=dtype)
-                self._readings[name] = editor.add("ReadVariableOp", [name], dtype=dtype) + ":0"
-            else:
-                self._assignments[name] = editor.add("Assign", [name, value], T=dtype, validate_shape=False)
-                self._readings[name] = f"{name}:0"
-        self.nodes = [*self._assignments.values(), *self._readings.values()]
-
-    def load(self, session: tf.Session, values: Mapping[str, np.ndarray]) -> None:
-        feeds = {placeholder: values[name] for name, placeholder in self._placeholders.items()}
-        session.run(list(self._assignments.values()), feeds)
-
-    def read(self, session: tf.Session) -> Tensors:
-        return {name: np.asarray(value) for name, value in session.run(self._readings).items()}
 
 
 def _with_graphs(path: Path) -> dict[Path, Path]:

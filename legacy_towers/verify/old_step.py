@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..console import listing
+from ..graph import ops
+from ..graph.backward import BackwardPass, backward_passes
+from ..graph.editor import refuse_unsafe
 from ..graph.nodes import Nodes, node_of, short_name
-from ..graph.writes import VARIABLES, as_apply
-from .backward import BackwardPass, backward_passes
+from ..graph.writes import as_apply
 from .old_run import OldRun
-from .safety import refuse_unsafe
 from .train_ops import find_train_ops, gradient_writers, updates_run_beside
 from .verdict import Findings, Undecided
 
@@ -279,7 +280,7 @@ def _sources(nodes: Nodes) -> set[str]:
     for name, kind in nodes.types.items():
         if kind == "PlaceholderWithDefault" or "PyFunc" in kind:
             behind = nodes.ancestors(nodes.inputs[name])
-            reads_a_variable = any(nodes.types[other] in VARIABLES for other in behind)
+            reads_a_variable = any(ops.is_variable(nodes.types[other]) for other in behind)
             if not reads_a_variable and (behind.isdisjoint(sources) or ("PyFunc" in kind and nodes.is_plain(name))):
                 sources.add(name)
     return sources

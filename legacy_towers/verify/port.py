@@ -9,14 +9,14 @@ import tensorflow.compat.v1 as tf
 
 from ..checkpoints import matching
 from ..checkpoints.read import Tensors
+from ..errors import cause_of
+from ..graph.backward import backward_passes
 from ..graph.nodes import Nodes
 from ..graph.writes import Apply, as_apply, find_writers
 from ..inputs.reading import failure_inside
 from ..towers import names
 from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP
-from .backward import backward_passes
-from .editing import cause_of
 from .verdict import Undecided
 
 
@@ -82,7 +82,7 @@ class Port:
 
     def initialize(self) -> None:
         variables = self.step.variables
-        self.session.run([variable.initializer for variable in variables.values()])
+        matching.initialize(self.session, variables, {})
 
         # Each moving average starts from its weight.
         averages = self.step.averages.names if self.step.averages else set()
@@ -118,7 +118,7 @@ class Port:
         try:
             return self.session.run(fetches, {**self._batch, **(feeds or {})})
         except tf.errors.OpError as error:
-            raise failure_inside(error) or Undecided(f"The port's step failed: {cause_of(error)}") from None
+            raise failure_inside(error) or Undecided(f"The port's step failed: {cause_of(error)}.") from None
 
 
 def is_carried(variable: str) -> bool:

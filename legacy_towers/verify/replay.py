@@ -6,9 +6,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf.op_registry import op_definition
+from ..graph.editor import Formula, objection
 from ..graph.nodes import Nodes, node_of, short_name
-from .formulas import Formula
-from .safety import objection
 
 _MOST_OPS = 300
 

@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ..checkpoints.read import Tensors
+from ..graph.editor import Formula
 from ..graph.nodes import Nodes, node_of
 from ..graph.writes import variable_behind
 from .counters import Count, Counters
-from .formulas import Formula, whole_numbers_in, with_products
+from .formulas import whole_numbers_in, with_products
 from .old_step import OldStep
 from .port import Port
 from .variables import Pairs

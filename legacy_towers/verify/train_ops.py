@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..console import listing
+from ..graph.backward import backward_passes
 from ..graph.nodes import node_of
 from ..towers.ema import is_average
-from .backward import backward_passes
 from .old_run import OldRun
 from .verdict import Findings, Undecided
 

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain, pairwise
 
+from ..graph.editor import Editor
 from ..graph.nodes import node_of
+from ..graph.walk import walk
 from ..graph.writes import variable_behind
 from ..towers.ema import is_average
-from .editing import Editor
 from .old_step import OldStep
 
 
@@ -52,17 +53,10 @@ class WriteOrder:
         variables = []
         for writer in self._nodes.in_order(old.writers & self._needed_by(old.towers[0])):
             variable = old.run.writers[writer][0]
-            readers = self._readers_in_first_tower(variable)
+            readers = set(filter(self._nodes.is_plain, self._nodes.readers_of(variable) & old.towers[0]))
             if readers and not readers <= self._nodes.ordered_with([writer]):
                 variables.append(variable)
         return variables
-
-    def _readers_in_first_tower(self, variable: str) -> set[str]:
-        nodes = self._nodes
-        snapshots = [name for name in nodes.consumers[variable] if nodes.types[name] == "Identity"]
-        readings = {variable, *snapshots}
-        readers = {name for reading in readings for name in nodes.consumers[reading]} - readings
-        return set(filter(nodes.is_plain, readers & self._old.towers[0]))
 
     def _backward_reads_of_weights(self) -> list[str]:
         """A hand-written update may change a weight while the gradient of an earlier layer still needs it."""
@@ -166,13 +160,12 @@ class WriteOrder:
     def _end_of(self, name: str) -> str | None:
         """The node itself or, if it is in a branch that may not be taken, the op at which the branches meet."""
         nodes = self._nodes
-        waiting = [name]
-        for current in waiting:
-            if nodes.is_plain(current):
-                return current if current == name or nodes.types[current].endswith("Merge") else None
-            if not nodes.loops_around(current):
-                waiting += [follower for follower in nodes.followers.get(current, ()) if follower not in waiting]
-        return None
+
+        def later_in_the_branch(current: str) -> list[str]:
+            return [] if nodes.loops_around(current) else nodes.followers.get(current, [])
+
+        end = next(filter(nodes.is_plain, walk([name], later_in_the_branch)), None)
+        return end if end and (end == name or nodes.types[end].endswith("Merge")) else None
 
     def _gate(self, names: Iterable[str]) -> str:
         """An op that waits for all of these."""

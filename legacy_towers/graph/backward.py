@@ -6,7 +6,8 @@
 import re
 from dataclasses import dataclass
 
-from ..graph.nodes import Nodes, node_of
+from .nodes import Nodes
+from .walk import walk
 
 _ONES = re.compile(r"(?P<scope>(.*/)?gradients(_\d+)?/)(Fill|grad_ys)(_\d+)*$")
 _GRADIENT_SUFFIX = re.compile(r"_grad(_\d+)?/")
@@ -54,13 +55,7 @@ def _forward_op(nodes: Nodes, start: str, gradient_op: str) -> str | None:
 
 
 def _sums_with(nodes: Nodes, term: str, before: str) -> set[str]:
-    found = set()
-    waiting = [node_of(term)]
-    while waiting:
-        name = waiting.pop()
-        found.add(name)
-        for consumer in nodes.consumers[name]:
-            is_earlier = nodes.position[consumer] < nodes.position[before]
-            if is_earlier and nodes.types[consumer] in _SUMS and nodes.is_plain(consumer) and consumer not in found:
-                waiting.append(consumer)
-    return found
+    def is_earlier_sum(name: str) -> bool:
+        return nodes.position[name] < nodes.position[before] and nodes.types[name] in _SUMS and nodes.is_plain(name)
+
+    return set(walk([term], lambda name: filter(is_earlier_sum, nodes.consumers[name])))

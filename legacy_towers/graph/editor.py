@@ -1,19 +1,45 @@
-"""An edited copy of part of a graph. It is the only way by which an old graph's ops come to run."""
+"""Running an edited copy of part of a saved graph. It is the only way by which an old graph's ops come to run.
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+A saved graph is data from elsewhere, so none of its ops may touch files, the network or Python.
+"""
+
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from numpy.typing import ArrayLike
 
 from .._tf.gpus import gpu_config
-from ..graph.nodes import Nodes, node_of
-from .safety import objection, refuse_unsafe
-from .verdict import Undecided
+from .._tf.op_registry import op_definition
+from ..errors import Failure, cause_of
+from . import ops
+from .nodes import Nodes, node_of
+from .walk import walk
+from .writes import variable_behind, variable_type
+
+# A node's attribute: an AttrValue, a type, a list of types, a switch, a number or a TensorProto.
+Attribute = object
 
 _SCOPE = "legacy_towers_verify"
 # The pass that merges these ops ends the process if one has a control input.
 _MERGED_BY_ONEDNN = ("Conv2D", "Conv2DBackpropFilter", "BiasAdd", "BiasAddGrad", "Pad")
+# An op with state may run only if it is known to keep that state inside the Session.
+_HARMLESS_STATE = re.compile(
+    r"(ReadVariableOp|VarIsInitializedOp|VariableShape|ResourceGather(Nd)?|TemporaryVariable|Assert|CheckNumerics"
+    r"|TensorArray\w*|Stack(Push|Pop|Close)?(V2)?|If|While|Case|StatefulPartitionedCall|MutexV2|MutexLock"
+    r"|ConsumeMutexLock|Random(Uniform(Int)?|StandardNormal|Shuffle|Gamma|Poisson(V2)?|Crop)|Multinomial"
+    r"|(Parameterized)?TruncatedNormal|SampleDistortedBoundingBox(V2)?|(Log)?UniformCandidateSampler)$"
+)
+# These reach outside although TensorFlow calls them stateless.
+_REACHES_OUTSIDE = re.compile(
+    r"^_|PyFunc|File|Save|Restore|Checkpoint|Reader|Writer|Dataset|Iterator|Rpc|Remote|Debug|Print|Abort|Immutable"
+    r"|Remap|Vocab|Collective|Nccl|Send|Recv|Xla|TPU|Proto|Table|Cache|Embedding|FixedUnigram|Summary|Infeed|Outfeed"
+)
+
+
+class CannotRun(Failure):
+    """The graph has an op that may not run, or that this TensorFlow cannot load."""
 
 
 class Editor:
@@ -35,7 +61,7 @@ class Editor:
         self._added += 1
         return f"{_SCOPE}/{self._added}"
 
-    def add(self, kind: str, inputs: Sequence[str] = (), *, name: str | None = None, **attributes: Any) -> str:
+    def add(self, kind: str, inputs: Sequence[str] = (), *, name: str | None = None, **attributes: Attribute) -> str:
         """Adds a node, or replaces the one of that name. A control input starts with ^."""
         node = tf.NodeDef(name=name or self.new_name(), op=kind, input=inputs)
         for key, value in attributes.items():
@@ -46,7 +72,7 @@ class Editor:
     def placeholder(self, dtype: tf.DType) -> str:
         return self.add("Placeholder", dtype=dtype) + ":0"
 
-    def constant(self, value: Any, dtype: tf.DType) -> str:
+    def constant(self, value: ArrayLike, dtype: tf.DType) -> str:
         return self.add("Const", dtype=dtype, value=tf.make_tensor_proto(value, dtype))
 
     def moved(self, name: str) -> str:
@@ -90,7 +116,7 @@ class Editor:
             try:
                 tf.import_graph_def(definition, name="")
             except (ValueError, TypeError, tf.errors.OpError) as error:
-                raise Undecided(f"This TensorFlow cannot load the old graph: {cause_of(error)}") from None
+                raise CannotRun(f"This TensorFlow cannot load the old graph: {cause_of(error)}.") from None
 
         # The graph must run as it was written.
         config = gpu_config()
@@ -100,13 +126,8 @@ class Editor:
 
     def _needed_by(self, targets: Iterable[str], ordered: bool) -> tf.GraphDef:
         definition = tf.GraphDef(versions=self._nodes.definition.versions)
-        found = set()
-        waiting = [node_of(target) for target in targets]
-        while waiting:
-            name = waiting.pop()
-            if name in found:
-                continue
-            found.add(name)
+        edges_of: dict[str, list[str]] = {}
+        for name in walk(map(node_of, targets), edges_of.__getitem__):
             node = definition.node.add()
             node.CopyFrom(self._changed.get(name) or self._nodes.by_name[name])
 
@@ -115,12 +136,12 @@ class Editor:
             if node.op == "Print":
                 edges = edges[:1] + [edge for edge in edges if edge.startswith("^")]
             node.input[:] = edges
+            edges_of[name] = [node_of(edge.removeprefix("^")) for edge in edges]
             _clean(node)
-            waiting += [node_of(edge.removeprefix("^")) for edge in node.input]
             if node.op in _MERGED_BY_ONEDNN:
                 self._move_control_inputs(node, definition)
 
-        functions = self._nodes.called_functions(list(definition.node))
+        functions = self._nodes.called_functions(definition.node)
         definition.library.function.extend(self._nodes.functions[name] for name in sorted(functions))
         for function in definition.library.function:
             for node in function.node_def:
@@ -145,12 +166,88 @@ class Editor:
         return control in self._changed or not objection(self._nodes, control)
 
 
-def cause_of(error: BaseException) -> str:
-    """The line of a TensorFlow error that says what went wrong. It comes just before the node's name."""
-    text = getattr(error, "message", None) or str(error)
-    before, node, _ = text.partition("[[")
-    lines = before.strip().split("\n")
-    return lines[-1 if node else 0].strip()
+class VariableAccess:
+    """Ops that set and read some variables of an edited graph."""
+
+    def __init__(self, editor: Editor, nodes: Nodes, variables: list[str]) -> None:
+        self._placeholders = {}
+        self._assignments = {}
+        self._readings = {}
+        for name in variables:
+            dtype = variable_type(nodes, name)
+            value = editor.placeholder(dtype)
+            self._placeholders[name] = value
+            if nodes.types[name] == "VarHandleOp":
+                self._assignments[name] = editor.add("AssignVariableOp", [name, value], dtype=dtype)
+                self._readings[name] = editor.add("ReadVariableOp", [name], dtype=dtype) + ":0"
+            else:
+                self._assignments[name] = editor.add("Assign", [name, value], T=dtype, validate_shape=False)
+                self._readings[name] = f"{name}:0"
+        self.nodes = [*self._assignments.values(), *self._readings.values()]
+
+    def load(self, session: tf.Session, values: Mapping[str, np.ndarray]) -> None:
+        feeds = {placeholder: values[name] for name, placeholder in self._placeholders.items()}
+        session.run(list(self._assignments.values()), feeds)
+
+    def read(self, session: tf.Session) -> dict[str, np.ndarray]:
+        return {name: np.asarray(value) for name, value in session.run(self._readings).items()}
+
+
+class Formula:
+    """Some tensors, as a function of the variables and the given nodes that they read.
+
+    Attributes:
+        arguments: The names of those variables, and of those nodes' tensors.
+    """
+
+    def __init__(
+        self, nodes: Nodes, tensors: Sequence[str], given: Container[str] = (), *, trusted: bool = False
+    ) -> None:
+        self._tensors = list(tensors)
+        self._placeholders: list[tuple[str, str]] = []
+        editor = Editor(nodes)
+        needed = nodes.ancestors(tensors, stop=given)
+        read = nodes.tensors_read_by(name for name in needed if name not in given) | set(tensors)
+
+        for name in needed:
+            if name in given:
+                fed = editor.feed_in_place_of(name, read.intersection(nodes.outputs(name)))
+                self._placeholders += fed.items()
+            elif nodes.types[name] in ("Variable", "VariableV2", "ReadVariableOp"):
+                variable = variable_behind(nodes, name) or name
+                editor.add("Placeholder", name=name, dtype=nodes.dtype(name))
+                self._placeholders.append((variable, f"{name}:0"))
+            elif nodes.types[name] == "RefSwitch":
+                editor.node(name).op = "Switch"
+        self.arguments = {argument for argument, _ in self._placeholders}
+        self._session = editor.session(tensors, ordered=False, trusted=trusted)
+
+    def __call__(self, values: Mapping[str, ArrayLike]) -> list[np.ndarray]:
+        feeds = {placeholder: values[argument] for argument, placeholder in self._placeholders}
+        return self._session.run(self._tensors, feeds)
+
+
+def refuse_unsafe(nodes: Nodes, names: Iterable[str]) -> None:
+    for name in names:
+        reason = objection(nodes, name)
+        if reason:
+            raise CannotRun(f"The old step cannot be run: {reason}.")
+
+
+def objection(nodes: Nodes, name: str) -> str | None:
+    """Why the node may not run, if it may not."""
+    kinds = {nodes.types[name], *(node.op for node in nodes.called_nodes(name))}
+    for kind in sorted(kinds):
+        # A function that takes the name of an op is judged as that op.
+        definition = op_definition(kind)
+        if definition is None and kind in nodes.functions:
+            continue
+        if definition is None:
+            return f"{name} uses the custom op {kind}, which this TensorFlow does not have"
+        is_harmless = ops.is_variable(kind) or ops.writes_variable(kind) or _HARMLESS_STATE.match(kind)
+        if _REACHES_OUTSIDE.search(kind) or (definition.is_stateful and not is_harmless):
+            return f"{name} uses the op {kind}, which may touch files, the network or Python, and so is never run"
+    return None
 
 
 def _clean(node: tf.NodeDef) -> None:
@@ -166,7 +263,7 @@ def _clean(node: tf.NodeDef) -> None:
         node.attr["shared_name"].s = node.name.encode()
 
 
-def _attribute(value: Any) -> tf.AttrValue:
+def _attribute(value: Attribute) -> tf.AttrValue:
     if isinstance(value, tf.AttrValue):
         return value
     if isinstance(value, tf.DType):
