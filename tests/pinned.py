@@ -62,19 +62,34 @@ def lay_out(case):
     write_bundle(Path("pinned/start"), weights(case))
 
 
-def flags(case, workers=1):
-    """The legacy flags that describe a case, and ours that pin it."""
+def sizes(case, workers=1):
+    """The legacy flags that give a case's towers and batch."""
     towers, batch = case["towers"] // workers, case["batch_per_tower"]
-    legacy = {
-        "captcha": {"num_gpus": towers, "batch_size": batch, "dropout_keep_prob": 1},
+    return {
+        "captcha": {"num_gpus": towers, "batch_size": batch},
         "capsnet": {"num_gpu": towers, "batch_size_per_gpu": batch},
-        "face": {"num_gpus": towers, "batch_size": batch, "dropout_keep_prob": 1},
-        "crnn": {"n_gpus": towers, "batch_size": case["towers"] * batch, "val_ratio": 0, "test_ratio": 0},
+        "face": {"num_gpus": towers, "batch_size": batch},
+        "crnn": {"n_gpus": towers, "batch_size": case["towers"] * batch},
     }[case["model"]]
+
+
+def settings(case):
+    """The legacy flags that describe the rest of a case."""
     recorded = {"model", "tensorflow", "towers", "batch_per_tower", "steps", "examples", "seed", "tower_losses"}
     recorded |= {"variables", "checkpoint_tensors", "summary_tags"}
-    legacy |= {name: value for name, value in case.items() if name not in recorded}
-    return [f"--{name}={value}" for name, value in legacy.items()] + ["--noshuffle", "--init_checkpoint=pinned/start"]
+    no_splits = {"val_ratio": 0, "test_ratio": 0} if case["model"] == "crnn" else {}
+    return no_splits | {name: value for name, value in case.items() if name not in recorded}
+
+
+def as_flags(values):
+    return [f"--{name}={value}" for name, value in values.items()]
+
+
+def flags(case, workers=1):
+    """The legacy flags that describe a case, and ours that pin it."""
+    no_dropout = {"dropout_keep_prob": 1} if case["model"] in ("captcha", "face") else {}
+    legacy = sizes(case, workers) | no_dropout | settings(case)
+    return [*as_flags(legacy), "--noshuffle", "--init_checkpoint=pinned/start"]
 
 
 def run_folder(model, net=None):
