@@ -6,13 +6,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from types import ModuleType
+from types import FrameType, ModuleType
 
 # What TensorFlow puts before the cause of an error.
 _PYTHON_STACK = re.compile(r"Detected at node.*\n(?:\s*File .*\n|    .*\n|Node: .*\n|<stack .*\n|\n)*")
 _HEADING = re.compile(r"$|Graph execution error|From /job:\S+$|\d+ root error")
 _EAGER_OP = re.compile(r"\{\{function_node \S+\}\} | \[Op:.*")
 _NUMBERED_STATUS = re.compile(r"^\(\d+\) \w+: +")
+
+# Marks the builtins of old modules, and so their frames.
+OLD_CODE = "__old_code__"
 
 
 class Failure(Exception):
@@ -40,6 +43,14 @@ def cause_of_file_error(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return cause_of(error).rpartition("; ")[2]
+
+
+def old_code_frame() -> FrameType | None:
+    """The innermost call in this thread that old code has made, if there is one."""
+    frame: FrameType | None = sys._getframe()
+    while frame and OLD_CODE not in frame.f_builtins:
+        frame = frame.f_back
+    return frame
 
 
 def install_hint(extra: str) -> str:

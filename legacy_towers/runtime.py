@@ -1,15 +1,13 @@
 """Process-wide set-up. Commands ask for it; importing the package never does."""
 
-import ctypes
-import gc
 import logging
 import os
 import platform
 import sys
-import warnings
 from importlib import import_module
 from importlib.metadata import distributions, version
 
+from ._tf import patches
 from .errors import Failure
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -23,11 +21,11 @@ def start_tensorflow() -> None:
     grow_gpu_memory()
     _keep_freed_memory()
     # Importing and building a graph make millions of objects that stay, and each collection walks them.
-    gc.set_threshold(200_000)
+    patches.GARBAGE_THRESHOLD(200_000)
     if platform.machine() == "x86_64":
         # TensorFlow turns oneDNN on only for recent CPUs, but it is faster on older ones too.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        patches.ONEDNN.set_default("1")
+    if patches.CPP_LOG_LEVEL.set_default("3") != "3":
         _import_tensorflow()
         return
     # Some lines are written before TensorFlow has read its log level.
@@ -39,8 +37,8 @@ def start_tensorflow() -> None:
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", message=".*deprecated", module=r"(tensorflow|tf_slim|tf_keras)(\.|$)")
+    patches.LOG_LEVEL(logging.ERROR)
+    patches.WARNING_FILTER("ignore", message=".*deprecated", module=r"(tensorflow|tf_slim|tf_keras)(\.|$)")
 
 
 def _import_tensorflow() -> None:
@@ -55,7 +53,7 @@ def _import_tensorflow() -> None:
     finally:
         for name in postponed:
             del sys.modules[name]
-    gc.freeze()
+    patches.GARBAGE_FREEZE()
 
 
 def check_numpy() -> None:
@@ -73,23 +71,19 @@ def check_numpy() -> None:
 
 
 def grow_gpu_memory() -> None:
-    """Stops TensorFlow from taking all of each GPU's memory, unless the user has said otherwise.
-
-    Whatever opens the GPUs first decides this for the process, so a Session's `allow_growth` may come too late.
-    """
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    """Stops TensorFlow from taking all of each GPU's memory, unless the user has said otherwise."""
+    patches.GPU_MEMORY_GROWTH.set_default("true")
 
 
 def _keep_freed_memory() -> None:
     """glibc hands every large tensor back to the kernel, which then zeroes it again each step."""
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
         return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    patches.ALLOCATOR(_M_MMAP_MAX, 0)
+    patches.ALLOCATOR(_M_TRIM_THRESHOLD, -1)
     # One arena reuses the most, but the many input threads that feed GPUs would queue for its lock.
     if not _may_use_gpus():
-        libc.mallopt(_M_ARENA_MAX, 1)
+        patches.ALLOCATOR(_M_ARENA_MAX, 1)
 
 
 def _may_use_gpus() -> bool:

@@ -4,7 +4,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.client import device_lib
 from tensorflow.python.eager import context
 
-from .. import runtime
+from . import patches
 
 
 def gpu_config() -> tf.ConfigProto:
@@ -12,7 +12,7 @@ def gpu_config() -> tf.ConfigProto:
 
     A Session that is given settings would otherwise open every card, and number them its own way.
     """
-    runtime.grow_gpu_memory()
+    patches.GPU_MEMORY_GROWTH.set_default("true")
     chosen = context.context().config
     config = tf.ConfigProto(allow_soft_placement=True, gpu_options=chosen.gpu_options)
     if not tf.config.get_visible_devices("GPU"):

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import tensorflow.compat.v1 as tf
-
+from .._tf import patches
 from ..checkpoints.read import read_newest
 from ..errors import UsageError
 from ..flags import with_role
@@ -30,7 +29,7 @@ def load_script_model(
     if not isinstance(inference, Inference):
         raise UsageError(f"run_script's inference function must return an lt.Inference, not {inference!r}.")
 
-    tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
+    patches.TENSOR_FLOAT_32(settings.tensor_float_32)
     trained = Trained(inference, stored, weights.ema, settings.allow_unused_tensors)
     trained.announce()
     return trained

@@ -4,6 +4,7 @@ import os
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import patches
 from ..console import warn
 from .cluster import Cluster
 
@@ -20,7 +21,7 @@ def take_gpus(cluster: Cluster, towers: int) -> range | None:
 
     own = _share_of(len(present), cluster.neighbours.index(cluster.index), len(cluster.neighbours), towers)
     try:
-        tf.config.set_visible_devices([present[number] for number in own], "GPU")
+        patches.VISIBLE_GPUS([present[number] for number in own], "GPU")
     except RuntimeError:
         warn(
             "TensorFlow ran an op before training began, so this worker holds some memory on the other workers' GPUs. "

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from .._tf import patches
 from ..checkpoints.read import Tensors
 from ..console import note, warn
 from ..errors import Failure
@@ -154,4 +155,4 @@ def _bypass_proxy(addresses: tuple[str, ...]) -> None:
     """gRPC would call the other workers through `http_proxy`, which many clusters set for the internet."""
     exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
     hosts = sorted({address.rpartition(":")[0].strip("[]") for address in addresses})
-    os.environ["no_grpc_proxy"] = ",".join(filter(None, [exempt, *hosts]))  # noqa: SIM112
+    patches.PROXY_EXEMPTIONS.set(",".join(filter(None, [exempt, *hosts])))

@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import tensorflow.compat.v1 as tf
-
+from .._tf import patches
 from ..checkpoints import find, layout
 from ..checkpoints.read import Checkpoint, read_newest
 from ..console import note, warn
@@ -53,7 +52,7 @@ def load_model(kind: type[R], values: FlagValues, path: str | None = None) -> tu
     check_net(recipe.settings, values, source.run)
     if source.remark:
         warn(remark_on(source, recipe))
-    tf.config.experimental.enable_tensor_float_32_execution(recipe.settings.tensor_float_32)
+    patches.TENSOR_FLOAT_32(recipe.settings.tensor_float_32)
 
     trained = recipe.trained(stored, ema=values.settings(Weights).ema)
     trained.announce()

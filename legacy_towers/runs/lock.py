@@ -2,12 +2,12 @@
 
 import errno
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from .. import files
+from .._tf import patches
 from ..console import warn
 from ..errors import Failure
 from . import names
@@ -32,5 +32,5 @@ def locked(folder: Path) -> Iterator[None]:
                 raise
             warn(f"the file system of {folder} has no locks, so nothing stops a second trainer from using it.")
         # A process that a hook forks would share the lock, and keep it if it outlived the run.
-        os.register_at_fork(after_in_child=file.close)
+        patches.FORK_HOOKS(after_in_child=file.close)
         yield

@@ -9,17 +9,18 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.lib.io import _pywrap_file_io, file_io
 
+from .._tf import patches
 from ..console import note
-from ..errors import Failure
-from .missing import OLD_CODE, located
+from ..errors import OLD_CODE, Failure
+from .missing import located
 
 SET_ASIDE = ".legacy-towers-set-aside"
 
@@ -27,12 +28,8 @@ SET_ASIDE = ".legacy-towers-set-aside"
 _SECONDS_PER_TICK = 0.01
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 
+# As it is before `protect_folders` hides the hidden folder from it.
 _listdir = os.listdir
-_scandir = os.scandir
-_mkdir = os.mkdir
-_tensorflow_delete = _pywrap_file_io.DeleteRecursively
-_tensorflow_list = _pywrap_file_io.GetChildren
-_tensorflow_glob = _pywrap_file_io.GetMatchingFiles
 _statx = getattr(ctypes.CDLL(None), "statx", None)
 
 
@@ -120,12 +117,11 @@ def protect_folders() -> None:
     """Switches setting aside on, for the rest of the process. All of TensorFlow's spellings end in one function."""
     global _launch
     _launch = _Launch()
-    vars(os).update(mkdir=_make_folder, listdir=_list, scandir=_scan)
-    vars(_pywrap_file_io).update(
-        DeleteRecursively=_delete_recursively,
-        GetChildren=lambda folder: _without_set_aside(_tensorflow_list(folder)),
-        GetMatchingFiles=_match,
-    )
+    patches.MKDIR.apply(lambda mkdir: partial(_make_folder, mkdir))
+    patches.LISTDIR.apply(lambda listdir: lambda path=None: _without_set_aside(listdir(path)))
+    patches.SCANDIR.apply(lambda scandir: lambda path=None: _Entries(scandir(path)))
+    patches.GFILE_GLOB.apply(lambda glob: partial(_match, glob))
+    patches.GFILE_DELETE.apply(lambda delete: partial(_delete_recursively, delete))
 
 
 def rmtree(path: Any, ignore_errors: bool = False, onerror: Any = None, **options: Any) -> None:
@@ -136,13 +132,13 @@ def rmtree(path: Any, ignore_errors: bool = False, onerror: Any = None, **option
         shutil.rmtree(path, ignore_errors, onerror, **options)
 
 
-def _delete_recursively(path: bytes) -> None:
+def _delete_recursively(tensorflows_own: Callable[[bytes], None], path: bytes) -> None:
     """TensorFlow's own would follow links, and empty the folders that they lead to."""
     name = os.fsdecode(path).removeprefix("file://")
     if "://" in name and not name.startswith("ram://") and _is_called_by_old_code():
         raise Failure(located(f"{name} cannot be set aside, so it is not deleted. Delete it yourself, or mount it."))
     if "://" in name or not os.path.exists(name):
-        _tensorflow_delete(path)
+        tensorflows_own(path)
         return
 
     try:
@@ -164,8 +160,9 @@ def _delete(name: str, ignore_errors: bool = False, onerror: Any = None, **optio
 
 
 def _is_called_by_old_code() -> bool:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in (__name__, file_io.__name__):
+    """Directly, but for TensorFlow's spellings of the deletion, which call each other."""
+    frame = sys._getframe(1)
+    while frame.f_back and "delete_recursively" in frame.f_code.co_name:
         frame = frame.f_back
     return OLD_CODE in frame.f_builtins
 
@@ -204,9 +201,9 @@ def _creation_time(file: Path) -> float | None:
     return ctypes.c_int64.from_buffer(answer, 80).value + ctypes.c_uint32.from_buffer(answer, 88).value / 1e9
 
 
-def _make_folder(path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> None:
+def _make_folder(mkdir: Callable[..., None], path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> None:
     """`os.mkdir`, noted for the file systems that keep no creation times."""
-    _mkdir(path, mode, dir_fd=dir_fd)
+    mkdir(path, mode, dir_fd=dir_fd)
     if _launch and dir_fd is None:
         _launch.own_folders.add(Path(os.fsdecode(path)).resolve())
 
@@ -215,18 +212,10 @@ def _without_set_aside(paths: list[Any]) -> list[Any]:
     return [path for path in paths if SET_ASIDE not in os.fsdecode(path)]
 
 
-def _match(pattern: bytes) -> list[bytes]:
+def _match(glob: Callable[[bytes], list[bytes]], pattern: bytes) -> list[bytes]:
     """A Saver finds a checkpoint this way, so one that was set aside is found if its folder is named."""
-    paths = _tensorflow_glob(pattern)
+    paths = glob(pattern)
     return paths if SET_ASIDE in os.fsdecode(pattern) else _without_set_aside(paths)
-
-
-def _list(path: Any = None) -> list[Any]:
-    return _without_set_aside(_listdir(path))
-
-
-def _scan(path: Any = None) -> Any:
-    return _Entries(_scandir(path))
 
 
 class _Entries:

@@ -11,7 +11,6 @@ import os
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,12 +21,13 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .. import runtime
+from .._tf import notices, patches, slim
 from .._tf.shapes import use_v1_shapes
+from ..errors import OLD_CODE
 from . import installed
-from .missing import OLD_CODE, MissingModule, MissingName
+from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
-from .slim import restore_slim
 from .source import HELPERS, compile_old
 from .views import View
 
@@ -44,11 +44,11 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     """
     runtime.check_numpy()
     use_v1_shapes()
-    restore_slim()
-    # Each old layer and cell would tell its owner to rewrite it for Keras.
-    warnings.filterwarnings("ignore", message=r"`(tf|layer)\.\S+` is deprecated(,? and will be rem|\. This class)")
+    slim.repair_slim()
+    slim.repair_metric_learning()
+    notices.hide_layer_notices()
     # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
-    warnings.filterwarnings("ignore", message="invalid escape sequence")
+    patches.WARNING_FILTER("ignore", message="invalid escape sequence")
     with _finding_old_code(python2):
         yield
 

@@ -1,31 +1,27 @@
 """Runs an old script as the main program, with TensorFlow 1's behaviour for the whole process."""
 
-import logging
 import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, wraps
 from pathlib import Path
-from traceback import walk_stack
 from types import ModuleType, TracebackType
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client.session import BaseSession
-from tensorflow.python.util import deprecation, module_wrapper
 
+from .._tf import notices, patches
 from ..console import counted, note
 from ..errors import Failure
 from . import deletion
 from .imports import OldLoader, tf1_imports
 from .python2.evidence import is_python2_error
-from .slim import use_core_batch_norm
 from .source import PASS_PYTHON2
 
 # The frames between the owner's lines, which Python would not have shown.
 _LAUNCHERS = ("imports.py", "methods.py", "script.py", "source.py")
-_LOGGING_MODULES = (__name__, "logging", "tensorflow.python.platform.tf_logging")
 
 
 def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
@@ -72,26 +68,9 @@ def _without_our_frames(entry: TracebackType | None) -> TracebackType | None:
 
 
 def _behave_as_tensorflow_1() -> None:
-    # The script's own warnings are shown. Being told that TensorFlow 1 is deprecated helps no one here.
-    deprecation._PRINT_DEPRECATION_WARNINGS = False
-    module_wrapper._PER_MODULE_WARNING_LIMIT = 0
-    logger = logging.getLogger("tensorflow")
-    logger.setLevel(logging.NOTSET)
-    logger.addFilter(lambda record: not _is_tensorflows_deprecation(record))
-
-    tf.disable_v2_behavior()
-    use_core_batch_norm()
+    notices.log_all_but_notices()
+    patches.V1_BEHAVIOUR()
     _place_softly()
-
-
-def _is_tensorflows_deprecation(record: logging.LogRecord) -> bool:
-    """Scripts write to TensorFlow's logger too, so this looks at who called it."""
-    message = str(record.msg)
-    if " is deprecated" not in message and "Instructions for" not in message:
-        return False
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
-    caller = next((module for module in modules if module not in _LOGGING_MODULES), "")
-    return caller.partition(".")[0] in ("tensorflow", "tf_keras", "tf_slim")
 
 
 def _place_softly() -> None:

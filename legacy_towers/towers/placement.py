@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
+from .._tf import patches
 from .._tf.gpus import gpu_config
 from ..console import counted, warn
 from ..errors import Failure, install_hint
@@ -71,7 +72,7 @@ def place_on(devices: Sequence[str], host: str, num_towers: int, options: Option
 
 def session_config(options: Options) -> tf.ConfigProto:
     """The Session's settings. It also sets TensorFloat-32, which TensorFlow keeps per process."""
-    tf.config.experimental.enable_tensor_float_32_execution(options.tensor_float_32)
+    patches.TENSOR_FLOAT_32(options.tensor_float_32)
     config = gpu_config()
     config.log_device_placement = options.log_device_placement
     config.device_count["CPU"] = 1 + options.logical_devices

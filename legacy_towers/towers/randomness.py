@@ -3,15 +3,15 @@
 import hashlib
 import random
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from types import ModuleType
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .._tf import graphs
+from .._tf import graphs, patches
 from ..graph.ops import is_stateful_random
 
 _redirecting = threading.RLock()
@@ -66,17 +66,18 @@ def private_generators() -> Iterator[None]:
         threads = {threading.get_ident()}
         stack.callback(threads.clear)
 
-        def redirect(module: ModuleType, name: str, private: Callable[..., Any]) -> None:
-            shared = getattr(module, name)
+        def redirect(generator: object, shared: Any) -> Any:
+            private = getattr(generator, getattr(shared, "__name__", ""), None)
+            if private is None:
+                return shared
 
+            @wraps(shared)
             def either(*arguments: Any, **keywords: Any) -> Any:
                 function = private if threading.get_ident() in threads else shared
                 return function(*arguments, **keywords)
 
-            setattr(module, name, either)
-            stack.callback(setattr, module, name, shared)
+            return either
 
-        for module, generator in ((random, python), (np.random, numpy)):
-            for name in set(module.__all__) & set(dir(generator)):
-                redirect(module, name, getattr(generator, name))
+        stack.enter_context(patches.PYTHON_RANDOM.applied(partial(redirect, python)))
+        stack.enter_context(patches.NUMPY_RANDOM.applied(partial(redirect, numpy)))
         yield

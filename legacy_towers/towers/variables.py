@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .._tf import compat
+from .._tf.slim import old_layers
 from ..console import listing, note
 from ..errors import Failure, UsageError
 from ..graph.walk import ancestors
@@ -56,7 +56,7 @@ def shared_variables(device: str | None = None, *, reuse: bool = False) -> Itera
             `get_variable` shares either way.
     """
     with (
-        compat.old_layers(),
+        old_layers(),
         resource_variables(device),
         custom_getter(_shared, reuse=tf.AUTO_REUSE if reuse else None),
     ):

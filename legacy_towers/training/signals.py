@@ -1,12 +1,13 @@
 """Signals as a request to stop after the current step."""
 
-import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+from .._tf import patches
 
 _ALWAYS = (signal.SIGTERM, signal.SIGINT)
 # These are left alone where they are ignored, as under nohup, or where the program has a use for them.
@@ -32,7 +33,7 @@ def stop_signals() -> Iterator[list[int]]:
     _spare_forked_children()
     fatal = [number for number in _IF_FATAL if signal.getsignal(number) == signal.SIG_DFL]
     for number in (*_ALWAYS, *fatal):
-        _replaced_handlers[number] = signal.signal(number, remember)
+        _replaced_handlers[number] = patches.SIGNAL_HANDLER(number, remember)
     try:
         yield received
     finally:
@@ -42,7 +43,7 @@ def stop_signals() -> Iterator[list[int]]:
 def _restore_handlers() -> None:
     while _replaced_handlers:
         number, handler = _replaced_handlers.popitem()
-        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        patches.SIGNAL_HANDLER(number, signal.SIG_DFL if handler is None else handler)
 
 
 @cache
@@ -61,4 +62,4 @@ def _spare_forked_children() -> None:
         _restore_handlers()
         unblock()
 
-    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=in_child)
+    patches.FORK_HOOKS(before=block, after_in_parent=unblock, after_in_child=in_child)

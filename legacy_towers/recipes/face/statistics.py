@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..._tf import compat
+from ..._tf import compat, patches
 from ..._tf.gpus import gpu_config
+from ..._tf.slim import old_layers
 from ...checkpoints.read import Checkpoint
 from ...console import progress
 from ...cpu.batch_of_one import fast_batch_of_one
@@ -28,7 +29,7 @@ def estimate(checkpoint: Checkpoint, examples: Examples, settings: Settings) -> 
     """Averages the statistics of batches drawn, by the seed, from all over the examples."""
     chosen = np.random.RandomState(settings.seed).permutation(len(examples))[: settings.statistics_examples]
     batches = np.array_split(chosen, max(len(chosen) // settings.batch_size, 1))
-    with tf.Graph().as_default(), compat.old_layers(), fast_batch_of_one():
+    with tf.Graph().as_default(), old_layers(), fast_batch_of_one():
         images = tf.placeholder(tf.uint8, [None, SIZE, SIZE, 3])
         # With no decay, an update leaves exactly its batch's statistics.
         net.build(images, replace(settings, batch_norm_decay=0.0), batch_statistics=True)
@@ -59,7 +60,7 @@ def _fits(tensors: Tensors, variables: dict[str, tf.Variable]) -> bool:
 
 
 def _session(settings: Settings) -> tf.Session:
-    tf.config.experimental.enable_tensor_float_32_execution(settings.tensor_float_32)
+    patches.TENSOR_FLOAT_32(settings.tensor_float_32)
     config = gpu_config()
     # Grappler reorders sums, and a warm start must repeat exactly.
     config.graph_options.rewrite_options.disable_meta_optimizer = True

@@ -1,0 +1,192 @@
+"""The one list of what we change for a whole process: in TensorFlow, in other libraries and in the environment.
+
+Each change is made through its entry here, and tests refuse any that is not. Importing this changes nothing, and does
+not import TensorFlow. A target is written `module:attribute`.
+"""
+
+import ctypes
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from enum import Flag, auto
+from pkgutil import resolve_name
+from typing import Any
+
+
+class By(Flag):
+    """Who applies a patch."""
+
+    COMMANDS = auto()  # every command that needs TensorFlow, and `run_script`
+    MODELS = auto()  # whatever builds or opens a net: a TowerTrainer, `load`, and the commands that do
+    OLD_CODE = auto()  # `tf1_imports`, and so `run` and --model_code too
+    RUN = auto()
+    TRAINING = auto()
+    WORKERS = auto()  # training on several machines
+
+
+class Patch:
+    def __init__(self, by: By, *targets: str) -> None:
+        self.by = by
+        self.targets = targets
+        ALL.append(self)
+
+    def __repr__(self) -> str:
+        return ", ".join(self.targets)
+
+
+ALL: list[Patch] = []
+# Those that this process has applied, whether or not it has undone them.
+APPLIED: set[Patch] = set()
+
+# Given what a library has under a name, returns what is to stand there instead.
+Replace = Callable[[Any], Any]
+
+
+class Attributes(Patch):
+    """Replaces attributes of modules or classes. `module:*` means all of a module's public names.
+
+    One that no longer exists raises AttributeError, where an assignment would have succeeded and done nothing.
+    """
+
+    def apply(self, replace: Replace) -> None:
+        """For the rest of the process. A second call does nothing."""
+        if self not in APPLIED:
+            self._replace(replace, ExitStack())
+
+    @contextmanager
+    def applied(self, replace: Replace) -> Iterator[None]:
+        with ExitStack() as undo:
+            self._replace(replace, undo)
+            yield
+
+    def is_imported(self) -> bool:
+        return all(target.partition(":")[0] in sys.modules for target in self.targets)
+
+    def places(self) -> Iterator[tuple[object, str]]:
+        """Each target as its module or class, and its name there."""
+        for target in self.targets:
+            module, _, path = target.partition(":")
+            parents, _, name = path.rpartition(".")
+            holder = resolve_name(f"{module}:{parents}")
+            yield from ((holder, each) for each in (holder.__all__ if name == "*" else [name]))
+
+    def _replace(self, replace: Replace, undo: ExitStack) -> None:
+        for holder, name in self.places():
+            original = getattr(holder, name)
+            setattr(holder, name, replace(original))
+            undo.callback(setattr, holder, name, original)
+        APPLIED.add(self)
+
+
+class Setting(Patch):
+    """A library's own function for changing a process-wide setting."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        APPLIED.add(self)
+        return resolve_name(self.targets[0])(*arguments, **options)
+
+
+class Variable(Patch):
+    """An environment variable, which the processes that we start inherit too."""
+
+    def set(self, value: str) -> None:
+        APPLIED.add(self)
+        os.environ[self.targets[0]] = value
+
+    def set_default(self, value: str) -> str:
+        """Keeps the user's own value. Returns the one in force."""
+        APPLIED.add(self)
+        return os.environ.setdefault(self.targets[0], value)
+
+    @contextmanager
+    def defaulting_to(self, value: str) -> Iterator[None]:
+        with ExitStack() as undo:
+            if self.targets[0] not in os.environ:
+                self.set(value)
+                undo.callback(os.environ.pop, self.targets[0])
+            yield
+
+
+tensorflow_logger = logging.getLogger("tensorflow")
+
+
+def mallopt(parameter: int, value: int) -> None:
+    ctypes.CDLL(None).mallopt(parameter, value)
+
+
+_V1 = "tensorflow.compat.v1"
+_PRIVATE = "tensorflow.python"
+_FILES = f"{_PRIVATE}.lib.io._pywrap_file_io"
+_SESSION = f"{_PRIVATE}.client.session:BaseSession"
+
+# Starting TensorFlow quickly and quietly.
+ALLOCATOR = Setting(By.COMMANDS, f"{__name__}:mallopt")
+GARBAGE_THRESHOLD = Setting(By.COMMANDS, "gc:set_threshold")
+GARBAGE_FREEZE = Setting(By.COMMANDS, "gc:freeze")
+ONEDNN = Variable(By.COMMANDS, "TF_ENABLE_ONEDNN_OPTS")
+CPP_LOG_LEVEL = Variable(By.COMMANDS, "TF_CPP_MIN_LOG_LEVEL")
+LOG_LEVEL = Setting(By.COMMANDS | By.RUN, f"{__name__}:tensorflow_logger.setLevel")
+WARNING_FILTER = Setting(By.COMMANDS | By.OLD_CODE, "warnings:filterwarnings")
+# Whatever opens the GPUs first decides this for the process, so a Session's `allow_growth` may come too late.
+GPU_MEMORY_GROWTH = Variable(By.COMMANDS | By.MODELS, "TF_FORCE_GPU_ALLOW_GROWTH")
+
+# Building a net from slim and `tf.layers`.
+SLIM_MODULES = Attributes(
+    By.MODELS | By.OLD_CODE,
+    "tf_slim.data.tfexample_decoder:array_ops",
+    "tf_slim.data.tfexample_decoder:control_flow_ops",
+    "tf_slim.layers.layers:array_ops",
+    "tf_slim.layers.layers:normalization_layers",
+    "tf_slim.layers.layers:ops",
+    "tf_slim.layers.optimizers:ops",
+    "tf_slim.layers.utils:control_flow_ops",
+    "tf_slim.layers.utils:ops",
+    "tf_slim.learning:ops",
+    "tf_slim.metrics.histogram_ops:control_flow_ops",
+    "tf_slim.metrics.metric_ops:array_ops",
+    "tf_slim.metrics.metric_ops:control_flow_ops",
+    "tf_slim.ops.variables:variable_scope",
+    "tf_slim.training.training:ops",
+)
+SLIM_METRIC_LEARNING = Attributes(By.OLD_CODE, "tf_slim.losses.metric_learning:control_flow_ops")
+LEGACY_KERAS = Variable(By.MODELS, "TF_USE_LEGACY_KERAS")
+LAYER_PENALTIES = Attributes(By.MODELS, f"{_PRIVATE}.keras.legacy_tf_layers.base:Layer._handle_weight_regularization")
+KERAS_PENALTIES = Attributes(By.MODELS, "tf_keras.src.legacy_tf_layers.base:Layer._handle_weight_regularization")
+
+# Giving the same results every time.
+TENSOR_FLOAT_32 = Setting(By.MODELS, f"{_V1}:config.experimental.enable_tensor_float_32_execution")
+DETERMINISM = Setting(By.MODELS, f"{_PRIVATE}.framework.config:enable_op_determinism")
+UNSEEDED_RANDOM_OPS = Attributes(
+    By.MODELS, f"{_PRIVATE}.framework.random_seed:config", f"{_PRIVATE}.ops.image_ops_impl:config"
+)
+PYTHON_RANDOM = Attributes(By.MODELS, "random:*")
+NUMPY_RANDOM = Attributes(By.MODELS, "numpy.random:*")
+
+# Stopping in good order, and sharing a machine or a network with other workers.
+SIGNAL_HANDLER = Setting(By.TRAINING, "signal:signal")
+FORK_HOOKS = Setting(By.TRAINING, "os:register_at_fork")
+VISIBLE_GPUS = Setting(By.WORKERS, f"{_V1}:config.set_visible_devices")
+PROXY_EXEMPTIONS = Variable(By.WORKERS, "no_grpc_proxy")
+
+# TensorFlow 1's tensor shapes.
+V1_SHAPES = Setting(By.OLD_CODE, f"{_V1}:disable_v2_tensorshape")
+WHOLE_FLOAT_SIZES = Attributes(By.OLD_CODE, f"{_V1}:Dimension.__init__")
+
+# The rest of TensorFlow 1's behaviour, without the notices that it is deprecated.
+V1_BEHAVIOUR = Setting(By.RUN, f"{_V1}:disable_v2_behavior")
+DEPRECATED_FUNCTIONS = Attributes(By.RUN, f"{_PRIVATE}.util.deprecation:_PRINT_DEPRECATION_WARNINGS")
+DEPRECATED_NAMES = Attributes(By.RUN, f"{_PRIVATE}.util.module_wrapper:_PER_MODULE_WARNING_LIMIT")
+LOG_FILTER = Setting(By.RUN, f"{__name__}:tensorflow_logger.addFilter")
+
+# Sessions that run a copy of their graph, on the devices that exist and with faster kernels.
+SESSION_OPENING = Attributes(By.RUN, f"{_SESSION}.__init__")
+SESSION_EXTENDING = Attributes(By.RUN, f"{_SESSION}._extend_graph")
+
+# Setting deleted folders aside, and leaving them out of listings.
+MKDIR = Attributes(By.RUN, "os:mkdir")
+LISTDIR = Attributes(By.RUN, "os:listdir", f"{_FILES}:GetChildren")
+SCANDIR = Attributes(By.RUN, "os:scandir")
+GFILE_GLOB = Attributes(By.RUN, f"{_FILES}:GetMatchingFiles")
+GFILE_DELETE = Attributes(By.RUN, f"{_FILES}:DeleteRecursively")
