@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..console import note, warn
+from ..console import warn
 from ..errors import Failure
 from ..graph.nodes import Nodes
+from ..graph.writes import increment_of
 from ..towers.names import CARRIED_STATE_SCOPE
 from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP
@@ -35,14 +36,14 @@ class Matched:
 
 def graph_beside(checkpoint: Checkpoint) -> SavedGraph | None:
     """The old script's graph, if resuming needs it. Some scripts saved it only with their first checkpoint."""
-    if checkpoint.step_variable and is_ours(checkpoint.path):
-        return None
     path = checkpoint.path
     series = find.series(path.with_name(find.series_name(path)))
     earlier = series[series.index(path) + 1 :] if path in series else []
     file = next(filter(None, map(meta_file, [path, *earlier])), None)
+    if not file or (checkpoint.step_variable and is_ours(path)):
+        return None
     try:
-        return SavedGraph(file, checkpoint) if file else None
+        return SavedGraph(file, checkpoint)
     except Failure as failure:
         warn(f"{failure} The tensors are matched by their names alone.")
         return None
@@ -50,12 +51,10 @@ def graph_beside(checkpoint: Checkpoint) -> SavedGraph | None:
 
 def step_counter(graph: SavedGraph) -> str | None:
     """The variable that counted the old program's steps, if the checkpoint holds it."""
-    writers = graph.training_writers()
-    trainable = set(graph.trainable)
-    step = graph.find_step([op for op, written in writers.items() if written[0] in trainable], writers)
+    variables = _training_variables(graph, step_key=None)
+    step = graph.find_step(_optimizing(graph), variables.writers)
 
     # A hand-written update may count for itself, and leave the global step at 0.
-    variables = _training_variables(graph, step_key=None)
     if step not in variables.written:
         step = next((name for name, counter in variables.counters.items() if counter == Counter(0, 1)), step)
     return step if step in graph.stored else None
@@ -71,10 +70,7 @@ def with_its_step(checkpoint: Checkpoint, policy: CheckpointPolicy, graph: Saved
         return checkpoint
 
     name = likely_step_variable(checkpoint)
-    if not name:
-        return checkpoint
-    note(f"{checkpoint.path.name} has no global_step, so its tensor {name!r} is taken for the step")
-    return with_step_from(checkpoint, name)
+    return with_step_from(checkpoint, name) if name else checkpoint
 
 
 def match(
@@ -124,12 +120,26 @@ def _by_name(checkpoint: Checkpoint, policy: CheckpointPolicy, variables: Mappin
 
 def _training_variables(graph: SavedGraph, step_key: str | None) -> StepVariables:
     """Those of all the old graph's train ops together, since the graph does not say which of them ran."""
-    writers = graph.training_writers()
-    needed = graph.nodes.ancestors(writers, control=True)
+    nodes = graph.nodes
+    in_train_ops = nodes.ancestors(nodes.descendants(_optimizing(graph), control=True), control=True)
+
+    # A counter that no train op advances counts something else than steps, such as epochs.
+    writers = {
+        op: written
+        for op, written in graph.training_writers().items()
+        if op in in_train_ops or not increment_of(nodes, written[0], [op])
+    }
+    needed = nodes.ancestors(writers, control=True)
     kept = needed & {*graph.trainable, *graph.stored}
     names = [name for name in graph.variables if name in kept and graph.key_of(name) != step_key]
     trainable = [name for name in graph.trainable if name in names]
-    return StepVariables(graph.nodes, names, trainable, writers, graph.initializer_of)
+    return StepVariables(nodes, names, trainable, writers, graph.initializer_of)
+
+
+def _optimizing(graph: SavedGraph) -> list[str]:
+    """The ops that change weights in training."""
+    trainable = set(graph.trainable)
+    return [op for op, written in graph.training_writers().items() if written[0] in trainable]
 
 
 def _carried_state_flags(tensors: Tensors, variables: Mapping[str, tf.Variable]) -> Tensors:

@@ -91,11 +91,13 @@ def _to_resume(prefix: Path, options: Options) -> list[Path]:
 
 def _resume(candidates: list[Path], policy: CheckpointPolicy) -> Origin:
     try:
-        checkpoint = read_first_whole(candidates)
+        stored = read_first_whole(candidates)
     except Failure as failure:
         raise Failure(f"{failure} Choose another with --restore_step, or start afresh with --norestore.") from None
-    graph = graph_beside(checkpoint)
-    checkpoint = with_its_step(checkpoint, policy, graph)
+    graph = graph_beside(stored)
+    checkpoint = with_its_step(stored, policy, graph)
+    if checkpoint.step_variable not in (stored.step_variable, policy.step_variable):
+        note(f"the tensor {checkpoint.step_variable!r} of {checkpoint.path.name} is taken for the step")
     note(f"resuming from {checkpoint.path} at step {checkpoint.step}")
     policy = replace(
         policy,

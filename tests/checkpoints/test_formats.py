@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 import toy
+from processes import run
 from samples import assert_same_run, metrics, put, saved, tensors
 
-from legacy_towers import CheckpointPolicy, Failure
+from legacy_towers import CheckpointPolicy, Failure, Inference, load
 from legacy_towers.checkpoints.read import read_newest
 from legacy_towers.checkpoints.write import write_bundle
 
@@ -24,13 +25,15 @@ def lookup(parts):
     return lambda tower, batch: tf.reduce_sum(tf.squared_difference(table(parts), TABLE))
 
 
-def old_run(prefix, number, build, **saver_options):
-    """Saves, with TensorFlow's own Saver, the variables that `build` makes."""
+def old_run(prefix, number, build, runs=0, **saver_options):
+    """Saves, with TensorFlow's own Saver, the variables that `build` makes, after running what it returns."""
     Path(prefix).parent.mkdir(exist_ok=True)
     with tf.Graph().as_default():
-        build()
+        train = build()
         with tf.Session(config=tf.ConfigProto(device_count={"CPU": 3})) as session:
             session.run(tf.global_variables_initializer())
+            for _ in range(runs):
+                session.run(train)
             tf.train.Saver(**saver_options).save(session, prefix, number)
 
 
@@ -112,6 +115,47 @@ def test_an_old_runs_prefix_and_step_variable_are_found_and_kept(prefix, number,
     assert [(row["step"], row["loss"]) for row in metrics("run")] == [(41, 0), (42, 0)]
     step = tensors(f"run/{later}")[step_name]
     assert (step, step.dtype) == (43, np.int32) and "global_step" not in tensors("run")
+
+
+def script_that_counts(*, in_train_op):
+    def build():
+        if in_train_op:
+            tf.train.get_or_create_global_step()  # which stays at 0
+        advance = tf.Variable(0, trainable=False, name="count").assign_add(1)
+        train = toy.sgd(None).minimize(toy.line(None, (toy.X, toy.Y)))
+        return tf.group(train, advance) if in_train_op else [train, advance]
+
+    return build
+
+
+@pytest.mark.parametrize(("in_train_op", "step"), [(True, 3), (False, 41)])
+def test_a_counter_is_the_step_only_if_the_train_op_advances_it(in_train_op, step):
+    old_run("run/model.ckpt", 40, script_that_counts(in_train_op=in_train_op), runs=3)
+    assert f"at step {step}," in run("inspect", "run").out
+    toy.train(step + 1)
+    assert [row["step"] for row in metrics("run")] == [step]
+
+
+def test_a_counter_of_the_ports_own_is_set_from_the_step():
+    def update(_step):
+        def apply(pairs):
+            count = tf.get_variable("count", initializer=1.0, trainable=False)
+            return [toy.sgd(None).apply_gradients(pairs), count.assign_add(2)]
+
+        return apply
+
+    old_run("run/model.ckpt", 40, old_script("global_step", 41))
+    toy.train(42, toy.line, update)
+    assert tensors("run")["count"] == 1 + 2 * 42
+
+
+def test_averages_made_inside_a_scope_serve_for_inference():
+    stored = {"net/w": np.float32([[1]]), "net/net/w/ExponentialMovingAverage": np.float32([[5]])}
+    write_bundle(Path("old/model.ckpt-0"), stored)
+    inference = Inference(
+        lambda x: {"y": x @ tf.get_variable("net/w", [1, 1])}, input_spec=tf.TensorSpec([1]), ema=True
+    )
+    assert load("old", inference).predict(np.float32([[2]]))["y"].item() == 10
 
 
 def test_weights_kept_in_the_run_folder_are_not_taken_for_a_run():

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checkpoints import find, matching
-from ...checkpoints.read import Checkpoint, likely_step_variable, read, with_step_from
+from ...checkpoints.policy import CheckpointPolicy
+from ...checkpoints.read import Checkpoint, read
+from ...checkpoints.resuming import graph_beside, with_its_step
 from ...console import listing
 from ...errors import Failure
 from ...inference.graph import Net
@@ -43,7 +45,7 @@ def describe_checkpoints(newest_first: Callable[[], list[Path]]) -> Findings:
             if not isinstance(stored, _Stored):
                 yield stored
                 continue
-            yield from _contents(stored)
+            yield from _contents(stored, is_newest=not is_matched)
             if not is_matched:
                 yield from guarded(_match(stored.checkpoint))
                 is_matched = True
@@ -75,15 +77,16 @@ def _read(path: Path) -> _Stored:
     return _Stored(read(path), version)
 
 
-def _contents(stored: _Stored) -> Findings:
+def _contents(stored: _Stored, *, is_newest: bool) -> Findings:
     checkpoint = stored.checkpoint
     tensors = checkpoint.tensors
     values = sum(value.size for value in tensors.values())
-    counter = likely_step_variable(checkpoint)
-    step = with_step_from(checkpoint, counter).step if counter else checkpoint.step
-    yield f"{checkpoint.path}: a {stored.version} checkpoint at step {step}, {len(tensors)} tensors, {values:,} values"
-    if counter:
-        yield f"  it has no global_step, so resuming takes its tensor {counter!r} for the step"
+    resumed = with_its_step(checkpoint, CheckpointPolicy(), graph_beside(checkpoint) if is_newest else None)
+    size = f"{len(tensors)} tensors, {values:,} values"
+    yield f"{checkpoint.path}: a {stored.version} checkpoint at step {resumed.step}, {size}"
+    if resumed.step_variable != checkpoint.step_variable:
+        cause = "its global_step did not count the steps" if checkpoint.step_variable else "it has no global_step"
+        yield f"  {cause}, so resuming takes its tensor {resumed.step_variable!r} for the step"
 
     broken = [name for name, value in tensors.items() if value.dtype.kind == "f" and not np.isfinite(value).all()]
     if broken:
