@@ -12,7 +12,7 @@ from .._tf import graphs
 from ..console import listing, warn
 from ..cpu.batch_of_one import fast_batch_of_one
 from ..errors import Failure
-from ..graph.walk import Ops, ancestors, op_of
+from ..graph.walk import Fetch, Ops, ancestors, op_of
 from .penalties import LOSS_COLLECTIONS, Penalties
 from .placement import Placement
 from .random_ops import RandomOps
@@ -39,7 +39,7 @@ class ForwardPass:
     batch: Any
     losses: Losses
     writes: TowerWrites
-    results: list[Any]
+    results: list[Fetch]
     first_op: int
 
     @property

@@ -63,6 +63,7 @@ class Penalties:
         self._terms: list[_Term] = []
         self._on_weights: list[_Term] = []
         self._first_scope = ""
+        self._loss_counts: dict[str, int] = {}
 
     @contextmanager
     def recording(self, scope: str) -> Iterator[None]:
@@ -73,6 +74,7 @@ class Penalties:
         self._first_scope = scope
         self._regularizers = list(filter(_is_regularizer, graph.get_collection(tf.GraphKeys.REGULARIZATION_LOSSES)))
         self.shared = list(self._regularizers)
+        self._loss_counts = {key: len(graph.get_collection(key)) for key in LOSS_COLLECTIONS}
         for key in graph.collections:
             for entry in graph.get_collection(key):
                 if _may_be_a_term(key, entry, graph) and graphs.creation_number(entry.op) > first_op:
@@ -98,7 +100,17 @@ class Penalties:
         for key, collection in collections.items():
             graphs.set_collection(graph, key, collection)
         yield
+        self._note_missing_losses(graph)
         self._share([term for collection in collections.values() for term in collection.take_back()])
+
+    def _note_missing_losses(self, graph: tf.Graph) -> None:
+        for key, count in list(self._loss_counts.items()):
+            if len(graph.get_collection(key)) < count:
+                del self._loss_counts[key]
+                note(
+                    f"only the first tower adds some terms to {key!r} that depend on more than weights; "
+                    "they count in that tower alone, or with several machines in the first tower of each"
+                )
 
     def _share(self, terms: list[_Term]) -> None:
         new = [term.tensor for term in terms if not any(term.tensor is known for known in self.shared)]

@@ -127,7 +127,7 @@ def test_a_decay_that_is_fed_or_follows_the_step():
 @pytest.mark.parametrize(
     "source", [lambda batch: batch[0][0], lambda batch: tf.random_uniform([], 1, 1.001)], ids=["batch", "random"]
 )
-def test_nothing_else_carries_over(source):
+def test_nothing_else_carries_over(source, capsys):
     def loss(tower, batch):
         w = weight("losses")
         if not tf.get_variable_scope().reuse:
@@ -136,6 +136,7 @@ def test_nothing_else_carries_over(source):
 
     toy.train(1, loss)
     assert tower_losses() == [approx([105, 5], abs=0.2)]
+    assert "some terms to 'losses' that depend on more than weights" in capsys.readouterr().err
 
 
 @pytest.mark.slow
