@@ -43,7 +43,7 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["legacy_towers", "legacy_towers.*"]),
-    package_data={"legacy_towers": ["py.typed"]},
+    package_data={"legacy_towers": ["py.typed", "recipes/*/digests.txt"]},
     python_requires=">=3.10,<3.14",
     install_requires=[
         f"tensorflow{TENSORFLOW}",

@@ -157,7 +157,7 @@ def _inputs_of(model: str) -> Any:
     from legacy_towers.recipes import recipe_of
 
     kind = recipe_of(model)
-    recipe: Any = kind(kind.settings_type(**_FLAGS[model]))
+    recipe: Any = kind(kind.spec.settings_type(**_FLAGS[model]))
     recipe.trainer = Mock()
     recipe.train()
     _tower_loss, _optimizer, inputs = recipe.trainer.call_args.args

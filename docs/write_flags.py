@@ -6,7 +6,7 @@ from pathlib import Path
 from legacy_towers import Options, ScriptFlags
 from legacy_towers.commands import compare, evaluate, export, predict
 from legacy_towers.flags import Flags, help_text
-from legacy_towers.recipes import MODELS, recipe_of
+from legacy_towers.recipes import MODELS, spec_of
 from legacy_towers.recipes.flag_values import flags_of
 from legacy_towers.recipes.settings import Scoring, Weights
 from legacy_towers.user_flags import LATER_FLAGS
@@ -42,11 +42,11 @@ def table(title: str, settings: type[Flags], less: type[Flags] = Flags) -> str:
 
 def page() -> str:
     tables = [table("Every training script (`Options`)", Options), table("`ScriptFlags`", ScriptFlags, Options)]
-    for kind in map(recipe_of, MODELS):
+    for spec in map(spec_of, MODELS):
         tables += [
-            table(f"train {kind.name}", kind.settings_type, Options),
-            table(f"prepare {kind.name}", kind.preparation_type),
-            table(f"evaluate {kind.name}", kind.evaluation_type, Scoring),
+            table(f"train {spec.name}", spec.settings_type, Options),
+            table(f"prepare {spec.name}", spec.preparation_type or Flags),
+            table(f"evaluate {spec.name}", spec.evaluation_type, Scoring),
         ]
     tables += [
         table("evaluate, predict and export", Weights),

@@ -19,8 +19,8 @@ from .inference.trained import Trained, recorded_flags
 from .recipes import MODELS, recipe_of
 from .recipes.flag_values import FlagValues, flags_of
 from .recipes.loading import load_model, unpacked
-from .recipes.model_code import with_model_code
 from .recipes.settings import Weights
+from .recipes.user_code.model_code import with_model_code
 from .runs import description as descriptions
 from .towers.randomness import private_generators
 from .user_flags import absl_changes, absl_flags, absl_flags_set_to
@@ -92,11 +92,11 @@ def _open_ours(model: str, place: Path, flags: dict[str, Any]) -> Model:
     if model not in MODELS:
         raise UsageError(f"there is no model {model!r}. Choose from {', '.join(MODELS)}.")
     kind = recipe_of(model)
-    classes = (Weights, kind.settings_type)
+    classes = (Weights, kind.spec.settings_type)
     known = {setting.name for settings in classes for setting in flags_of(settings)}
     _refuse([name for name in flags if name not in known], model)
 
-    values = with_model_code(kind.original, FlagValues(flags), classes)
+    values = with_model_code(kind.spec.original, FlagValues(flags), classes)
     _, trained = load_model(kind, values, str(place))
     return trained.open()
 
@@ -111,8 +111,8 @@ def _model_at(place: Path) -> str:
     if not run:
         stored = read_newest(place)
         for kind in map(recipe_of, MODELS):
-            if kind.formats.recognise(unpacked(kind, stored).tensors) is not None:
-                return kind.name
+            if kind.recognise(unpacked(kind, stored).tensors) is not None:
+                return kind.spec.name
     raise UsageError(
         f"nothing shows {newest} to be of {', '.join(MODELS)}. For your own model, pass its description, as in "
         "lt.load(path, inference), or load its export. For one of ours with an edited net, pass model= too."

@@ -10,8 +10,8 @@ from pkgutil import resolve_name
 
 from .. import recipes, runtime
 from ..errors import UsageError, exit_on_failure
-from ..recipes import interface_of, scripts_of
-from ..recipes.model_code import announce
+from ..recipes import spec_of
+from ..recipes.user_code.model_code import announce
 from .model_flags import parse
 from .usage import SUBCOMMANDS, USAGE, one_of
 
@@ -31,12 +31,11 @@ def main() -> None:
 def drop_in(model: str, script: str) -> None:
     """Runs the replacement for a legacy script, on this process's arguments."""
     with exit_on_failure():
-        entry = scripts_of(model)[script]
+        spec = spec_of(model)
+        entry = spec.drop_ins[script]
         usage = f"{script} [FLAGS]\n{entry.summary}"
         replaced = Path(sys.argv[0]).with_name(script)
-        line = parse(
-            interface_of(model), sys.argv[1:], *entry.flags, drop_in=replaced, usage=usage, defaults=entry.defaults
-        )
+        line = parse(spec, sys.argv[1:], *entry.flags, drop_in=replaced, usage=usage, defaults=entry.defaults)
         if entry.prepares_data:
             announce(line.values)
         runtime.start_tensorflow()

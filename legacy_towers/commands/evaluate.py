@@ -34,8 +34,8 @@ class Output(Weights):
 
 
 def run(arguments: Sequence[str]) -> None:
-    kind, arguments = take_model("evaluate", arguments)
-    run_for(RecipeSource(kind), arguments)
+    spec, arguments = take_model("evaluate", arguments)
+    run_for(RecipeSource(spec), arguments)
 
 
 def run_for(source: Source, arguments: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""The command line of a model's command, with what the owner's files add to it."""
+"""The command line of a model's command, with what the user's files add to it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from .. import runtime
 from ..flags import Flags
 from ..recipes.flag_values import FlagValues
-from ..recipes.interface import Interface
-from ..recipes.model_code import with_model_code
 from ..recipes.settings import RecipeSettings
+from ..recipes.spec import ModelSpec
+from ..recipes.user_code.model_code import with_model_code
 from ..training.flag_rules import check_training_flags
 from .command_line import CommandLine
 
@@ -20,7 +20,7 @@ class Parsed(NamedTuple):
 
 
 def parse(
-    kind: type[Interface],
+    spec: ModelSpec,
     arguments: Sequence[str],
     *classes: type[Flags],
     drop_in: Path | None = None,
@@ -28,7 +28,7 @@ def parse(
 ) -> Parsed:
     """`options` are CommandLine's. `drop_in` is where the script that is being replaced would lie."""
     line = CommandLine(arguments, *classes, **options)
-    values = with_model_code(kind.original, line.values, classes, drop_in, runtime.start_tensorflow)
+    values = with_model_code(spec.original, line.values, classes, drop_in, runtime.start_tensorflow)
 
     # Freezing them refuses a value that makes no sense.
     frozen = [values.settings(each) for each in classes]

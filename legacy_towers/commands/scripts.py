@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..console import listing, note, say
-from ..errors import Failure
+from ..errors import Failure, UsageError
 from ..files import local_path, write_text
-from ..recipes import scripts_of
+from ..recipes import spec_of
 from .command_line import CommandLine
 from .usage import take_model
 
@@ -21,14 +21,16 @@ if __name__ == "__main__":
 
 
 def sources(model: str) -> dict[str, str]:
-    scripts = scripts_of(model)
+    scripts = spec_of(model).drop_ins
     return {name: _SOURCE.format(summary=script.summary, model=model, name=name) for name, script in scripts.items()}
 
 
 def run(arguments: Sequence[str]) -> None:
-    kind, arguments = take_model("scripts", arguments)
+    spec, arguments = take_model("scripts", arguments)
+    if not spec.drop_ins:
+        raise UsageError(f"{spec.name} replaces no legacy script, so it has no drop-ins.")
     usage = (
-        f"legacy-towers scripts {kind.name} FOLDER\n"
+        f"legacy-towers scripts {spec.name} FOLDER\n"
         "Writes the drop-in scripts there, overwriting nothing: beside another NAME.py, it writes NAME_towers.py."
     )
     folder = local_path(CommandLine(arguments, usage=usage, words=(1, 1)).words[0], "FOLDER")
@@ -36,7 +38,7 @@ def run(arguments: Sequence[str]) -> None:
     # Every name is chosen before anything is written.
     chosen = {}
     kept = []
-    for name, source in sources(kind.name).items():
+    for name, source in sources(spec.name).items():
         path = folder / name
         if _is_taken(path, source):
             kept.append(name)

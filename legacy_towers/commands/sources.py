@@ -9,8 +9,8 @@ from ..flags import Flags
 from ..options import ScriptFlags
 from ..recipes import recipe_of
 from ..recipes.flag_values import F, FlagValues
-from ..recipes.interface import Interface
 from ..recipes.settings import Scoring, Weights
+from ..recipes.spec import ModelSpec
 from .model_flags import Parsed, parse
 from .program_flags import ProgramFlags, flag_names
 
@@ -49,29 +49,29 @@ class Source(ABC):
 
 
 class RecipeSource(Source):
-    def __init__(self, kind: type[Interface]) -> None:
-        self._kind = kind
-        self.evaluation_type = kind.evaluation_type
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+        self.evaluation_type = spec.evaluation_type
 
     def command(self, subcommand: str) -> str:
-        return f"legacy-towers {subcommand} {self._kind.name}"
+        return f"legacy-towers {subcommand} {self._spec.name}"
 
     def parse(self, arguments: Sequence[str], *classes: type[Flags], **layout: Any) -> Parsed:
-        kind = self._kind
-        shown = {*flag_names(*classes), *_ALWAYS_SHOWN, "model_code", *kind.net_flags, *kind.inference_flags}
-        hidden = flag_names(kind.settings_type) - shown
-        return parse(kind, arguments, *classes, kind.settings_type, hidden=hidden, **layout)
+        spec = self._spec
+        shown = {*flag_names(*classes), *_ALWAYS_SHOWN, "model_code", *spec.net_flags, *spec.inference_flags}
+        hidden = flag_names(spec.settings_type) - shown
+        return parse(spec, arguments, *classes, spec.settings_type, hidden=hidden, **layout)
 
     def load(self, values: FlagValues) -> "Trained":
         from ..recipes.loading import load_model
 
-        _, trained = load_model(recipe_of(self._kind.name), values)
+        _, trained = load_model(recipe_of(self._spec.name), values)
         return trained
 
     def evaluate(self, values: FlagValues, scoring: Scoring) -> "tuple[Trained, Evaluation | Metrics]":
         from ..recipes.loading import load_model
 
-        recipe, trained = load_model(recipe_of(self._kind.name), values)
+        recipe, trained = load_model(recipe_of(self._spec.name), values)
         return trained, recipe.evaluate(trained, scoring)
 
 

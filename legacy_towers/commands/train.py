@@ -9,7 +9,7 @@ from .usage import take_model
 
 
 def run(arguments: Sequence[str]) -> None:
-    kind, arguments = take_model("train", arguments)
-    line = parse(kind, arguments, kind.settings_type, usage=f"legacy-towers train {kind.name} [FLAGS]")
+    spec, arguments = take_model("train", arguments)
+    line = parse(spec, arguments, spec.settings_type, usage=f"legacy-towers train {spec.name} [FLAGS]")
     runtime.start_tensorflow()
-    recipe_of(kind.name).launch(line.values)
+    recipe_of(spec.name).launch(line.values)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from ..errors import UsageError
-from ..recipes import MODELS, interface_of
-from ..recipes.interface import Interface
+from ..recipes import MODELS, spec_of
+from ..recipes.spec import ModelSpec
 
 SUBCOMMANDS = {
     "run": "SCRIPT [ARGS]     run a TensorFlow 1 script unedited",
@@ -30,11 +30,11 @@ USAGE = "\n".join(
 )
 
 
-def take_model(subcommand: str, arguments: Sequence[str]) -> tuple[type[Interface], Sequence[str]]:
+def take_model(subcommand: str, arguments: Sequence[str]) -> tuple[ModelSpec, Sequence[str]]:
     """The model that the first argument names, and the other arguments."""
     if arguments and not arguments[0].startswith("-"):
         model = one_of(MODELS, arguments[0], "model")
-        return interface_of(model), arguments[1:]
+        return spec_of(model), arguments[1:]
 
     usage = f"usage: legacy-towers {subcommand} {SUBCOMMANDS[subcommand]}\n{_MODELS}"
     if not {"-h", "--help"} & set(arguments):

@@ -1,6 +1,7 @@
-"""The models. Each is a package that offers an `INTERFACE` and its drop-in `SCRIPTS` without importing TensorFlow.
+"""The models of the command line; docs/extending.md shows how to add one.
 
-Its `recipe` module has the `RECIPE`, which does the work.
+Each is a package that describes itself in a `SPEC`, without importing TensorFlow. The `RECIPE` in its `recipe` module
+does the work.
 """
 
 import pkgutil
@@ -9,18 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .base import Recipe
-    from .interface import Interface
-    from .scripts import Script
+    from .spec import ModelSpec
 
-MODELS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)
-
-
-def interface_of(model: str) -> "type[Interface]":
-    return import_module(f"{__name__}.{model}").INTERFACE
+MODELS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg and module.name != "user_code")
 
 
-def scripts_of(model: str) -> "dict[str, Script]":
-    return import_module(f"{__name__}.{model}").SCRIPTS
+def spec_of(model: str) -> "ModelSpec":
+    return import_module(f"{__name__}.{model}").SPEC
 
 
 def recipe_of(model: str) -> "type[Recipe[Any]]":

@@ -1,4 +1,4 @@
-"""What a model offers to the commands: its inference, its file formats, and here its data, training and runs."""
+"""The base class of the models: what the commands ask of one, and the defaults that it may keep."""
 
 import os
 from abc import ABC, abstractmethod
@@ -6,74 +6,90 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from ..checkpoints import find
 from ..checkpoints.policy import CheckpointPolicy
-from ..checkpoints.read import Checkpoint
+from ..checkpoints.read import Checkpoint, Tensors
 from ..console import warn
 from ..distributed.cluster import find_cluster
 from ..errors import Failure, UsageError
 from ..inference.description import Inference, Metrics
 from ..inference.evaluation import Evaluation
 from ..inference.trained import Repairs, Trained
+from ..inputs.records import Decoder, Features
 from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
 from ..training.verify_flag import run_main
 from ..verify.bridge import Bridge
 from .flag_values import FlagValues
-from .formats import Formats
-from .interface import Interface
-from .model_code import announce
-from .own_code import OwnCode
 from .settings import RecipeSettings
+from .spec import ModelSpec
+from .user_code.model_code import announce, check_net, with_recorded_code
+from .user_code.repository import UserRepository
 
 S = TypeVar("S", bound=RecipeSettings)
 R = TypeVar("R", bound="Recipe[Any]")
 
 
-class Recipe(Interface, Repairs, ABC, Generic[S]):
-    """One model, with its settings."""
+class Recipe(Repairs, ABC, Generic[S]):
+    """One model, with its settings. A subclass must give `spec`, `run_folder`, `train` and `inference`."""
 
-    checkpoint_policy: ClassVar[CheckpointPolicy]
-    formats: ClassVar[Formats]
-    bridge: ClassVar[Bridge]
-    # Flags that an owner's net cannot follow.
+    spec: ClassVar[ModelSpec]
+    checkpoint_policy: ClassVar[CheckpointPolicy] = CheckpointPolicy()
+    bridge: ClassVar[Bridge] = Bridge()
+    # Whether its data is listed in text files, with one image or label per line.
+    reads_lists: ClassVar[bool] = False
+    # The library whose nets it uses unchanged, if any. Its tensors then do not show that a checkpoint is its own.
+    net_library: ClassVar[str] = ""
+    # Flags that a user's net cannot follow.
     built_in_flags: ClassVar[tuple[str, ...]] = ("precision",)
 
     settings: S
 
-    def __init__(self, settings: S, own_net: OwnCode | None = None) -> None:
-        """With `own_net`, the owner's code builds the net and the loss."""
+    def __init__(self, settings: S, user_code: UserRepository | None = None) -> None:
+        """With `user_code`, the user's code builds the net and the loss."""
         self.settings = settings
-        self.own_net = own_net
+        self.user_code = user_code
 
     @classmethod
     def from_flags(cls: type[R], values: FlagValues) -> R:
-        """With the built-in net. No file of the owner's is run."""
-        return cls(values.settings(cls.settings_type))
+        """With the built-in net. No file of the user's is run."""
+        return cls(values.settings(cls.spec.settings_type))
 
     @classmethod
     def with_code(cls: type[R], values: FlagValues) -> R:
-        """With the owner's net, if the values bring one that is not the built-in net's equal. It says which."""
-        settings = values.settings(cls.settings_type)
-        code = values.code
-        is_own = False
-        if code and code.clone.model:
-            is_own = bool(code.clone.net_edits()) or cls.original.needs_own_net(settings)
-        announce(values, own_net=is_own)
-        if not code or not is_own:
+        """With the user's net, if the values bring one that is not the built-in net's equal. It says which."""
+        settings = values.settings(cls.spec.settings_type)
+        code: UserRepository | None = values.code
+        uses_its_net = False
+        if code and code.model:
+            uses_its_net = bool(code.net_edits()) or code.original.needs_user_model(settings)
+        announce(values, uses_its_net=uses_its_net)
+        if not code or not uses_its_net:
             return cls(settings)
 
         for name in cls.built_in_flags:
-            default = getattr(cls.settings_type, name)
+            default = getattr(cls.spec.settings_type, name)
             if values.given.get(name, default) != default:
                 raise UsageError(f"--{name} is for the built-in net. Leave it out, or pass --model_code= to use that.")
-        return cls(replace(settings, net_digest=code.clone.net_digest()), code)
+        return cls(replace(settings, net_digest=code.net_digest()), code)
+
+    @classmethod
+    def to_train(cls: type[R], values: FlagValues) -> R:
+        """As `with_code`, held against the run that training will resume."""
+        values = with_recorded_code(
+            cls.spec.settings_type, values, lambda tried: cls.from_flags(tried).resumed_run().run
+        )
+        recipe = cls.with_code(values)
+        check_net(recipe.settings, values, recipe.resumed_run().run)
+        return recipe
 
     @property
     def policy(self) -> CheckpointPolicy:
-        """An owner's net has its variables as the checkpoints store them."""
-        return replace(self.checkpoint_policy, stacks={}) if self.own_net else self.checkpoint_policy
+        """A user's net has its variables as the checkpoints store them."""
+        return replace(self.checkpoint_policy, stacks={}) if self.user_code else self.checkpoint_policy
 
     @property
     @abstractmethod
@@ -84,9 +100,9 @@ class Recipe(Interface, Repairs, ABC, Generic[S]):
         return self.run_folder / "model.ckpt"
 
     @staticmethod
-    @abstractmethod
     def prepare(flags: Any) -> None:
-        """Makes the data files."""
+        """Makes the data files. A model needs it if its spec has a `preparation_type`."""
+        raise NotImplementedError
 
     @abstractmethod
     def train(self) -> None: ...
@@ -103,13 +119,13 @@ class Recipe(Interface, Repairs, ABC, Generic[S]):
         return trained.score(scoring.num_examples)
 
     @classmethod
-    @abstractmethod
     def launch(cls, values: FlagValues) -> None:
         """What the training script does with its flags."""
+        cls.to_train(values).train_or_verify()
 
     def train_or_verify(self, **arguments: Any) -> None:
         """Calls `train`. Under --verify it does so with the old run's sizes, and ends with the verdict."""
-        run_main(lambda settings: type(self)(settings, self.own_net).train(**arguments), self.settings)
+        run_main(lambda settings: type(self)(settings, self.user_code).train(**arguments), self.settings)
 
     def total_towers(self, local_towers: int) -> int:
         return local_towers * find_cluster(self.settings).size
@@ -119,7 +135,7 @@ class Recipe(Interface, Repairs, ABC, Generic[S]):
         self._warn_of_ignored_run()
         policy = replace(
             checkpoint_policy or self.policy,
-            model=self.name,
+            model=self.spec.name,
             prefix=os.path.join(".", self.prefix),
             numbered_from=0,
             strict=True,
@@ -139,8 +155,28 @@ class Recipe(Interface, Repairs, ABC, Generic[S]):
             series = [path for path in series if find.number_of(path) == self.settings.restore_step]
         return self.provenance(series[0]) if series else Provenance()
 
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        """The flags that a checkpoint's tensors imply, or None if nothing shows them to be this model's."""
+        return None
+
+    @staticmethod
+    def remarks(tensors: Tensors) -> list[str]:
+        """What else `inspect` should say about such a checkpoint."""
+        return []
+
+    @staticmethod
+    def record_decoder(first: Features) -> Decoder | None:
+        """How the model reads a TFRecord file that starts with this record, if it does."""
+        return None
+
+    @staticmethod
+    def fits_idx(values: np.ndarray) -> bool | None:
+        """Whether the array of an IDX file suits the model. None if it reads no IDX files."""
+        return None
+
     def _location_of(self, run: Description) -> Location | None:
-        if run.get("model") != self.name:
+        if run.get("model") != self.spec.name:
             return None
         try:
             recorded = self.from_flags(FlagValues(run["flags"]))
@@ -155,3 +191,13 @@ class Recipe(Interface, Repairs, ABC, Generic[S]):
                 f"{at_default_path[0]} lies at the legacy default path and is not used: "
                 f"this run saves to {self.prefix}-N."
             )
+
+
+def existing(path: str | Path, flag_name: str, remedy: str) -> Path:
+    """A data file's path, or a failure that says how to get the file."""
+    file = Path(path)
+    if not file.is_file():
+        raise Failure(
+            f"there is no file {path} (looked for {file.absolute()}). Name it with --{flag_name}, or {remedy}"
+        )
+    return file

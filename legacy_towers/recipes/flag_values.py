@@ -3,12 +3,9 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ..flags import Flags
-
-if TYPE_CHECKING:
-    from .own_code import OwnCode
 
 F = TypeVar("F", bound=Flags)
 
@@ -22,16 +19,16 @@ class FlagValues:
     Attributes:
         given: What the user gave.
         implied: What a checkpoint, or the run that wrote it, calls for.
-        constants: What the owner's files hold.
+        constants: What the user's files hold.
         defaults: A script's own.
-        code: Those files, if any are used.
+        code: The `UserRepository` of those files, if any are used.
     """
 
     given: Mapping[str, Any] = field(default_factory=dict)
     implied: Mapping[str, Any] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    code: "OwnCode | None" = None
+    code: Any = None
 
     def with_defaults(self, **defaults: Any) -> "FlagValues":
         return replace(self, defaults={**self.defaults, **defaults})

@@ -1,9 +1,11 @@
-"""Layers that the captcha, CapsNet and CRNN nets share."""
+"""The layers and the image summary that the models share."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+
+_IMAGES_SHOWN = 2
 
 
 def convolve(images: tf.Tensor, kernel: tf.Tensor, padding: str, *, stride: int = 1) -> tf.Tensor:
@@ -38,3 +40,10 @@ def dense(
 
 def flatten(x: tf.Tensor) -> tf.Tensor:
     return tf.reshape(x, [-1, x.shape[1:].num_elements()])
+
+
+def show_images(name: str, images: tf.Tensor) -> None:
+    """Adds the first few of a batch, grey or RGB and from 0 to 255, to the summaries."""
+    with tf.get_default_graph().name_scope(""), tf.device("/cpu:0"):
+        pixels = tf.saturate_cast(images[:_IMAGES_SHOWN], tf.uint8)
+        tf.summary.image(name, pixels[..., None] if pixels.shape.rank == 3 else pixels, _IMAGES_SHOWN)

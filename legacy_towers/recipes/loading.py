@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .._tf import patches
 from ..checkpoints import find, layout
@@ -12,19 +12,10 @@ from ..errors import Failure
 from ..inference.trained import Trained
 from ..runs.description import Description
 from ..runs.provenance import Provenance
-from .base import Recipe
+from .base import R, Recipe
 from .flag_values import FlagValues, as_typed
-from .recorded_code import check_net, with_recorded_code
 from .settings import Weights
-
-R = TypeVar("R", bound=Recipe[Any])
-
-
-def recipe_to_train(kind: type[R], values: FlagValues) -> R:
-    values = with_recorded_code(kind.settings_type, values, lambda tried: kind.from_flags(tried).resumed_run().run)
-    recipe = kind.with_code(values)
-    check_net(recipe.settings, values, recipe.resumed_run().run)
-    return recipe
+from .user_code.model_code import check_net, with_recorded_code
 
 
 def load_model(kind: type[R], values: FlagValues, path: str | None = None) -> tuple[R, Trained]:
@@ -41,7 +32,7 @@ def load_model(kind: type[R], values: FlagValues, path: str | None = None) -> tu
             return {}
         return recipe.provenance(newest).run
 
-    values = with_recorded_code(kind.settings_type, values, run_at)
+    values = with_recorded_code(kind.spec.settings_type, values, run_at)
     asked = kind.from_flags(values)
     stored = read_newest(place(values), asked.settings.restore_step)
     source = asked.provenance(stored.path)
@@ -69,7 +60,7 @@ def with_implied_flags(
 ) -> FlagValues:
     """A net's flag that was not given comes from the tensors, or else from the run that wrote them."""
     implied = _net_flags(kind, source.run)
-    implied |= kind.formats.recognise(unpacked(kind, stored).tensors) or {}
+    implied |= kind.recognise(unpacked(kind, stored).tensors) or {}
 
     overruled = {}
     for name, constant in values.constants.items():
@@ -93,5 +84,5 @@ def remark_on(source: Provenance, recipe: Recipe[Any]) -> str:
 
 
 def _net_flags(kind: type[Recipe[Any]], run: Description) -> dict[str, Any]:
-    flags = run["flags"] if run.get("model") == kind.name else {}
-    return {name: flags[name] for name in kind.net_flags if name in flags}
+    flags = run["flags"] if run.get("model") == kind.spec.name else {}
+    return {name: flags[name] for name in kind.spec.net_flags if name in flags}

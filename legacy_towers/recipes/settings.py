@@ -8,6 +8,8 @@ from ..options import Options
 
 @dataclass(frozen=True, kw_only=True)
 class ModelCode(Flags):
+    """A further base, for the flags of a model that follows edited copies of an original."""
+
     model_code: str | None = flag(
         None,
         "The folder of your copy of the original's configuration and model files. A drop-in finds it; empty for none.",
@@ -17,8 +19,10 @@ class ModelCode(Flags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecipeSettings(ModelCode, Options):
-    # Of the owner's model code, where that builds the net.
+class RecipeSettings(Options):
+    """The base of a model's training flags."""
+
+    # Of the user's model code, where that builds the net.
     net_digest: str = field(default="", metadata={"derived": True, "bookkeeping": True})
 
     @property

@@ -24,7 +24,7 @@ from samples import TINY_CAPTCHA, assert_same_run, contents, losses, put, saved,
 from legacy_towers.commands.command_line import CommandLine
 from legacy_towers.commands.scripts import sources
 from legacy_towers.inputs.records import write_records
-from legacy_towers.recipes import MODELS, recipe_of, scripts_of
+from legacy_towers.recipes import MODELS, spec_of
 
 LEGACY_DEFAULTS = {
     "captcha": "batch_size=128 max_steps=1000000 num_gpus=1 train_dir=./captcha_train",
@@ -42,7 +42,7 @@ LEGACY_DEFAULTS = {
 
 
 def parse(model, *arguments):
-    kind = recipe_of(model).settings_type
+    kind = spec_of(model).settings_type
     return CommandLine(arguments, kind, usage="").settings(kind)
 
 
@@ -298,7 +298,7 @@ def test_scripts_are_written():
 @pytest.mark.parametrize("model", MODELS)
 def test_the_repositorys_drop_ins_are_the_ones_that_scripts_writes(model):
     for name, source in sources(model).items():
-        folder = "data" if scripts_of(model)[name].prepares_data else f"models/{model}"
+        folder = "data" if spec_of(model).drop_ins[name].prepares_data else f"models/{model}"
         assert (ROOT / folder / name).read_text() == source
 
 

@@ -114,7 +114,7 @@ def test_every_command_that_is_suggested_for_an_unfit_checkpoint_takes_its_flags
 @pytest.mark.slow
 def test_slims_own_resnet_is_no_broken_face_model(described):
     kind = recipe_of("face")
-    net = Net(kind(kind.settings_type(num_classes=1000)).inference())
+    net = Net(kind(kind.spec.settings_type(num_classes=1000)).inference())
     weights = {name: np.ones(variable.shape, "f4") for name, variable in net.variables.items()}
     write_bundle(Path("resnet_v1_50.ckpt"), weights | {"resnet_v1_50/mean_rgb": np.ones(3, "f4")})
     out = described("resnet_v1_50.ckpt")

@@ -10,9 +10,9 @@ import pytest
 from processes import ROOT, SCRIPTS
 
 from legacy_towers.commands.usage import SUBCOMMANDS
-from legacy_towers.recipes import MODELS, scripts_of
+from legacy_towers.recipes import MODELS, spec_of
 
-DROP_INS = [path for model in MODELS for name in scripts_of(model) for path in ROOT.glob(f"[md]*/**/{name}")]
+DROP_INS = [path for model in MODELS for name in spec_of(model).drop_ins for path in ROOT.glob(f"[md]*/**/{name}")]
 
 
 def run(*words, status=0):
@@ -43,7 +43,7 @@ def test_help_of_a_model(model):
 
 @pytest.mark.slow
 def test_help_of_every_command_and_drop_in():
-    assert len(DROP_INS) == sum(len(scripts_of(model)) for model in MODELS)
+    assert len(DROP_INS) == sum(len(spec_of(model).drop_ins) for model in MODELS)
     commands = [[name, model] for name, text in SUBCOMMANDS.items() if text.startswith("MODEL") for model in MODELS]
     for words in (*commands, *([path] for path in DROP_INS)):
         assert "usage: " in run(*words, "--help")

@@ -27,7 +27,7 @@ from legacy_towers.inference import saved_model
 from legacy_towers.inference.model import InferenceModel
 
 kind = recipe_of(sys.argv[1])
-described = InferenceModel(kind(kind.settings_type(**eval(sys.argv[2]))).inference())
+described = InferenceModel(kind(kind.spec.settings_type(**eval(sys.argv[2]))).inference())
 described.session.run([variable.initializer for variable in described.net.variables.values()])
 described.predict(np.zeros((40, 90), np.uint8))
 saved_model.write(described, Path("export"))

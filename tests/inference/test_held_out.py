@@ -178,7 +178,7 @@ def test_the_default_loss_is_the_cross_entropy_of_probabilities_and_of_nothing_e
 )
 def test_the_four_models_losses_by_hand(model, outputs, targets, expected):
     kind = recipe_of(model)
-    loss = kind(kind.settings_type()).inference().loss
+    loss = kind(kind.spec.settings_type()).inference().loss
     with compat.eager_on_cpu():
         tensors = {name: tf.constant(np.float32(values)) for name, values in outputs.items()}
         assert float(loss(tensors, tf.constant(targets))) == pytest.approx(expected, rel=1e-5)

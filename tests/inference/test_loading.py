@@ -47,7 +47,7 @@ except lt.Failure as failure:
 def captcha_weights():
     """All zeros but the last bias, which favours the second character."""
     kind = recipe_of("captcha")
-    net = Net(kind(kind.settings_type(alphabet="ab")).inference())
+    net = Net(kind(kind.spec.settings_type(alphabet="ab")).inference())
     weights = {name: np.zeros(variable.shape, np.float32) for name, variable in net.variables.items()}
     return weights | {name: np.float32([0, 1] * 5) for name, value in weights.items() if value.shape == (10,)}
 

@@ -129,7 +129,7 @@ def test_exif_orientation_is_applied_as_opencv_applies_it(orientation):
 @pytest.mark.parametrize(("model", "turns"), [("face", True), ("crnn", True), ("captcha", False)])
 def test_which_models_follow_exif_orientation(model, turns):
     kind = recipe_of(model)
-    model = InferenceModel(kind(kind.settings_type()).inference())
+    model = InferenceModel(kind(kind.spec.settings_type()).inference())
     assert (
         np.array_equal(model.preprocess(turned_photo("a.jpg", 1)), model.preprocess(turned_photo("b.jpg", 6))) != turns
     )

@@ -14,7 +14,7 @@ from small_files import encoded
 from legacy_towers import Failure
 from legacy_towers.commands import evaluate, predict, prepare, train
 from legacy_towers.inputs.records import Records
-from legacy_towers.recipes.face import companions, lists, net, verification
+from legacy_towers.recipes.face import helper_scripts, lists, net, verification
 
 POINTS = "100.5 100 160 100.25 130 140 110 184 150 184"
 
@@ -88,7 +88,7 @@ def test_one_name_however_it_is_spelt():
 
 def test_the_lines_that_test_lfw_printed():
     scores = verification.score(np.array([0.9, 0.8, 0.1, 0.2, 0.3]), np.array([True, True, True, False, False]))
-    assert companions.legacy_lines(scores) == [
+    assert helper_scripts.legacy_lines(scores) == [
         "Choose threshold: 0.5500",
         "Size = 5, Correct =    4, rate = 80.00%",
         "True,  guess True  =    2, rate = 40.00%",

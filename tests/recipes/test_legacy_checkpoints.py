@@ -108,7 +108,7 @@ def test_untrained_statistics_are_estimated_to_infer_resume_and_warm_start():
     assert "--tfrecord_filename" in refusal("export", "face", "out", "--checkpoint=old", "--tfrecord_filename=none")
 
     kind = recipe_of("face")
-    settings = kind.settings_type(num_classes=10, batch_size=4)
+    settings = kind.spec.settings_type(num_classes=10, batch_size=4)
     mended = kind(settings).ready_to_infer(read_newest(Path("old")), None).tensors
     images = np.pad(pinned.examples("face", 4, 1)[0].astype("f4"), [(0, 0), (3, 3), (3, 3), (0, 0)])
     first = tf.nn.conv2d(images, weights["resnet_v1_50/conv1/weights"], 2, "VALID").numpy().astype(float)
@@ -118,7 +118,7 @@ def test_untrained_statistics_are_estimated_to_infer_resume_and_warm_start():
 
     write_bundle(Path("stale/resnet_v1_50.ckpt-0"), mended | {variance: 2 * mended[variance]})
     for asked, factor in ((False, 2), (True, 1)):
-        recipe = kind(kind.settings_type(num_classes=10, batch_size=4, estimate_statistics=asked))
+        recipe = kind(kind.spec.settings_type(num_classes=10, batch_size=4, estimate_statistics=asked))
         opened = recipe.ready_to_infer(read_newest(Path("stale")), None).tensors
         np.testing.assert_allclose(opened[variance], factor * mended[variance], rtol=1e-5)
 

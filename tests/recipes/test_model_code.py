@@ -1,4 +1,4 @@
-"""Drop-ins and commands with an owner's own configuration and model files. These are look-alikes of the originals."""
+"""Drop-ins and commands with a user's own configuration and model files. These are look-alikes of the originals."""
 
 import ast
 import json
@@ -9,14 +9,15 @@ import numpy as np
 import pinned
 import pytest
 import tensorflow.compat.v1 as tf
-from processes import SCRIPTS, refusal, run
+from processes import ROOT, SCRIPTS, refusal, run
 from samples import TINY_CAPTCHA, assert_same_run, losses, png, put, tensors, write_tiny_captcha
 
 import legacy_towers as lt
-from legacy_towers.recipes import recipe_of
-from legacy_towers.recipes.clone import Clone
+from legacy_towers.recipes import spec_of
+from legacy_towers.recipes.captcha.original import CaptchaOriginal
 from legacy_towers.recipes.face.align import align
 from legacy_towers.recipes.face.settings import Alignment
+from legacy_towers.recipes.user_code.repository import UserRepository
 from legacy_towers.tf1.outline import outline
 
 CONFIG = """
@@ -93,7 +94,7 @@ def drop_in(name):
 
 
 @pytest.fixture
-def captcha_clone():
+def edited_captcha():
     put("config.py", CONFIG)
     put("captcha_model.py", CAPTCHA_MODEL)
     random = np.random.RandomState(0)
@@ -105,7 +106,7 @@ def captcha_clone():
     assert not Path("it-ran").exists()
 
 
-def test_the_owners_net_trains_resumes_exactly_and_answers(captcha_clone):
+def test_the_users_net_trains_resumes_exactly_and_answers(edited_captcha):
     said = run(*TRAIN, "--max_steps=4", "--train_dir=whole").err
     assert "using the net and the loss of captcha_model.py" in said and "not used" in said and "training()" in said
     run(*TRAIN, "--max_steps=2")
@@ -137,7 +138,7 @@ def test_the_owners_net_trains_resumes_exactly_and_answers(captcha_clone):
     assert not Path("it-ran").exists()
 
 
-def test_the_owners_net_is_validated_loaded_and_converted(captcha_clone):
+def test_the_users_net_is_validated_loaded_and_converted(edited_captcha):
     assert "validation after step 1: " in run(*TRAIN, "--max_steps=2", "--validate_every=2", "--keep_best").err
     with pytest.raises(lt.Failure, match="--model_code"):
         lt.load("captcha_train/best")
@@ -150,16 +151,16 @@ def test_the_owners_net_is_validated_loaded_and_converted(captcha_clone):
     assert found["scores"] == pytest.approx(expected["scores"], abs=1e-4)
 
 
-def test_a_flag_overrides_a_constant_and_an_empty_value_turns_the_files_off(captcha_clone):
+def test_a_flag_overrides_a_constant_and_an_empty_value_turns_the_files_off(edited_captcha):
     write_tiny_captcha()
-    alphabet = recipe_of("captcha").settings_type().alphabet
+    alphabet = spec_of("captcha").settings_type().alphabet
     run(*TRAIN, *TINY_CAPTCHA, f"--alphabet={alphabet}", "--string_length=5", "--max_steps=1", "--train_dir=flags")
     assert tensors("flags")["top/weights"].shape == (7, 5 * 59)
     run(*TRAIN, *TINY_CAPTCHA, "--model_code=", "--max_steps=1")
     assert "conv1/weights" in tensors("captcha_train")
 
 
-def test_a_run_of_the_first_release_keeps_its_settings(captcha_clone):
+def test_a_run_of_the_first_release_keeps_its_settings(edited_captcha):
     write_tiny_captcha()
     assert "are ignored" in run("train", "captcha", *TINY_CAPTCHA, "--max_steps=1").err
     description = json.loads(Path("captcha_train/run.json").read_text())
@@ -182,7 +183,7 @@ def test_a_run_of_the_first_release_keeps_its_settings(captcha_clone):
         ("captcha_model.py", "def (", "captcha_model.py cannot be read as Python"),
     ],
 )
-def test_a_fault_in_the_owners_files_is_named(captcha_clone, file, edit, message):
+def test_a_fault_in_the_users_files_is_named(edited_captcha, file, edit, message):
     put(file, Path(file).read_text() + edit)
     assert message in refusal(*TRAIN, "--max_steps=1")
 
@@ -249,16 +250,24 @@ def test_a_digest_is_of_the_syntax_alone():
     assert plain["f"] == "53ddc6edb1"
 
 
-def test_an_unedited_model_file_is_not_run(monkeypatch):
-    original = recipe_of("captcha").original
-    known = outline(ast.parse(CAPTCHA_MODEL), ()).parts.values()
-    monkeypatch.setattr(type(original), "digests", " ".join(known))
+def test_digests_made_from_a_folder_tell_its_edits():
+    put("published/config.py", CONFIG)
+    put("published/captcha_model.py", CAPTCHA_MODEL)
+    printed = run(ROOT / "tools/print_digests.py", "captcha", "published")
+    assert "has no captcha_input.py" in printed.err
+
+    class LookAlike(CaptchaOriginal):
+        digests_file = put("digests.txt", printed.out)
+
+    unedited = UserRepository(LookAlike(), [Path("published")])
+    assert len(unedited.files) == 2 and not any(file.is_edited() for file in unedited.files)
 
     put("captcha_model.py", CAPTCHA_MODEL.replace("return None", "return 1"))
-    clone = Clone(original, [Path()])
-    assert not clone.net_edits() and clone.unused_edits() == {Path("captcha_model.py"): ["training"]}
+    code = UserRepository(LookAlike(), [Path()])
+    assert not code.net_edits() and code.unused_edits() == {Path("captcha_model.py"): ["training"]}
     put("captcha_model.py", CAPTCHA_MODEL.replace("100 +", "10 +"))
-    assert Clone(original, [Path()]).net_edits() == {Path("captcha_model.py"): ["loss"]}
+    assert UserRepository(LookAlike(), [Path()]).net_edits() == {Path("captcha_model.py"): ["loss"]}
+    assert "none of the files" in refusal(ROOT / "tools/print_digests.py", "face", "published")
 
 
 def test_inspect_reads_a_clone_and_says_what_to_type():

@@ -31,7 +31,9 @@ def build_loss(model, dtype=tf.float32, **flags):
     elif model != "face":
         images, labels = images[..., 0], np.eye(59)[labels] if model == "captcha" else labels
     with shared_variables():
-        return kind(kind.settings_type(**flags)).tower_loss(tower(dtype), (tf.constant(images), tf.constant(labels)))
+        return kind(kind.spec.settings_type(**flags)).tower_loss(
+            tower(dtype), (tf.constant(images), tf.constant(labels))
+        )
 
 
 def initial_values(model, **flags):

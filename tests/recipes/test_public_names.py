@@ -28,7 +28,7 @@ def private_imports(source, package):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_imports_only_public_names_from_the_core(model):
     files = list((ROOT / "legacy_towers/recipes" / model).glob("*.py"))
-    assert len(files) > 3
+    assert files
     for file in files:
         assert private_imports(file.read_text(), f"legacy_towers.recipes.{model}") == [], file
 

@@ -44,6 +44,7 @@ def old_run(name):
     case = pinned.load(name)
     pinned.write_examples(case["model"], case["examples"], case["seed"])
     folder = pinned.run_folder(case["model"], case.get("net"))
+    folder.mkdir(parents=True)
     prefix = folder / f"{PREFIXES.get(case['model'], 'model.ckpt')}-{STEPS_DONE - 1}"
     write_bundle(prefix, old_tensors(case))
     graph = lzma.decompress((pinned.RECORDED / f"drop-ins/{name}.meta.xz").read_bytes())

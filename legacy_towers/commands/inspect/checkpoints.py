@@ -17,8 +17,8 @@ from ...errors import Failure
 from ...inference.graph import Net
 from ...recipes import MODELS, loading, recipe_of
 from ...recipes.base import Recipe
-from ...recipes.clone import Clone
 from ...recipes.flag_values import FlagValues, as_typed
+from ...recipes.user_code.repository import UserRepository
 from ...runs.provenance import is_being_saved
 from ...towers import ema
 from .findings import Caveat, Findings, guarded, next_step
@@ -100,22 +100,24 @@ def _match(stored: Checkpoint) -> Findings:
     has_averages = any(map(ema.is_average, extras))
     yield f"  optimizer slots: {_yes_or_no(has_slots)}; EMA weights: {_yes_or_no(has_averages)}"
 
-    # A run with the owner's own net says so in its recorded flags.
+    # A run with the user's own net says so in its recorded flags.
     for kind in map(recipe_of, MODELS):
         recorded = kind.from_flags(FlagValues()).provenance(stored.path).run.get("flags", {})
-        if recorded.get("net_digest"):
+        if kind.spec.original and recorded.get("net_digest"):
             folder = recorded["model_code"]
-            yield f"  it is of {kind.name} with the net in the folder {folder}, which inspect does not run"
-            if not Clone(kind.original, [Path(folder)]).model:
+            yield f"  it is of {kind.spec.name} with the net in the folder {folder}, which inspect does not run"
+            if not UserRepository(kind.spec.original, [Path(folder)]).model:
                 yield Caveat(f"  seen from here, {folder} has no such net; FOLDER is wherever that code is now")
                 folder = "FOLDER"
-            yield next_step("score it", "evaluate", kind.name, f"--checkpoint={stored.path}", f"--model_code={folder}")
+            yield next_step(
+                "score it", "evaluate", kind.spec.name, f"--checkpoint={stored.path}", f"--model_code={folder}"
+            )
             return
 
     # Any other is known by its tensors.
     for kind in map(recipe_of, MODELS):
         checkpoint = loading.unpacked(kind, stored)
-        implied = kind.formats.recognise(checkpoint.tensors)
+        implied = kind.recognise(checkpoint.tensors)
         if implied is not None:
             yield from _fit(kind, stored, implied)
             return
@@ -132,29 +134,29 @@ def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -
     if source.remark:
         yield f"  {loading.remark_on(source, recipe)}"
 
-    model = f"{kind.name} {as_typed(implied)}".strip()
+    model = f"{kind.spec.name} {as_typed(implied)}".strip()
     mismatch = recipe.mismatch(Net(recipe.inference()), checkpoint)
     fits = not (mismatch.missing or mismatch.reshaped or mismatch.unused)
-    if kind.formats.net_library and not source.run:
-        yield f"  it holds one of {kind.formats.net_library}'s stock nets, which any program may have trained"
+    if kind.net_library and not source.run:
+        yield f"  it holds one of {kind.net_library}'s stock nets, which any program may have trained"
         if not fits:
             yield f"  it differs from {model}, where {mismatch}"
             yield "  a port can start from its weights, with --init_checkpoint; the script that wrote it resumes it"
             return
 
-    evaluate = ["evaluate", kind.name, f"--checkpoint={checkpoint.path}"]
+    evaluate = ["evaluate", kind.spec.name, f"--checkpoint={checkpoint.path}"]
     if fits:
         yield f"  it fits {model}"
         yield next_step("score it", *evaluate)
-        yield next_step("read images", "predict", kind.name, "IMAGES", f"--checkpoint={checkpoint.path}")
+        yield next_step("read images", "predict", kind.spec.name, "IMAGES", f"--checkpoint={checkpoint.path}")
     else:
         yield Failure(f"it looks like {model}, but {mismatch}. `evaluate` needs the flags that it was trained with.")
-        if kind.original.net:
+        if kind.spec.original and kind.spec.original.net:
             yield next_step("score it with your edited copy of the original's net", *evaluate, "--model_code=FOLDER")
         if not mismatch.missing and not mismatch.reshaped:
             yield next_step("score it without them, though answers may be wrong", *evaluate, "--allow_unused_tensors")
 
-    for remark in kind.formats.remarks(checkpoint.tensors):
+    for remark in kind.remarks(checkpoint.tensors):
         yield f"  {remark}"
 
 

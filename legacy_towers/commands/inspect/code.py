@@ -13,8 +13,8 @@ from ...errors import Failure
 from ...tf1 import coverage, outline
 from ...tf1.names import views_for
 from ...tf1.python2.evidence import python2_evidence
-from .clones import describe_clones
 from .findings import Caveat, Findings, next_step
+from .repositories import describe_repositories
 
 _DEEPEST = 3
 _MOST_FILES = 1000
@@ -75,7 +75,7 @@ def describe_code(folder: Path, files: list[Path]) -> Findings:
     # What to run next.
     run = ["run", "--python2"] if python2 else ["run"]
     described: set[Path] = set()
-    yield from describe_clones(folder, list(trees), run, described)
+    yield from describe_repositories(folder, list(trees), run, described)
     yield from _other_scripts({file: tree for file, tree in trees.items() if file not in described}, run)
 
 

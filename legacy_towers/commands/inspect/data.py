@@ -12,7 +12,6 @@ from ...inputs import idx, images
 from ...inputs.lists import Column
 from ...inputs.records import Records
 from ...recipes import MODELS, recipe_of
-from ...recipes.formats import Formats
 from ...runs import names
 from .findings import Findings, next_step
 
@@ -61,14 +60,10 @@ def describe_curve(path: Path) -> Findings:
     yield next_step("hold them against another run's", "compare", path, "OTHER")
 
 
-def _formats() -> dict[str, Formats]:
-    return {model: recipe_of(model).formats for model in MODELS}
-
-
 def _records(path: Path) -> Findings:
     records = Records([path], cache=False)
     first = records.features(0)
-    offers = {model: formats.record_decoder(first) for model, formats in _formats().items()}
+    offers = {model: recipe_of(model).record_decoder(first) for model in MODELS}
     decoders = {model: decoder for model, decoder in offers.items() if decoder}
     yield f"{path}: {counted(len(records), 'record')}, for {listing(decoders) or 'none of our models'}"
 
@@ -90,8 +85,8 @@ def _idx(path: Path) -> Findings:
     contents = "labels" if values.ndim == 1 else f"images of {size}"
 
     parts = [f"{path}: an IDX file of {len(values)} {contents}"]
-    for model, formats in _formats().items():
-        fits = formats.fits_idx(values)
+    for model in MODELS:
+        fits = recipe_of(model).fits_idx(values)
         if fits is not None:
             parts.append(f"for {model}" if fits else f"unfit for {model}")
     yield ", ".join(parts)
@@ -106,7 +101,7 @@ def _text(path: Path) -> Findings:
         raise Failure(f"{path} is empty.")
 
     lines = counted(int(column.filled.sum()), "line")
-    readers = listing(model for model, formats in _formats().items() if formats.reads_lists)
+    readers = listing(model for model in MODELS if recipe_of(model).reads_lists)
     first = column[int(column.filled.argmax())]
     middle = column[len(column) // 2]
     if first.lower().endswith(images.ENDINGS):

@@ -1,8 +1,17 @@
 """A capsule network for MNIST and Fashion-MNIST."""
 
-from ..scripts import Script
-from .interface import CapsNetInterface
-from .settings import Settings
+from ..spec import DropIn, ModelSpec
+from .original import CapsNetOriginal
+from .settings import Preparation, Settings
 
-INTERFACE = CapsNetInterface
-SCRIPTS = {"distributed_train.py": Script("Trains CapsNet on several towers.", "recipe:CapsNet.launch", (Settings,))}
+SPEC = ModelSpec(
+    "capsnet",
+    Settings,
+    preparation_type=Preparation,
+    net_flags=("iter_routing", "batch_size_per_gpu", "dataset", "image_height", "image_width", "class_names"),
+    inference_flags=("logdir", "variant"),
+    drop_ins={
+        "distributed_train.py": DropIn("Trains CapsNet on several towers.", "recipe:CapsNet.launch", (Settings,))
+    },
+    original=CapsNetOriginal(),
+)

@@ -1,4 +1,4 @@
-"""An owner's own images, in a folder per class."""
+"""A user's own images, in a folder per class."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -17,15 +18,13 @@ from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...towers.tower import Tower
 from ...training.hooks import Hook, Run, Step
-from ..base import Recipe
+from ...verify.bridge import Bridge
+from ..base import Recipe, Tensors
 from ..flag_values import FlagValues
-from ..loading import load_model, recipe_to_train
-from ..summaries import show_images
-from . import data, net, own_net, prepare
-from .formats import CapsNetFormats
-from .interface import CapsNetInterface
+from ..layers import show_images
+from ..loading import load_model
+from . import SPEC, data, net, prepare, user_model
 from .settings import IDLE_FLAGS, Settings
-from .verify import BRIDGE
 
 
 class LegacyReport(Hook):
@@ -43,13 +42,20 @@ def _reconstruction(capsules: tf.Tensor, settings: Settings) -> tf.Tensor:
     return tf.reshape(net.reconstruct(longest, settings), [-1, *settings.image_shape])
 
 
-class CapsNet(CapsNetInterface, Recipe[Settings]):
+class CapsNet(Recipe[Settings]):
+    spec = SPEC
     checkpoint_policy = CheckpointPolicy(
         step_dtype=np.float32, stacks={net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}, tower_scope="tower__{}"
     )
-    formats = CapsNetFormats()
     built_in_flags = ("precision", "variant")
-    bridge = BRIDGE
+    bridge = Bridge(
+        size_flags=lambda towers, batch: {"num_gpu": towers, "batch_size_per_gpu": batch},
+        repaired={
+            "The step is counted in int64, not in float32.": "",
+            "The images are not embedded in the graph.": "",
+            "Every tower is checked for NaN, before the update.": "",
+        },
+    )
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -59,7 +65,7 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
     @classmethod
     def launch(cls, values: FlagValues) -> None:
         if values.settings(Settings).trains:
-            recipe = recipe_to_train(cls, values)
+            recipe = cls.to_train(values)
             recipe._note_ignored_flags(values.given)
             recipe.train_or_verify()
         else:
@@ -77,7 +83,7 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
         examples = data.examples(settings, "train")
         examples_per_step = settings.batch_size_per_gpu * self.total_towers(settings.num_gpu)
         steps_per_epoch = max(len(examples) // examples_per_step, 1)
-        if settings.variant == "legacy" and not self.own_net:
+        if settings.variant == "legacy" and not self.user_code:
             note("this is the legacy script's net, which learns badly; --variant=paper trains the paper's")
 
         self.trainer(
@@ -93,8 +99,8 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         images, labels = batch
         show_images("inputs", images)
-        if self.own_net:
-            return own_net.loss(self.own_net, images, labels, self.settings)
+        if self.user_code:
+            return user_model.loss(self.user_code, images, labels, self.settings)
         capsules = net.class_capsules(images, self.settings, dtype=tower.dtype)
         loss = net.loss(capsules, images, labels, self.settings)
         show_images("reconstructions", 255 * _reconstruction(capsules, self.settings))
@@ -110,7 +116,7 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
             validation=lambda: data.examples(settings, "t10k"),
             loss=self._margin_loss,
             batch_size=settings.batch_size_per_gpu,
-            fixed_batch=self.own_net is not None,
+            fixed_batch=self.user_code is not None,
         )
 
     def _margin_loss(self, outputs: Outputs, labels: tf.Tensor) -> tf.Tensor:
@@ -123,13 +129,13 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
         return outputs | highest_score(scores, self.settings.class_names)
 
     def _outputs(self, images: tf.Tensor) -> Outputs:
-        if self.own_net:
-            return {"scores": own_net.scores(self.own_net, images, self.settings)}
+        if self.user_code:
+            return {"scores": user_model.scores(self.user_code, images, self.settings)}
         capsules = net.class_capsules(images, self.settings)
         return {"scores": net.scores(capsules), "reconstruction": _reconstruction(capsules, self.settings)}
 
     def may_ignore(self, name: str) -> bool:
-        return bool(self.own_net) and "/Decoder/" in name
+        return bool(self.user_code) and "/Decoder/" in name
 
     def ready_to_infer(self, checkpoint: Checkpoint, images: Examples | None) -> Checkpoint:
         if self.settings.variant == "legacy":
@@ -139,11 +145,28 @@ class CapsNet(CapsNetInterface, Recipe[Settings]):
             )
         return checkpoint
 
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        if "PrimaryCaps_layer/weights" not in tensors:
+            return None
+        sizes = {}
+        if "Conv1_layer/weights" in tensors:
+            sizes["image_channels"] = tensors["Conv1_layer/weights"].shape[-2]
+        if f"{net.ROUTING_SCOPE}/weights" in tensors:
+            sizes["num_classes"] = tensors[f"{net.ROUTING_SCOPE}/weights"].shape[-1] // net.CLASS_SIZE
+        unusual = {name: size for name, size in sizes.items() if size != getattr(Settings, name)}
+        return {"variant": "legacy" if f"{net.ROUTING_SCOPE}/biases" in tensors else "paper", **unusual}
+
+    @staticmethod
+    def fits_idx(values: np.ndarray) -> bool:
+        are_labels = values.ndim == 1 and values.max(initial=0) < Settings.num_classes
+        return are_labels or values.shape[1:] == Settings().image_shape
+
     def _note_ignored_flags(self, given: Collection[str]) -> None:
         settings = self.settings
         if "batch_size" in given and settings.batch_size != settings.batch_size_per_gpu:
             note(f"--batch_size is ignored; each tower takes --batch_size_per_gpu={settings.batch_size_per_gpu}")
-        if self.own_net:
+        if self.user_code:
             return  # it may read any of the others
 
         ignored = set(IDLE_FLAGS) - {"batch_size"}

@@ -29,7 +29,7 @@ IDLE_FLAGS = tuple(setting.name for setting in fields(Idle))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Idle, RecipeSettings):
+class Settings(Idle, ModelCode, RecipeSettings):
     num_gpu: int = flag(2, "Towers on this machine.", at_least=1, at_most=limits.TOWERS)
     batch_size_per_gpu: int = flag(128, "Examples per tower.", at_least=1, at_most=limits.BATCH)
     epoch: int = flag(50, "Passes over the data.", at_least=1, bookkeeping=True)

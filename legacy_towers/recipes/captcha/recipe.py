@@ -4,31 +4,27 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ...checkpoints.policy import CheckpointPolicy
 from ...console import say
 from ...inference.description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
-from ...inputs.records import Records
+from ...inputs.records import Decoder, Features, Records
 from ...towers.tower import Tower
 from ...training.hooks import Hook, PrintProgress, Run, Step
-from ..base import Recipe
-from ..flag_values import FlagValues
-from ..formats import existing
-from ..loading import recipe_to_train
-from ..summaries import show_images
-from . import data, net, own_net, prepare
-from .formats import CaptchaFormats
-from .interface import CaptchaInterface
+from ...verify.bridge import Bridge
+from ..base import Recipe, Tensors, existing
+from ..layers import show_images
+from . import SPEC, data, net, prepare, user_model
 from .settings import Settings
-from .verify import BRIDGE
 
 _LINE = ">> {time}: step {step}, loss = {loss:.2f} ({examples_per_sec:.1f} examples/sec; {sec_per_batch:.3f} sec/batch)"
 _ONE_DEVICE_LINE = ">> Step {step} run_train: loss = {loss:.2f} ({sec_per_batch:.3f} sec)"
+_TELLING_TENSORS = {"conv4/weights", "local1/weights", "softmax_linear/weights"}
 
 
 @dataclass
@@ -49,10 +45,16 @@ def _metrics(outputs: Arrays, one_hot: np.ndarray) -> Metrics:
     }
 
 
-class Captcha(CaptchaInterface, Recipe[Settings]):
-    checkpoint_policy = CheckpointPolicy()
-    formats = CaptchaFormats()
-    bridge = BRIDGE
+class Captcha(Recipe[Settings]):
+    spec = SPEC
+    bridge = Bridge(
+        size_flags=lambda towers, batch: {"num_gpus": towers, "batch_size": batch},
+        repaired={
+            "A step counter is saved.": "",
+            "Towers take disjoint shares of one order, and no longer repeat each other's examples.": "",
+            "Every tower is checked for NaN, before the update.": "",
+        },
+    )
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -62,10 +64,6 @@ class Captcha(CaptchaInterface, Recipe[Settings]):
     @property
     def prefix(self) -> Path:
         return Path(self._prefix_as_typed())
-
-    @classmethod
-    def launch(cls, values: FlagValues) -> None:
-        recipe_to_train(cls, values).train_or_verify()
 
     def train(self, *, one_device: bool = False) -> None:
         """With `one_device`, it prints the one-device script's lines, and minimises that script's loss."""
@@ -86,9 +84,9 @@ class Captcha(CaptchaInterface, Recipe[Settings]):
     def tower_loss(self, tower: Tower, batch: tuple[tf.Tensor, tf.Tensor], one_device: bool = False) -> tf.Tensor:
         images, one_hot = batch
         show_images("inputs", images)
-        if self.own_net:
-            logits = own_net.logits(self.own_net, images, self.settings, self.settings.dropout_keep_prob)
-            return own_net.loss(self.own_net, logits, one_hot, self.settings, one_device=one_device)
+        if self.user_code:
+            logits = user_model.logits(self.user_code, images, self.settings, self.settings.dropout_keep_prob)
+            return user_model.loss(self.user_code, logits, one_hot, self.settings, one_device=one_device)
 
         logits = net.logits(
             images,
@@ -111,16 +109,24 @@ class Captcha(CaptchaInterface, Recipe[Settings]):
             loss=lambda outputs, one_hot: net.loss(outputs["logits"], one_hot),
             per_character=True,
             batch_size=settings.batch_size,
-            fixed_batch=self.own_net is not None,
+            fixed_batch=self.user_code is not None,
             exif_orientation=data.EXIF_ORIENTATION,
         )
 
     def validation(self) -> Examples:
         return self._records(self.settings.valid_file, "valid_file")
 
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        return {} if tensors.keys() >= _TELLING_TENSORS else None
+
+    @staticmethod
+    def record_decoder(first: Features) -> Decoder | None:
+        return data.decoder_like(first) if "label_raw" in first else None
+
     def _logits(self, images: tf.Tensor) -> tf.Tensor:
-        if self.own_net:
-            return own_net.logits(self.own_net, images, self.settings, keep_prob=1)
+        if self.user_code:
+            return user_model.logits(self.user_code, images, self.settings, keep_prob=1)
         return net.logits(images, self.settings)
 
     def _decode(self, outputs: Outputs) -> Outputs:

@@ -14,7 +14,7 @@ CLASSES = len(ALPHABET) + 1  # the blank is last
 FRAMES = 24
 _PADDING = -1
 _BEAM_WIDTH = 100
-# How a class beyond the alphabet is spelt. An owner's net may have some.
+# How a class beyond the alphabet is spelt. A user's net may have some.
 _SPARE = "?"
 
 

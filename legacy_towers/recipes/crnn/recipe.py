@@ -18,16 +18,13 @@ from ...inference.graph import on_full_batch
 from ...inference.trained import Trained
 from ...inputs.batches import example_inputs
 from ...towers.tower import Tower
-from ..base import Recipe
+from ...verify.bridge import Bridge
+from ..base import Recipe, Tensors
 from ..flag_values import FlagValues
-from ..loading import recipe_to_train
-from ..summaries import show_images
-from . import ctc, data, net, own_net, prepare
-from .formats import CrnnFormats
-from .interface import CrnnInterface
+from ..layers import show_images
+from . import SPEC, ctc, data, net, prepare, user_model
 from .report import LegacyReport
 from .settings import CrnnEvaluation, Settings
-from .verify import BRIDGE
 
 
 def _metrics(outputs: Arrays, labels: np.ndarray) -> Metrics:
@@ -39,20 +36,24 @@ def _metrics(outputs: Arrays, labels: np.ndarray) -> Metrics:
 _EXAMPLES_TO_CHOOSE_BY = 1000
 
 
-class Crnn(CrnnInterface, Recipe[Settings]):
+class Crnn(Recipe[Settings]):
+    spec = SPEC
     checkpoint_policy = CheckpointPolicy(counts_from=1)
-    formats = CrnnFormats()
+    reads_lists = True
     built_in_flags = ("precision", "variant", "hidden_size")
-    bridge = BRIDGE
+    bridge = Bridge(
+        size_flags=lambda towers, batch: {"n_gpus": towers, "batch_size": towers * batch},
+        repaired={
+            "The whole state is saved, and not only the trainable variables.": "",
+            "The beam search runs only when it is printed, and no longer merges doubled letters.": "",
+            "Every tower is checked for NaN, before the update.": "",
+        },
+    )
     prepare = staticmethod(prepare.prepare)
 
     @property
     def run_folder(self) -> Path:
         return Path(self.settings.checkpoint_dir)
-
-    @classmethod
-    def launch(cls, values: FlagValues) -> None:
-        recipe_to_train(cls, values).train_or_verify()
 
     def train(self, *, spell_samples: bool = False) -> None:
         settings = self.settings
@@ -89,8 +90,8 @@ class Crnn(CrnnInterface, Recipe[Settings]):
         images, labels = batch
         show_images("inputs", images)
         settings = self.settings
-        if self.own_net:
-            logits, loss = own_net.logits_and_loss(self.own_net, tower, images, labels, settings)
+        if self.user_code:
+            logits, loss = user_model.logits_and_loss(self.user_code, tower, images, labels, settings)
         else:
             logits = net.logits(images, settings, training=True, dtype=tower.dtype, unrolled=self._unrolls_on(tower))
             loss = ctc.loss(logits, labels)
@@ -101,7 +102,7 @@ class Crnn(CrnnInterface, Recipe[Settings]):
         return self.settings.cpu_kernels and "GPU" not in tower.device
 
     def _read_for_validation(self, per_tower: int, tower: Tower, images: tf.Tensor) -> tf.Tensor:
-        if self.own_net:
+        if self.user_code:
             return self._decode(on_full_batch(self._outputs, images, per_tower))["classes"]
         logits = net.logits(images, self.settings, training=False, unrolled=self._unrolls_on(tower))
         return ctc.read(logits).classes
@@ -120,12 +121,12 @@ class Crnn(CrnnInterface, Recipe[Settings]):
             monitor="word_accuracy",
             per_character=True,
             batch_size=settings.batch_size,
-            fixed_batch=self.own_net is not None,
+            fixed_batch=self.user_code is not None,
         )
 
     def _outputs(self, images: tf.Tensor) -> Outputs:
-        if self.own_net:
-            logits = own_net.logits(self.own_net, images, self.settings)
+        if self.user_code:
+            logits = user_model.logits(self.user_code, images, self.settings)
         else:
             logits = net.logits(images, self.settings, training=False, unrolled=True)
         return {"logits": tf.transpose(logits, [1, 0, 2])}
@@ -136,13 +137,22 @@ class Crnn(CrnnInterface, Recipe[Settings]):
 
     def may_lack(self, name: str) -> bool:
         # The scripts saved only trainable variables, and never updated batch norm's statistics.
-        return bool(self.own_net) and name.endswith(("/moving_mean", "/moving_variance"))
+        return bool(self.user_code) and name.endswith(("/moving_mean", "/moving_variance"))
 
     def evaluate(self, trained: Trained, scoring: CrnnEvaluation) -> Evaluation:
         words = self._words.split(scoring.split)
         if not len(words):
             raise Failure(f"the {scoring.split} split is empty. Choose another with --split, such as --split=all.")
         return trained.score(scoring.num_examples, words)
+
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        if not {"conv7/kernel", "proj/weights"} <= tensors.keys():
+            return None
+        variant = "paper" if "bn3/moving_mean" in tensors else "legacy"
+        flags = {"with_spatial_transform": "fc2_loc/weights" in tensors, "variant": variant}
+        hidden_size = len(tensors["proj/weights"]) // 2
+        return flags if hidden_size == Settings.hidden_size else flags | {"hidden_size": hidden_size}
 
     @cached_property
     def _words(self) -> data.Words:
@@ -168,7 +178,7 @@ class Crnn(CrnnInterface, Recipe[Settings]):
 def train_on_one_device(values: FlagValues) -> None:
     if "n_gpus" in values.given:
         raise UsageError("train.py has no --n_gpus. Use train_multi_gpus.py.")
-    recipe_to_train(Crnn, values).train_or_verify(spell_samples=True)
+    Crnn.to_train(values).train_or_verify(spell_samples=True)
 
 
 RECIPE = Crnn

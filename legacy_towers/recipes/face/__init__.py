@@ -1,24 +1,35 @@
 """Classifies faces with a slim net, whose features then verify pairs."""
 
-from ..scripts import Script
 from ..settings import Weights
-from .interface import FaceInterface
+from ..spec import DropIn, ModelSpec
+from .original import FaceOriginal
 from .settings import FaceEvaluation, Preparation, Settings
 
-INTERFACE = FaceInterface
-SCRIPTS = {
-    "multi_gpu_train.py": Script("Trains a face net on several towers.", "recipe:Face.launch", (Settings,)),
-    "test_lfw.py": Script(
-        "Verifies LFW pairs with a face net's features.",
-        "companions:verify_lfw",
-        (Weights, FaceEvaluation, Settings),
-        defaults={"pairs_file": "txt/pairs.txt", "features_file": "lfw_features.npz"},
+SPEC = ModelSpec(
+    "face",
+    Settings,
+    evaluation_type=FaceEvaluation,
+    preparation_type=Preparation,
+    net_flags=("dataset", "tfrecord_filename", "class_names"),
+    inference_flags=(
+        *("train_dir", "valid_file", "batch_size", "net", "num_classes"),
+        *("estimate_statistics", "statistics_examples"),
     ),
-    "make_tfrecords.py": Script(
-        "Aligns listed faces into records.",
-        "companions:make_records",
-        (Preparation,),
-        defaults={"list_file": "txt/casia.txt", "tfrecord_filename": "./casia.tfrecord"},
-        prepares_data=True,
-    ),
-}
+    drop_ins={
+        "multi_gpu_train.py": DropIn("Trains a face net on several towers.", "recipe:Face.launch", (Settings,)),
+        "test_lfw.py": DropIn(
+            "Verifies LFW pairs with a face net's features.",
+            "helper_scripts:verify_lfw",
+            (Weights, FaceEvaluation, Settings),
+            defaults={"pairs_file": "txt/pairs.txt", "features_file": "lfw_features.npz"},
+        ),
+        "make_tfrecords.py": DropIn(
+            "Aligns listed faces into records.",
+            "helper_scripts:make_records",
+            (Preparation,),
+            defaults={"list_file": "txt/casia.txt", "tfrecord_filename": "./casia.tfrecord"},
+            prepares_data=True,
+        ),
+    },
+    original=FaceOriginal(),
+)

@@ -1,9 +1,10 @@
 """The files of irmowan/Face-Recognition. Its nets are slim's, so it has no model module."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from ..original import Original, SourceFile, same_names
+from ..user_code.original import Original, SourceFile, same_names
 from .settings import SIZE
 
 _ALIGNMENT = same_names("resize_mode crop_mode ec_mc_y ec_y eye_dist")
@@ -38,15 +39,7 @@ class FaceOriginal(Original):
             {"INPUT_LIST": "list_file", "OUTPUT_FILE": "tfrecord_filename", "NUM_CLASSES": "num_classes"},
         ),
     )
-    digests = """
-        03aefeb3ab 047c77d7f5 0a8e361f3b 1519e392e8 1830171c2e 1d2e2e118d 1f228f0686 1fa0381d30 203a87d517 31fd030bdb
-        3429629c79 3474f9cd1f 360437e4e8 36d189a2c5 38c5179748 3dd199c27e 3ff54c1dac 40c8f84595 434fe20c1b 48ef65c3fe
-        4a74d42348 4c002bf297 4c7e6aaadc 4d452622f2 4ee7e2cc9a 573e46ab60 62b2c266d3 636feefe91 690662fc13 6ae45b8685
-        6bcf0fd045 74cf8731c8 768564984b 7c9834041e 819f29621d 82f2ff6a5b 85b96f383a 8954f8b5dc 8b25b70d61 9486a0f71d
-        a2bf70aa2d a3db2d0a4a a5e5d5139a ae37023611 b3dbca277d be2991278e c1902ff08c c411ac6791 cb1f4b79fb cb5f66ae2c
-        ccd79e3909 ccfe5d0b20 d501947760 df1c51f94d df53e898f7 e047077d98 e26d331640 e4d87dd64b eb02d95f52 fe48ba2f31
-        fefe62db67
-    """
+    digests_file = Path(__file__).with_name("digests.txt")  # of commit 72c8f17
     spellings = {"res_block": "block", "res_logits": "logits"}
 
     def flags_from(self, constants: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -17,29 +18,34 @@ from ...inference.graph import highest_score
 from ...inference.trained import Trained
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
-from ...inputs.records import Records
+from ...inputs.records import Decoder, Features, Records
 from ...towers.tower import Tower
 from ...training.hooks import PrintProgress
-from ..base import Recipe
-from ..flag_values import FlagValues
-from ..formats import existing
-from ..loading import recipe_to_train
-from ..summaries import show_images
-from . import align, class_names, data, net, people, prepare, report, statistics, verification
-from .formats import FaceFormats
-from .interface import FaceInterface
-from .settings import FaceEvaluation, Settings
-from .verify import BRIDGE
+from ...verify.bridge import Bridge
+from ..base import Recipe, Tensors, existing
+from ..layers import show_images
+from . import SPEC, align, class_names, data, net, people, prepare, report, statistics, verification
+from .settings import NETS, FaceEvaluation, Settings
+
+_ANY_LABEL = 2**63
 
 
 def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits))
 
 
-class Face(FaceInterface, Recipe[Settings]):
+class Face(Recipe[Settings]):
+    spec = SPEC
     checkpoint_policy = CheckpointPolicy(step_dtype=np.float32, hourly=True)
-    formats = FaceFormats()
-    bridge = BRIDGE
+    net_library = "slim"
+    bridge = Bridge(
+        size_flags=lambda towers, batch: {"num_gpus": towers, "batch_size": batch},
+        repaired={
+            "Batch norm's moving statistics are updated, which the old step never did.": r"/moving_(mean|variance)$",
+            "The step is counted in int64, not in float32.": "",
+            "Every tower is checked for NaN, before the update.": "",
+        },
+    )
     prepare = staticmethod(prepare.prepare)
 
     @property
@@ -49,10 +55,6 @@ class Face(FaceInterface, Recipe[Settings]):
     @property
     def prefix(self) -> Path:
         return self.run_folder / f"{self.settings.net}.ckpt"
-
-    @classmethod
-    def launch(cls, values: FlagValues) -> None:
-        recipe_to_train(cls, values).train_or_verify()
 
     def train(self) -> None:
         # The names become a setting, so that the run keeps them whatever happens to the records.
@@ -162,6 +164,25 @@ class Face(FaceInterface, Recipe[Settings]):
         named = Face(replace(self.settings, class_names=classes or self.settings.class_names))
         trained = named.trained(trained.checkpoint, ema=trained.ema)
         return trained.score(scoring.num_examples, on_records._records(classes))
+
+    @staticmethod
+    def recognise(tensors: Tensors) -> dict[str, Any] | None:
+        for name in NETS:
+            for classifier in (f"{name}/logits/biases", f"{name}/fc8/biases"):
+                if classifier in tensors:
+                    return {"net": name, "num_classes": tensors[classifier].size}
+        return None
+
+    @staticmethod
+    def remarks(tensors: Tensors) -> list[str]:
+        if not statistics.are_untrained(tensors):
+            return []
+        return ["its batch-norm statistics were never trained, and will be estimated from data when it is opened"]
+
+    @staticmethod
+    def record_decoder(first: Features) -> Decoder | None:
+        is_a_face = "image_raw" in first and "label" in first
+        return data.decoder(_ANY_LABEL) if is_a_face else None
 
     def _validation(self) -> Records:
         on_records = self._on_valid_file()

@@ -12,7 +12,7 @@ NETS = ("vgg_16", "vgg_19", "resnet_v1_50", "resnet_v1_101", "resnet_v2_50")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(RecipeSettings):
+class Settings(ModelCode, RecipeSettings):
     train_dir: str | None = flag(
         None, "The run folder; train_data/DATASET_NET by default.", path=True, bookkeeping=True
     )

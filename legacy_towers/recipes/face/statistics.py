@@ -12,7 +12,7 @@ from ...checkpoints.read import Checkpoint
 from ...console import progress
 from ...cpu.batch_of_one import fast_batch_of_one
 from ...inputs.examples import Examples, stack
-from ..formats import Tensors
+from ..base import Tensors
 from . import net
 from .settings import SIZE, Settings
 

@@ -11,7 +11,7 @@ from ...console import listing, note, progress, warn
 from ...errors import Failure, UsageError
 from ...inference.description import Inference, Metrics
 from ...inference.trained import Repairs, Trained
-from ..formats import existing
+from ..base import existing
 from ..layers import flatten
 from . import align, data, net
 from .lists import Landmarks, Pair, pair_image, read_pairs

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 
@@ -28,6 +30,8 @@ def same_names(names: str) -> dict[str, str]:
 
 
 class Original:
+    """What is needed to tell a user's edits from the published code. A model's subclass fills it in."""
+
     repository: ClassVar[str]
     config: ClassVar[SourceFile]
     # The object in the configuration module that holds the constants, if the module itself does not.
@@ -40,19 +44,28 @@ class Original:
     replaced: ClassVar[tuple[SourceFile, ...]] = ()
     # The scripts that have drop-ins, with the multi-GPU trainer first.
     scripts: ClassVar[tuple[SourceFile, ...]]
-    # Of every function and constant, separated by spaces.
-    digests: ClassVar[str]
+    # What tools/print_digests.py prints for an unedited copy.
+    digests_file: ClassVar[Path]
     # Values in the scripts that our flags spell otherwise.
     spellings: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def sources(self) -> tuple[SourceFile, ...]:
+        return (self.config, *self.net, *self.replaced, *self.scripts)
+
+    @cached_property
+    def digests(self) -> set[str]:
+        """Those of every unedited function and constant."""
+        return {line.split()[0] for line in self.digests_file.read_text().splitlines()}
 
     def flags_from(self, constants: Mapping[str, Any]) -> dict[str, Any]:
         """The configuration's constants, as flags. Raises ValueError for one that no flag can stand for."""
         return {flag: constants[name] for name, flag in self.config.constants.items() if name in constants}
 
     def constants_from(self, settings: Any) -> dict[str, Any]:
-        """What the owner's net is to find in the configuration, now that flags have overridden it."""
+        """What the user's net is to find in the configuration, now that flags have overridden it."""
         return {name: getattr(settings, flag) for name, flag in self.config.constants.items()}
 
-    def needs_own_net(self, settings: Any) -> bool:
+    def needs_user_model(self, settings: Any) -> bool:
         """Whether, with these settings, even the unedited model module builds another net than ours."""
         return False

@@ -1,23 +1,30 @@
-"""An owner's copy of a model's original repository, read without running it: what is there, and what was edited."""
+"""A user's copy of a model's original repository: which files it has, what was edited, and running those edits."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from ..console import listing
-from ..tf1.outline import Constant, Outline, defined_names, outline, parse
-from ..tf1.python2.evidence import python2_evidence
+from ...console import listing
+from ...errors import Failure
+from ...tf1.outline import Constant, Outline, defined_names, outline, parse
+from ...tf1.python2.evidence import python2_evidence
 from .original import Original, SourceFile
+
+if TYPE_CHECKING:
+    from ...tf1.isolation import OldModules
 
 # Where an old script started. A drop-in resumes, so these would undo its run at every launch.
 _LAUNCH_FLAGS = ("restore", "restore_step")
 
 
 @dataclass(frozen=True)
-class OwnFile:
-    """The owner's copy of one of the original's files."""
+class UserFile:
+    """The user's copy of one of the original's files."""
 
     path: Path
     source: SourceFile
@@ -25,14 +32,14 @@ class OwnFile:
     original: Original
 
     @property
-    def known(self) -> set[str]:
-        return set(self.original.digests.split())
+    def parts(self) -> dict[str, str]:
+        """The digests of the functions that matter to us, by name."""
+        wanted = self.source.functions or self.outline.parts
+        return {name: digest for name, digest in self.outline.parts.items() if name in wanted}
 
     def edited_parts(self) -> list[str]:
         """Its functions that are not the original's, and constants that only running it would tell."""
-        parts = [name for name, digest in self.outline.parts.items() if digest not in self.known]
-        if self.source.functions:
-            parts = [name for name in parts if name in self.source.functions]
+        parts = [name for name, digest in self.parts.items() if digest not in self.original.digests]
         for name, constant in self._edited_constants().items():
             is_read_elsewhere = self.source in self.original.replaced
             if not constant.is_literal and not is_read_elsewhere:
@@ -55,11 +62,14 @@ class OwnFile:
         return bool(self.edited_parts() or self._edited_constants())
 
     def _edited_constants(self) -> dict[str, Constant]:
-        return {name: found for name, found in self.outline.constants.items() if found.digest not in self.known}
+        known = self.original.digests
+        return {name: found for name, found in self.outline.constants.items() if found.digest not in known}
 
 
-class Clone:
-    """Each file is taken from the first folder in which it defines the original's names.
+class UserRepository:
+    """The user's versions of the original's files. A file is run only when reading it is not enough.
+
+    Each file is taken from the first folder in which it defines the original's names.
 
     Attributes:
         passed_over: Files that have the name of the configuration or the model module, and the names that they lack.
@@ -80,15 +90,15 @@ class Clone:
         return bool(self.config or self.model or self.script)
 
     @property
-    def model(self) -> OwnFile | None:
+    def model(self) -> UserFile | None:
         has_model = self.net and self.net[0].source == self.original.net[0]
         return self.net[0] if has_model else None
 
     @property
-    def files(self) -> list[OwnFile]:
+    def files(self) -> list[UserFile]:
         return [file for file in (self.config, *self.net, *self.replaced, self.script) if file]
 
-    def find(self, source: SourceFile) -> OwnFile | None:
+    def find(self, source: SourceFile) -> UserFile | None:
         is_essential = source in (self.original.config, *self.original.net[:1])
         places = [folder / path for folder in self.folders for path in (source.path, Path(source.path).name)]
         for path in filter(Path.is_file, places):
@@ -130,7 +140,53 @@ class Clone:
                 return f"{file.path}, line {evidence.line}: {evidence.what}"
         return None
 
-    def _find_all(self, sources: Iterable[SourceFile]) -> list[OwnFile]:
+    def must_run_config(self) -> bool:
+        return bool(self.config and self.config.edited_parts())
+
+    def configured_flags(self, *, may_run: bool = True) -> dict[str, Any]:
+        """The configuration's constants, as flags."""
+        config = self.config
+        if not config:
+            return {}
+
+        constants = config.literals()
+        if may_run and self.must_run_config():
+            with self._modules.running():
+                holder = self._config_holder(config)
+                constants = {name: getattr(holder, name) for name in config.source.constants if hasattr(holder, name)}
+        try:
+            return self.original.flags_from(constants)
+        except (ValueError, TypeError) as error:
+            raise Failure(
+                f"{config.path}: {error}. `legacy-towers run` runs your own script as it is, "
+                "and --model_code= leaves your files aside."
+            ) from None
+
+    @contextmanager
+    def running_model(self, settings: Any) -> Iterator[ModuleType]:
+        """The model module, to be called inside. Its configuration has the settings' values."""
+        config = self.config
+        constants = self.original.constants_from(settings)
+        assert self.model
+        with self._modules.running():
+            if config and constants:
+                holder = self._config_holder(config)
+                for name, value in constants.items():
+                    setattr(holder, name, value)
+            yield self._modules.load(self.model.path)
+
+    @cached_property
+    def _modules(self) -> "OldModules":
+        from ...tf1.isolation import OldModules  # it imports TensorFlow
+
+        return OldModules(self.folders, python2=bool(self.python2_sign()))
+
+    def _config_holder(self, config: UserFile) -> Any:
+        module = self._modules.load(config.path)
+        name = self.original.config_object
+        return getattr(module, name) if name else module
+
+    def _find_all(self, sources: Iterable[SourceFile]) -> list[UserFile]:
         return [file for file in map(self.find, sources) if file]
 
 
@@ -146,9 +202,9 @@ def lacking_names(path: Path, source: SourceFile) -> list[str]:
     return [name for name in wanted if name not in defined]
 
 
-def read_as(path: Path, source: SourceFile, original: Original) -> OwnFile:
+def read_as(path: Path, source: SourceFile, original: Original) -> UserFile:
     found = outline(parse(path), source.constants)
-    return OwnFile(path, source, found, original)
+    return UserFile(path, source, found, original)
 
 
 def spell_edits(edits: dict[Path, list[str]]) -> str:

@@ -8,7 +8,7 @@ from ...inference.evaluation import answer_all
 from ...inputs.examples import stack
 from ...inputs.image_folders import find_images
 from ..flag_values import FlagValues
-from ..loading import load_model, recipe_to_train
+from ..loading import load_model
 from . import prepare
 from .data import label_of
 from .recipe import Captcha
@@ -24,7 +24,7 @@ def convert(values: FlagValues) -> None:
 
 
 def train(values: FlagValues) -> None:
-    recipe_to_train(Captcha, values).train_or_verify(one_device=True)
+    Captcha.to_train(values).train_or_verify(one_device=True)
 
 
 def evaluate(values: FlagValues) -> None:

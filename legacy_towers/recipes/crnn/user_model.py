@@ -1,4 +1,4 @@
-"""The net and the loss of an owner's model.py."""
+"""The net and the loss of a user's model.py."""
 
 import inspect
 from typing import Any
@@ -8,33 +8,33 @@ import tensorflow.compat.v1 as tf
 from ..._tf import compat
 from ...errors import Failure
 from ...towers.tower import Tower
-from ..own_code import OwnCode
+from ..user_code.repository import UserRepository
 from . import ctc
 from .net import scaled
 from .settings import Settings
 
 
-def logits(code: OwnCode, images: tf.Tensor, settings: Settings) -> tf.Tensor:
+def logits(code: UserRepository, images: tf.Tensor, settings: Settings) -> tf.Tensor:
     net = _build(code, images, settings)
     compat.reroute(net.image, scaled(images))
     return net._infer
 
 
 def logits_and_loss(
-    code: OwnCode, tower: Tower, images: tf.Tensor, labels: tf.Tensor, settings: Settings
+    code: UserRepository, tower: Tower, images: tf.Tensor, labels: tf.Tensor, settings: Settings
 ) -> tuple[tf.Tensor, tf.Tensor]:
     net = _build(code, images, settings)
     tower.feed({net.image: scaled(images), net.label: ctc.sparse(labels)})
     return net._infer, net.loss
 
 
-def _build(code: OwnCode, images: tf.Tensor, settings: Settings) -> Any:
+def _build(code: UserRepository, images: tf.Tensor, settings: Settings) -> Any:
     """The class makes its own placeholders, for one batch size."""
     batch_size = images.shape[0]
     classes = len(settings.alphabet) + 1
     arguments: dict[str, Any] = {"with_spatial_transform": settings.with_spatial_transform}
 
-    with code.model(settings) as model:
+    with code.running_model(settings) as model:
         # The scripts left the number of classes to the class, which may have some to spare.
         parameter = inspect.signature(model.CRNN).parameters.get("n_classes")
         has_enough = parameter and isinstance(parameter.default, int) and parameter.default >= classes

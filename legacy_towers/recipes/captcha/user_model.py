@@ -1,15 +1,15 @@
-"""The net and the loss of an owner's captcha_model.py."""
+"""The net and the loss of a user's captcha_model.py."""
 
 import tensorflow.compat.v1 as tf
 
 from ...errors import Failure
-from ..own_code import OwnCode
+from ..user_code.repository import UserRepository
 from .net import scaled
 from .settings import Settings
 
 
-def logits(code: OwnCode, images: tf.Tensor, settings: Settings, keep_prob: float) -> tf.Tensor:
-    with code.model(settings) as model:
+def logits(code: UserRepository, images: tf.Tensor, settings: Settings, keep_prob: float) -> tf.Tensor:
+    with code.running_model(settings) as model:
         result = model.inference(scaled(images), keep_prob)
 
     expected = [images.shape[0], settings.string_length, len(settings.alphabet)]
@@ -21,9 +21,11 @@ def logits(code: OwnCode, images: tf.Tensor, settings: Settings, keep_prob: floa
     return result
 
 
-def loss(code: OwnCode, logits: tf.Tensor, one_hot: tf.Tensor, settings: Settings, *, one_device: bool) -> tf.Tensor:
+def loss(
+    code: UserRepository, logits: tf.Tensor, one_hot: tf.Tensor, settings: Settings, *, one_device: bool
+) -> tf.Tensor:
     """The one-device script minimised what `loss` returned, and the other the sum of the collection."""
-    with code.model(settings) as model:
+    with code.running_model(settings) as model:
         returned = model.loss(logits, tf.cast(one_hot, tf.float32))
     collected = tf.get_collection("losses")
     return returned if one_device or not collected else tf.add_n(collected)

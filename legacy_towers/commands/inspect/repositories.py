@@ -6,57 +6,54 @@ from pathlib import Path
 from typing import Any
 
 from ...console import listing
-from ...recipes import MODELS, recipe_of, scripts_of
-from ...recipes.base import Recipe
-from ...recipes.clone import Clone, OwnFile, lacking_names, read_as, spell_edits
+from ...recipes import MODELS, spec_of
 from ...recipes.flag_values import FlagValues, as_typed
-from ...recipes.original import Original
-from ...recipes.own_code import OwnCode
+from ...recipes.spec import ModelSpec
+from ...recipes.user_code.original import Original
+from ...recipes.user_code.repository import UserFile, UserRepository, lacking_names, read_as, spell_edits
 from .findings import Caveat, Findings, guarded, next_step
 
 
-def describe_clones(folder: Path, files: list[Path], run: list[str], described: set[Path]) -> Findings:
+def describe_repositories(folder: Path, files: list[Path], run: list[str], described: set[Path]) -> Findings:
     """`run` is the start of the command that runs a script. The files that are described are added to `described`."""
-    for kind in map(recipe_of, MODELS):
-        yield from guarded(_describe(kind, folder, files, run, described))
+    for spec in map(spec_of, MODELS):
+        yield from guarded(_describe(spec, folder, files, run, described))
 
 
-def _describe(
-    kind: type[Recipe[Any]], folder: Path, files: list[Path], run: list[str], described: set[Path]
-) -> Findings:
-    clone = Clone(kind.original, [folder])
-    if not clone:
+def _describe(spec: ModelSpec, folder: Path, files: list[Path], run: list[str], described: set[Path]) -> Findings:
+    code = UserRepository(spec.original, [folder]) if spec.original else None
+    if not code:
         return
-    described.update(file.path for file in clone.files)
+    described.update(file.path for file in code.files)
 
-    yield f"{folder}: a copy of {kind.original.repository}, which is our {kind.name}"
-    if clone.config:
-        yield from _config(kind, clone, clone.config)
-    if clone.net_edits():
-        yield f"  the net is edited, in {spell_edits(clone.net_edits())}; the commands below use it"
-    elif clone.model:
-        yield f"  {clone.model.path} has the original's net"
+    yield f"{folder}: a copy of {code.original.repository}, which is our {spec.name}"
+    if code.config:
+        yield from _config(spec, code, code.config)
+    if code.net_edits():
+        yield f"  the net is edited, in {spell_edits(code.net_edits())}; the commands below use it"
+    elif code.model:
+        yield f"  {code.model.path} has the original's net"
 
-    clone.script = None
-    if clone.unused_edits():
-        yield Caveat(f"  only `run` follows the edits in {spell_edits(clone.unused_edits())}")
-    yield next_step("write its drop-ins", "scripts", kind.name, folder)
-    yield next_step("train with its files", "train", kind.name, f"--model_code={folder}")
+    code.script = None
+    if code.unused_edits():
+        yield Caveat(f"  only `run` follows the edits in {spell_edits(code.unused_edits())}")
+    yield next_step("write its drop-ins", "scripts", spec.name, folder)
+    yield next_step("train with its files", "train", spec.name, f"--model_code={folder}")
 
-    for script in _scripts(kind.original, files):
+    for script in _scripts(code.original, files):
         described.add(script.path)
-        yield from _script(kind, folder, script, run)
+        yield from _script(spec, folder, script, run)
 
 
-def _config(kind: type[Recipe[Any]], clone: Clone, config: OwnFile) -> Findings:
+def _config(spec: ModelSpec, code: UserRepository, config: UserFile) -> Findings:
     if not config.is_edited():
         yield f"  {config.path} has the original's constants"
         return
 
     defaults: dict[str, Any] = {}
-    for settings in (kind.settings_type, kind.preparation_type):
+    for settings in filter(None, (spec.settings_type, spec.preparation_type)):
         defaults |= vars(FlagValues().settings(settings))
-    flags = OwnCode(clone).configured_flags(may_run=False)
+    flags = code.configured_flags(may_run=False)
     changed = {name: value for name, value in flags.items() if value != defaults.get(name)}
     if changed:
         yield f"  {config.path} is edited, as if by {as_typed(changed)}"
@@ -64,7 +61,7 @@ def _config(kind: type[Recipe[Any]], clone: Clone, config: OwnFile) -> Findings:
         yield f"  {config.path} has edits that only running it would tell, in {listing(config.edited_parts())}"
 
 
-def _scripts(original: Original, files: list[Path]) -> Iterator[OwnFile]:
+def _scripts(original: Original, files: list[Path]) -> Iterator[UserFile]:
     """A script is known by its name, or else by having most of its functions and constants unedited."""
     for path in files:
         candidates = [read_as(path, source, original) for source in original.scripts if not lacking_names(path, source)]
@@ -73,9 +70,9 @@ def _scripts(original: Original, files: list[Path]) -> Iterator[OwnFile]:
         yield from (named or alike)[:1]
 
 
-def _script(kind: type[Recipe[Any]], folder: Path, script: OwnFile, run: list[str]) -> Findings:
+def _script(spec: ModelSpec, folder: Path, script: UserFile, run: list[str]) -> Findings:
     name = Path(script.source.path).name
-    yield f"{script.path}: the original's {name}. {scripts_of(kind.name)[name].summary}"
+    yield f"{script.path}: the original's {name}. {spec.drop_ins[name].summary}"
 
     flags = as_typed(script.edited_flags())
     if flags:

@@ -1,0 +1,1 @@
+"""Following a user's edited copy of a model's original repository. See docs/model-code.md."""
