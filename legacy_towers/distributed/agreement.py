@@ -89,7 +89,7 @@ def warn_of_uneven_workers(everyones: list[Facts]) -> None:
             )
 
 
-def _names_files(value: Any) -> bool:
+def _names_files(value: object) -> bool:
     """Whether a flag's value is a path or pattern that exists on this machine, or a list of them."""
     parts = value.split(",") if isinstance(value, str) else value
     if not parts or not isinstance(parts, list):

@@ -1,17 +1,17 @@
 """What a trainer asks of its job. In a job of one process no port is opened, and there is nothing to send."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import closing, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.read import Tensors
-from ..errors import Failure
+from ..errors import Failure, cause_of
+from ..runs.description import Description
 from ..towers.collectives import Collectives
 
 T = TypeVar("T")
@@ -42,10 +42,10 @@ class Job:
         """Joins the job. If any worker fails inside the block, all do, with its message."""
         yield
 
-    def check_agreement(self, description: dict[str, Any], max_steps: int) -> None:
+    def check_agreement(self, description: Description, max_steps: int) -> None:
         """Refuses to go on unless all workers have the same flags and data."""
 
-    def all_gather(self, message: Any) -> list[Any]:
+    def all_gather(self, message: T) -> list[T]:
         """Every worker's message, which must be JSON."""
         return [message]
 
@@ -62,7 +62,7 @@ class Job:
 
     def explain(self, error: tf.errors.OpError) -> Failure | None:
         """The cause of an error, where it is a collective op or another worker."""
-        cause = root_cause(error)
+        cause = cause_of(error).replace(_ABORTED, "")
         in_collective = error.op is not None and error.op.type.startswith("Collective")
         if not in_collective and _ABORTED not in error.message and "NCCL" not in cause:
             return None
@@ -97,12 +97,3 @@ class Job:
         if not self._call_is_running:
             with closing(session), suppress(tf.errors.OpError):
                 session.run(last_op)
-
-
-def root_cause(error: tf.errors.OpError) -> str:
-    """The first cause in TensorFlow's message, without the stack trace before it and the failed nodes after it."""
-    message = re.sub(r"Detected at node.*\n(?:\s*File .*\n|    .*\n|Node: .*\n|<stack .*\n|\n)*", "", error.message)
-    lines = (line.strip() for line in message.splitlines())
-    preamble = re.compile(r"$|Graph execution error|From /job:\S+$|\d+ root error")
-    cause = next((line for line in lines if not preamble.match(line)), type(error).__name__)
-    return re.sub(r"^\(\d+\) \w+: +", "", cause).replace(_ABORTED, "").rstrip(".")

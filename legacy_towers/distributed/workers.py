@@ -4,29 +4,34 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from functools import cache
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf import patches
 from ..checkpoints.read import Tensors
-from ..console import note, warn
-from ..errors import Failure
+from ..console import listing, note, warn
+from ..errors import Failure, cause_of
+from ..runs.description import Description
 from . import agreement
 from .cluster import Cluster
 from .collectives import WorkerCollectives
-from .job import Job, T, root_cause
+from .job import Job, T
 from .messages import Messages, deserialize, serialize
-from .peers import lost_peers
 
 _LOST = (tf.errors.UnavailableError, tf.errors.DeadlineExceededError, tf.errors.AbortedError, tf.errors.CancelledError)
 _RESUME = (
     "Start every worker again with the same commands, and the run resumes "
     "(leave out any --norestore or --restore_step)."
 )
+
+_SECONDS_TO_REPLY = 3
+# How an HTTP/2 client begins: the preface, and an empty SETTINGS frame. A gRPC server that is running replies.
+_CLIENT_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
 
 class PeerFailure(Failure):
@@ -63,13 +68,13 @@ class Workers(Job):
             raise
         self.all_gather("started")
 
-    def check_agreement(self, description: dict[str, Any], max_steps: int) -> None:
+    def check_agreement(self, description: Description, max_steps: int) -> None:
         everyones = self.all_gather(agreement.facts_of(description, max_steps))
         agreement.refuse_differences(everyones)
         if self.is_chief:
             agreement.warn_of_uneven_workers(everyones)
 
-    def all_gather(self, message: Any) -> list[Any]:
+    def all_gather(self, message: T) -> list[T]:
         envelopes = self._messages.gather_json({"message": message})
         for worker, envelope in enumerate(envelopes):
             if "failure" in envelope:
@@ -92,7 +97,7 @@ class Workers(Job):
 
     def explain(self, error: tf.errors.OpError) -> Failure | None:
         if isinstance(error, _LOST):
-            cause = self._lost_peers() or f"a call between the workers failed, though all run: {root_cause(error)}"
+            cause = self._lost_peers() or f"a call between the workers failed, though all run: {cause_of(error)}"
             return PeerFailure(f"{cause}. {_RESUME}")
 
         failure = super().explain(error)
@@ -121,7 +126,7 @@ class Workers(Job):
 
     def _lost_peers(self) -> str:
         time.sleep(1)  # a dying process drops its connections before it stops listening
-        return lost_peers(self._addresses, self.index)
+        return _describe_lost_peers(self._addresses, self.index)
 
 
 def job_of(cluster: Cluster, timeout: float) -> Job:
@@ -156,3 +161,39 @@ def _bypass_proxy(addresses: tuple[str, ...]) -> None:
     exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
     hosts = sorted({address.rpartition(":")[0].strip("[]") for address in addresses})
     patches.PROXY_EXEMPTIONS.set(",".join(filter(None, [exempt, *hosts])))
+
+
+class _State(Enum):
+    RUNNING = auto()
+    FROZEN = auto()
+    GONE = auto()
+
+
+def _describe_lost_peers(addresses: tuple[str, ...], own_index: int) -> str:
+    """Says which other workers are frozen or gone. It is empty if all are running."""
+    others = {f"worker {index} ({address})": address for index, address in enumerate(addresses) if index != own_index}
+    with ThreadPoolExecutor(64) as threads:
+        states = dict(zip(others, threads.map(_state_of, others.values())))
+
+    # A frozen worker comes first, since others may have left because of it.
+    meanings = {_State.FROZEN: "is frozen", _State.GONE: "cannot be reached: it died, gave up or never started"}
+    findings = []
+    for state, meaning in meanings.items():
+        names = [name for name in states if states[name] is state]
+        if names:
+            findings.append(f"{listing(names)} {meaning}")
+    return "; ".join(findings)
+
+
+def _state_of(address: str) -> _State:
+    """The kernel accepts a connection even for a process that is stopped, so only a reply shows that it runs."""
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=_SECONDS_TO_REPLY) as connection:
+            connection.sendall(_CLIENT_PREFACE)
+            try:
+                return _State.RUNNING if connection.recv(1) else _State.GONE
+            except TimeoutError:
+                return _State.FROZEN
+    except OSError:
+        return _State.GONE

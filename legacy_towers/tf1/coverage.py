@@ -1,4 +1,4 @@
-"""Which of TensorFlow 1's names we offer, and which ones a file wants. Nothing here runs the owner's code."""
+"""Which of TensorFlow 1's names we offer, and which ones a file wants. Nothing here runs the user's code."""
 
 import ast
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from .python2.evidence import python2_evidence
 
 
 @dataclass(frozen=True)
-class Lack:
+class MissingUse:
+    """Where a file first uses a TensorFlow name that we do not offer."""
+
     line: int
     name: str  # in full, such as tensorflow.contrib.rnn.NASCell
     message: str  # names the nearest replacement
@@ -28,11 +30,11 @@ def covered_names() -> dict[str, list[str]]:
     return covered
 
 
-def first_lacking(name: str) -> str | None:
+def first_missing(name: str) -> str | None:
     """The shortest start of a dotted name, such as `tensorflow.contrib.crf.crf_decode`, that we lack."""
     views = views_for(python2=False)
     path, *parts = name.split(".")
-    found = views.view(path)
+    found: object = views.view(path)
     for part in parts:
         # Only modules are checked: an attribute of a class or a value is not ours to offer.
         if not isinstance(found, ModuleType):
@@ -50,17 +52,17 @@ def first_lacking(name: str) -> str | None:
     return None
 
 
-def lacking_names(source: bytes, path: str) -> list[Lack]:
+def missing_names(source: bytes, path: str) -> list[MissingUse]:
     """The TensorFlow names in a file that we lack, each at its first use. Raises SyntaxError if it is not Python."""
     evidence = python2_evidence(source)
     tree = syntax.parse(source, path) if evidence and evidence.certain else ast.parse(source, path)
 
-    lacks: dict[str, Lack] = {}
+    uses: dict[str, MissingUse] = {}
     for line, name in sorted(set(_tensorflow_names(tree))):
-        lacking = first_lacking(name)
-        if lacking and lacking not in lacks:
-            lacks[lacking] = Lack(line, lacking, views_for(python2=False).lack(lacking))
-    return list(lacks.values())
+        missing = first_missing(name)
+        if missing and missing not in uses:
+            uses[missing] = MissingUse(line, missing, views_for(python2=False).explain_missing(missing))
+    return list(uses.values())
 
 
 def _tensorflow_names(tree: ast.Module) -> Iterator[tuple[int, str]]:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, AnyStr
 
 import tensorflow.compat.v1 as tf
 
@@ -21,6 +21,8 @@ from .._tf import patches
 from ..console import note
 from ..errors import OLD_CODE, Failure
 from .missing import located
+
+_Path = str | bytes | os.PathLike[str]
 
 SET_ASIDE = ".legacy-towers-set-aside"
 
@@ -124,7 +126,7 @@ def protect_folders() -> None:
     patches.GFILE_DELETE.apply(lambda delete: partial(_delete_recursively, delete))
 
 
-def rmtree(path: Any, ignore_errors: bool = False, onerror: Any = None, **options: Any) -> None:
+def rmtree(path: _Path, ignore_errors: bool = False, onerror: Any = None, **options: Any) -> None:
     """`shutil.rmtree`, which itself refuses a link or a file."""
     if _launch and os.path.isdir(path) and not os.path.islink(path) and options.get("dir_fd") is None:
         _delete(os.fsdecode(path), ignore_errors, onerror, **options)
@@ -201,14 +203,14 @@ def _creation_time(file: Path) -> float | None:
     return ctypes.c_int64.from_buffer(answer, 80).value + ctypes.c_uint32.from_buffer(answer, 88).value / 1e9
 
 
-def _make_folder(mkdir: Callable[..., None], path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> None:
+def _make_folder(mkdir: Callable[..., None], path: _Path, mode: int = 0o777, *, dir_fd: int | None = None) -> None:
     """`os.mkdir`, noted for the file systems that keep no creation times."""
     mkdir(path, mode, dir_fd=dir_fd)
     if _launch and dir_fd is None:
         _launch.own_folders.add(Path(os.fsdecode(path)).resolve())
 
 
-def _without_set_aside(paths: list[Any]) -> list[Any]:
+def _without_set_aside(paths: list[AnyStr]) -> list[AnyStr]:
     return [path for path in paths if SET_ASIDE not in os.fsdecode(path)]
 
 

@@ -10,12 +10,14 @@ import importlib.util
 import os
 import re
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.metadata import distributions
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -24,7 +26,6 @@ from .. import runtime
 from .._tf import notices, patches, slim
 from .._tf.shapes import use_v1_shapes
 from ..errors import OLD_CODE
-from . import installed
 from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
@@ -33,6 +34,11 @@ from .views import View
 
 # Whether the old code that this thread is importing is Python 2. None while it imports none.
 _python2: ContextVar[bool | None] = ContextVar("python2", default=None)
+
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+
+# Libraries that need TensorFlow 1 themselves, and the first major version that does not.
+_TF1_LIBRARIES = {"tensorlayer": 2, "tflearn": 1, "sonnet": 2, "bilm": 1}
 
 
 @contextmanager
@@ -94,7 +100,7 @@ class OldLoader(SourceFileLoader):
 
 
 class _OldFinder:
-    """Gives the owner's source files our loader. It is on `sys.meta_path` only while old code is being imported."""
+    """Gives the user's source files our loader. It is on `sys.meta_path` only while old code is being imported."""
 
     def __init__(self) -> None:
         self._users = 0
@@ -118,9 +124,9 @@ class _OldFinder:
         if spec is None or spec.origin is None or type(spec.loader) is not SourceFileLoader:
             return spec
 
-        if not installed.is_library(name, spec.origin):
+        if not _is_library(name, spec.origin):
             spec.loader = OldLoader(name, spec.origin, python2)
-        elif installed.needs_tf1(name, spec.origin):
+        elif _needs_tf1(name, spec.origin):
             spec.loader = OldLoader(name, spec.origin, python2=False)
         return spec
 
@@ -158,7 +164,7 @@ class _Importer:
         locals: Mapping[str, Any] | None = None,
         fromlist: Sequence[str] | None = (),
         level: int = 0,
-    ) -> Any:
+    ) -> ModuleType:
         level = max(level, 0)  # Python 2's default was -1
         if level == 0:
             name = re.sub(r"^tensorflow_core\b", "tensorflow", name)  # where 1.15 kept its code
@@ -178,7 +184,7 @@ class _Importer:
                 return module
             return builtins.__import__(module.__name__, fromlist=fromlist) if _is_package(module) else module
 
-    def import_module(self, name: str, package: str | None = None) -> Any:
+    def import_module(self, name: str, package: str | None = None) -> ModuleType:
         with _finding_old_code(self.python2):
             if self._has_view(name.partition(".")[0]):
                 return self._import_viewed(name)
@@ -190,7 +196,7 @@ class _Importer:
             spec.loader = OldLoader(name, os.fspath(location), self.python2)
         return spec
 
-    def load_source(self, name: str, pathname: str, file: Any = None) -> ModuleType:
+    def load_source(self, name: str, pathname: str, file: object = None) -> ModuleType:
         return load_file(pathname, name, python2=self.python2)
 
     def _has_view(self, top: str) -> bool:
@@ -198,11 +204,11 @@ class _Importer:
             return False
         if top in self.views.table[top].sources or top == "tensorflow":
             return True
-        # The owner may have a module of their own under a name that Python has given up.
+        # The user may have a module of their own under a name that Python has given up.
         spec = PathFinder.find_spec(top)
-        return not (spec and spec.origin) or installed.is_library(top, spec.origin)
+        return not (spec and spec.origin) or _is_library(top, spec.origin)
 
-    def _import_viewed(self, name: str) -> Any:
+    def _import_viewed(self, name: str) -> ModuleType:
         module = self.views.module(name)
 
         # As Python does, make a submodule an attribute of its package.
@@ -253,3 +259,44 @@ def _old_builtins(python2: bool) -> _Builtins:
     names["__import__"] = _Importer(python2)
     names[OLD_CODE] = True
     return names
+
+
+def _is_library(module: str, file: str) -> bool:
+    """Whether a module belongs to Python, to us or to a package that pip installed."""
+    top = module.partition(".")[0]
+    if top == __name__.partition(".")[0]:
+        return True
+
+    path = Path(file).absolute()
+    is_standard = top in sys.stdlib_module_names and path.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_standard or bool(_PACKAGE_FOLDERS.intersection(path.parts)) or bool(_installed_version(top, path))
+
+
+def _needs_tf1(module: str, file: str) -> bool:
+    """Whether a library is itself old code."""
+    top = module.partition(".")[0]
+    if top not in _TF1_LIBRARIES:
+        return False
+
+    major = _installed_version(top, Path(file).absolute()).partition(".")[0]
+    return major.isdigit() and int(major) < _TF1_LIBRARIES[top]
+
+
+def _installed_version(top: str, file: Path) -> str:
+    """The version that pip has recorded beside the file's top package, as with `--target`. Empty if there is none."""
+    places = [place for place in (file, *file.parents) if place.stem == top]
+    return _versions(places[-1].parent).get(top, "") if places else ""
+
+
+@cache
+def _versions(folder: Path) -> dict[str, str]:
+    """The version of each top module that pip has put in a folder."""
+    versions = {}
+    for distribution in distributions(path=[str(folder)]):
+        # A clone's own egg-info has no RECORD.
+        record = distribution.read_text("RECORD") or ""
+        paths = [line.partition(",")[0] for line in record.splitlines()]
+        tops = {path.partition("/")[0].removesuffix(".py") for path in paths}
+        if tops:
+            versions.update(dict.fromkeys(tops, distribution.version))
+    return versions

@@ -1,4 +1,4 @@
-"""Running an owner's modules inside our process, so that neither sees the other's modules, flags or shapes."""
+"""Running a user's modules inside our process, so that neither sees the other's modules, flags or shapes."""
 
 import sys
 import traceback
@@ -32,7 +32,7 @@ class OldModules:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """An exception in the owner's code becomes a Failure that names the owner's line."""
+        """An exception in the user's code becomes a Failure that names the user's line."""
         with ExitStack() as stack:
             if not isinstance(tf.TensorShape([1])[0], tf.Dimension):
                 stack.callback(tf.enable_v2_tensorshape)
@@ -61,7 +61,7 @@ class OldModules:
                 if module is not modules_before.get(name) and self._is_own(module):
                     self._modules[name] = sys.modules.pop(name)
 
-            # Put back the modules that the owner's had shadowed.
+            # Put back the modules that the user's had shadowed.
             for name in self._modules.keys() & modules_before.keys():
                 sys.modules[name] = modules_before[name]
 
@@ -86,8 +86,8 @@ class OldModules:
             sys.argv = arguments
             for name in set(flags.FLAGS) - before:
                 # A library that old code imported keeps its flags.
-                owner = flags.FLAGS.find_module_defining_flag(name) or ""
-                if not owner.startswith(("absl.", "tensorflow.", "tf_slim.", "tf_keras.")):
+                module = flags.FLAGS.find_module_defining_flag(name) or ""
+                if not module.startswith(("absl.", "tensorflow.", "tf_slim.", "tf_keras.")):
                     self._flags[name] = flags.FLAGS[name]
                     delattr(flags.FLAGS, name)
 

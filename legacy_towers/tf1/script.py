@@ -20,8 +20,8 @@ from .imports import OldLoader, tf1_imports
 from .python2.evidence import is_python2_error
 from .source import PASS_PYTHON2
 
-# The frames between the owner's lines, which Python would not have shown.
-_LAUNCHERS = ("imports.py", "methods.py", "script.py", "source.py")
+# The frames between the user's lines, which Python would not have shown.
+_LAUNCHERS = ("imports.py", "script.py", "source.py")
 
 
 def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:

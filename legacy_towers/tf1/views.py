@@ -63,7 +63,7 @@ class Views:
             self._made[name] = View(name, self)
         return self._made[name]
 
-    def module(self, name: str) -> Any:
+    def module(self, name: str) -> ModuleType:
         """What `import name` finds."""
         if name in self.table:
             view = self.view(name)
@@ -86,7 +86,7 @@ class Views:
             except ModuleNotFoundError as error:
                 if error.name != submodule:
                     raise
-        raise MissingModule(located(self.lack(name)))
+        raise MissingModule(located(self.explain_missing(name)))
 
     def find(self, module: str, name: str) -> Any:
         entry = self.table[module]
@@ -107,7 +107,7 @@ class Views:
 
         if name.startswith("__"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        raise MissingName(located(self.lack(path)))
+        raise MissingName(located(self.explain_missing(path)))
 
     def public_names(self, module: str) -> list[str]:
         entry = self.table[module]
@@ -122,7 +122,7 @@ class Views:
         paths = (path.rpartition(".") for path in self.table)
         return [last for parent, _, last in paths if parent == module]
 
-    def lack(self, path: str) -> str:
+    def explain_missing(self, path: str) -> str:
         """Says that a name is not there, and what comes nearest."""
         shown = path.replace("tensorflow.", "tf.", 1)
         return f"{shown} is not available. {self._nearest(path)}".strip()
@@ -161,7 +161,7 @@ class View(ModuleType):
             return self._views.public_names(self.__name__)
         return self._views.find(self.__name__, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         # `sys.stdout = log` must reach the real module. A name that only old code sees is set for old code alone.
         entry = self._views.table[self.__name__]
         is_real = self.__name__ in entry.sources and name not in entry.names

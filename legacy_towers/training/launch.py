@@ -14,8 +14,7 @@ from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
 from ..cpu.kernels import faster_loops, faster_training_step
-from ..distributed.cluster import find_cluster
-from ..distributed.gpus import take_gpus
+from ..distributed.cluster import find_cluster, take_gpus
 from ..distributed.workers import job_of
 from ..graph.walk import ancestors
 from ..inference.description import Inference

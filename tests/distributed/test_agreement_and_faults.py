@@ -12,7 +12,7 @@ from processes import Process, program
 
 from legacy_towers import Failure, ScriptFlags, example_inputs, flag
 from legacy_towers.distributed import agreement
-from legacy_towers.distributed.job import root_cause
+from legacy_towers.distributed.job import Job
 from legacy_towers.recipes.capsnet.settings import Settings as CapsNet
 from legacy_towers.recipes.crnn.settings import Settings as Crnn
 from legacy_towers.runs.description import describe
@@ -138,7 +138,8 @@ def test_a_master_and_a_worker_train_together_behind_a_proxy(job):
     ],
 )
 def test_the_cause_is_found_in_each_form_of_message(message):
-    assert root_cause(tf.errors.UnknownError(None, None, message)) == "NCCL: unhandled system error"
+    failure = Job().explain(tf.errors.UnknownError(None, None, message))
+    assert str(failure).startswith("a collective op failed: NCCL: unhandled system error. Run with")
 
 
 def test_workers_may_differ_in_an_absl_flag_with_a_warning(capsys):

@@ -16,8 +16,7 @@ from tensorflow.python.eager import context
 from legacy_towers import Failure, Options, find_cluster
 from legacy_towers._tf.gpus import gpu_config
 from legacy_towers.distributed import slurm
-from legacy_towers.distributed.cluster import Cluster
-from legacy_towers.distributed.gpus import take_gpus
+from legacy_towers.distributed.cluster import Cluster, take_gpus
 from legacy_towers.towers.placement import place, session_config
 
 

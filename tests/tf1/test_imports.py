@@ -142,7 +142,7 @@ cells = tf.contrib.rnn
 print slim.conv2d, cells.NASCell, cells.LSTMCell.call, tf.nn.relu, tf.pack
 raise SystemExit
 """
-    lacks = [(lack.line, lack.name.removeprefix("tensorflow.")) for lack in coverage.lacking_names(source, "old.py")]
+    lacks = [(lack.line, lack.name.removeprefix("tensorflow.")) for lack in coverage.missing_names(source, "old.py")]
     assert lacks == [(2, "contrib.crf"), (4, "contrib.rnn.NASCell"), (4, "pack")]
 
 

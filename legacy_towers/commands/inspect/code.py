@@ -69,8 +69,8 @@ def describe_code(folder: Path, files: list[Path]) -> Findings:
     # What it needs that is not here.
     yield from _missing_packages(trees, python_files(folder))
     for file in trees:
-        for lack in coverage.lacking_names(file.read_bytes(), str(file)):
-            yield Failure(f"{file}, line {lack.line}: {lack.message}")
+        for missing in coverage.missing_names(file.read_bytes(), str(file)):
+            yield Failure(f"{file}, line {missing.line}: {missing.message}")
 
     # What to run next.
     run = ["run", "--python2"] if python2 else ["run"]

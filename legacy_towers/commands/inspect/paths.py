@@ -1,24 +1,26 @@
-"""Telling what kind of thing lies at a path."""
+"""Telling what kind of thing lies at a path, and describing a folder or a model's file."""
 
+import os
 from pathlib import Path
 
 from ...checkpoints import find, state_file
 from ...checkpoints.model_files import ModelFile, identify
 from ...checkpoints.read import read
-from ...console import counted
+from ...console import counted, listing
+from ...errors import Failure
 from ...inference.export import find_export
+from ...runs import description, names
 from .checkpoints import describe_checkpoints
-from .code import describe_code
-from .data import describe_file
-from .findings import Caveat, Findings
-from .folders import describe_folder
+from .code import describe_code, python_files
+from .data import describe_curve, describe_file, is_named_like_data
+from .findings import Caveat, Findings, guarded, next_step
 
 
 def describe(path: Path) -> Findings:
     if model_file := _model_file_at(path):
         yield from _describe_model_file(model_file)
     elif path.is_dir():
-        yield from describe_folder(path)
+        yield from _describe_folder(path)
     elif find.is_checkpoint(path) or not path.exists() or path.name == state_file.NAME:
         yield from describe_checkpoints(lambda: find.candidates(path)[:1])
     elif path.suffix == ".py":
@@ -44,3 +46,49 @@ def _describe_model_file(found: ModelFile) -> Findings:
     if weights.is_dir() and any(weights.iterdir()):
         tensors = read(weights / "variables").tensors
         yield f"  {counted(len(tensors), 'stored tensor')} can be read"
+
+
+def _describe_folder(folder: Path) -> Findings:
+    run = description.read(folder)
+    has_checkpoints = bool(find.in_folder(folder))
+    has_losses = names.has_losses(folder)
+    data_files = sorted(path for path in folder.iterdir() if is_named_like_data(path) and path.is_file())
+    has_contents = bool(run or has_checkpoints or has_losses or data_files)
+    subfolders = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+
+    # A run folder or a data folder is not searched for code, which is slow where there are a million images.
+    code_files = python_files(folder) if not has_contents or any(folder.glob("*.py")) else []
+    if code_files:
+        yield from guarded(describe_code(folder, code_files))
+        for subfolder in filter(_has_state_file, subfolders):
+            yield next_step(f"see the run in {subfolder.name}", "inspect", subfolder)
+    elif not has_contents:
+        advice = f" Try its folders: {listing(path.name for path in subfolders)}." if subfolders else ""
+        raise Failure(f"{folder} holds no checkpoint, run, data file or Python code.{advice}")
+
+    if run:
+        model = run.get("model") or "a user's own model"
+        towers = counted(run.get("towers", 1), "tower")
+        yield f"{folder}: a run of {model} on {towers}, format {run['format_version']}"
+    elif has_checkpoints or has_losses:
+        yield f"{folder}: a legacy run folder"
+    yield from _check_state_file(folder)
+
+    if has_losses:
+        yield from guarded(describe_curve(folder))
+    yield from describe_checkpoints(lambda: find.in_folder(folder))
+    for path in data_files:
+        yield from guarded(describe_file(path))
+
+
+def _has_state_file(folder: Path) -> bool:
+    return os.path.isfile(folder / state_file.NAME)
+
+
+def _check_state_file(folder: Path) -> Findings:
+    latest = find.named_as_latest(folder)
+    if not latest or find.files_of(folder / latest):
+        return
+    # A live run names a newer checkpoint before it prunes this one.
+    if find.named_as_latest(folder) == latest:
+        yield Failure(f"the `checkpoint` file names {latest}, which is not here.")

@@ -19,7 +19,7 @@ trapz = vars(np).get("trapezoid") or vars(np)["trapz"]  # NumPy 2 renamed it
 def load(
     file: Any, mmap_mode: Any = None, allow_pickle: bool = True, fix_imports: bool = True, encoding: Any = "latin1"
 ) -> Any:
-    """The owner's own call, with the defaults that let it read the pickles that Python 2 wrote."""
+    """The user's own call, with the defaults that let it read the pickles that Python 2 wrote."""
     return np.load(binary_file(file), mmap_mode, allow_pickle, fix_imports, encoding)
 
 

@@ -1,4 +1,4 @@
-"""The owner's own calls of `pickle`, able to read what Python 2 wrote. Nothing else of ours calls these."""
+"""The user's own calls of `pickle`, able to read what Python 2 wrote. Nothing else of ours calls these."""
 
 import pickle
 from typing import Any

@@ -3,10 +3,10 @@
 from functools import cache
 
 from ..views import Views
-from . import advice, contrib, core, libraries, python2
+from . import advice, contrib, core, libraries
 
 _PYTHON3 = {**core.MODULES, **contrib.MODULES, **libraries.MODULES}
-_PYTHON2 = {**_PYTHON3, **python2.modules(_PYTHON3)}
+_PYTHON2 = {**_PYTHON3, **libraries.PYTHON2_MODULES}
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The functions of Python 2's library that have no exact twin in Python 3."""
+"""The functions of Python 2's library that have no exact equivalent in Python 3."""
 
 import math
 from typing import Any

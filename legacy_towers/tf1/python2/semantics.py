@@ -23,7 +23,7 @@ def _is_integer(value: Any) -> bool:
 
 
 def divide(left: Any, right: Any) -> Any:
-    """Integers floor. Tensors and the owner's classes have a `__div__` of their own."""
+    """Integers floor. Tensors and the user's classes have a `__div__` of their own."""
     if hasattr(type(left), "__div__") and not isinstance(left, tf.Dimension):
         quotient = left.__div__(right)
         if quotient is not NotImplemented:

@@ -42,7 +42,7 @@ def _tool() -> Any:
     fixers = [f"fissix.fixes.fix_{name}" for name in _FIXES.split()]
     tool = require("fissix.refactor", "tf1").RefactoringTool(fixers)
 
-    # It would log every file, and each syntax error, through the handlers that the owner has set up.
+    # It would log every file, and each syntax error, through the handlers that the user has set up.
     tool.logger = logging.Logger("fissix", logging.CRITICAL)
     tool.driver.logger = tool.logger
     return tool
