@@ -88,6 +88,7 @@ def test_an_export_and_load_use_the_runs_absl_flags():
     assert run(program(SCALED + loading, "loading.py")).out == "[-1.0, -6.0, -1.0, -4.0] 1.0\n"
 
 
+@pytest.mark.slow
 def test_a_constant_computed_from_flags_at_import_gets_a_warning():
     script = program(SCALED + "    FLAGS.scale; lt.run_script(main, inference=inference, train_dir='run', max_steps=1)")
     run(script, "--scale=0.5")
