@@ -19,6 +19,7 @@ from ...recipes import MODELS, loading, recipe_of
 from ...recipes.base import Recipe
 from ...recipes.flag_values import FlagValues, as_typed
 from ...recipes.user_code.repository import UserRepository
+from ...runs.description import Description
 from ...runs.provenance import is_being_saved
 from ...towers import ema
 from .findings import Caveat, Findings, guarded, next_step
@@ -102,7 +103,7 @@ def _match(stored: Checkpoint) -> Findings:
 
     # A run with the user's own net says so in its recorded flags.
     for kind in map(recipe_of, MODELS):
-        recorded = kind.from_flags(FlagValues()).provenance(stored.path).run.get("flags", {})
+        recorded = _run_of(kind, stored).get("flags", {})
         if kind.spec.original and recorded.get("net_digest"):
             folder = recorded["model_code"]
             yield f"  it is of {kind.spec.name} with the net in the folder {folder}, which inspect does not run"
@@ -114,7 +115,7 @@ def _match(stored: Checkpoint) -> Findings:
             )
             return
 
-    # Any other is known by its tensors.
+    # Most others are known by their tensors.
     for kind in map(recipe_of, MODELS):
         checkpoint = loading.unpacked(kind, stored)
         implied = kind.recognise(checkpoint.tensors)
@@ -122,9 +123,19 @@ def _match(stored: Checkpoint) -> Findings:
             yield from _fit(kind, stored, implied)
             return
 
+    # A model need not know its tensors, since its runs name it.
+    for kind in map(recipe_of, MODELS):
+        if _run_of(kind, stored):
+            yield from _fit(kind, stored, {})
+            return
+
     yield f"  it fits none of {', '.join(MODELS)}; it holds {listing(sorted(weights))}"
     yield "  the script that wrote it resumes it; `legacy-towers run SCRIPT` runs one made for TensorFlow 1"
     yield next_step("hold it against another", "compare", stored.path, "OTHER")
+
+
+def _run_of(kind: type[Recipe[Any]], stored: Checkpoint) -> Description:
+    return kind.from_flags(FlagValues()).provenance(stored.path).run
 
 
 def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -> Findings:
