@@ -12,7 +12,7 @@ from ...inputs import images
 from ...inputs.bulk_images import bulk_image_reader
 from ...inputs.examples import BulkReader, Example, Examples, UnusableExample
 from ...inputs.lists import Column, listed_name, listed_path, paired_rows
-from ..formats import existing
+from ..base import existing
 from . import ctc
 from .settings import Settings
 
