@@ -7,7 +7,8 @@ metadata, for `load`.
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import groupby
@@ -28,6 +29,8 @@ from .saved_model import refuse_python_ops
 
 # As a share of an output's largest value, or of 1. Rounding stays far below it, and a wrong op far above.
 _TOLERANCE = 1e-3
+# Among many examples, rounding tips a few near ties the other way.
+_SHARE_OF_TIES = 0.01
 _BATCHES_CHECKED = (1, 3)
 # Each sign is tried, since an op may overflow on one side only.
 _SCALES = (0.01, 10, -10, 100, -100, 1000, -1000, 100_000, -100_000)
@@ -67,20 +70,14 @@ class _Check:
     def report(self) -> str:
         model = self._model
         examples = _held_out_inputs(model)
-        trials = [("random inputs", _random_batch(model, size)) for size in self._sizes]
-        trials += [("held-out examples", batch) for batch in _batches_of(examples, model.inference)]
+        trials: dict[str, Iterable[np.ndarray]] = {
+            "random inputs": [_random_batch(model, size) for size in self._sizes],
+            "held-out examples": _batches_of(examples, model.inference),
+        }
         if model.inference.preprocess:
-            trials += [("nearly black and nearly white images", batch) for batch in _extreme_images(model)]
+            trials["nearly black and nearly white images"] = _extreme_images(model)
 
-        worst = 0.0
-        for inputs, batch in trials:
-            for name, difference in self._differences(batch).items():
-                if not difference <= _TOLERANCE:
-                    raise Failure(
-                        f"{self._fault(name, difference, inputs)}, so nothing was written. Is dropout left on in its "
-                        "inference, or does an op such as softplus overflow?"
-                    )
-                worst = max(worst, difference)
+        worst = max(self._largest_difference(batches, inputs) for inputs, batches in trials.items())
         if not model.inference.preprocess:
             self._try_other_scales(has_examples=bool(examples))
 
@@ -93,15 +90,30 @@ class _Check:
         real = f"{counted(len(examples), 'held-out example')} and " if examples else ""
         return f"within {worst:.1e} of TensorFlow's on {real}random inputs"
 
+    def _largest_difference(self, batches: Iterable[np.ndarray], inputs: str) -> float:
+        worst = 0.0
+        for name, differences in self._differences(batches).items():
+            wrong = np.count_nonzero(~(differences <= _TOLERANCE))
+            fault = self._fault(name, differences.max(), inputs)
+            if wrong > _SHARE_OF_TIES * len(differences) or not np.isfinite(differences).all():
+                raise Failure(
+                    f"{fault}, so nothing was written. Is dropout left on in its inference, "
+                    "or does an op such as softplus overflow?"
+                )
+            if wrong:
+                warn(f"{fault}: {wrong} of {len(differences)}. A near tie in an argmax does that, or an overflow.")
+            worst = max(worst, differences.max())
+        return worst
+
     def _try_other_scales(self, *, has_examples: bool) -> None:
         """The net may never meet such inputs. So where its real ones have passed, a fault is only a warning."""
         for scale in _SCALES:
             inputs = f"random inputs of about {abs(scale)}"
             tolerance = _TOLERANCE * max(abs(scale) / 10, 1)  # rounding grows with the inputs
-            for name, difference in self._differences(_random_batch(self._model, max(self._sizes), scale)).items():
-                if difference <= tolerance:
+            for name, differences in self._differences([_random_batch(self._model, max(self._sizes), scale)]).items():
+                if differences.max() <= tolerance:
                     continue
-                fault = self._fault(name, difference, inputs)
+                fault = self._fault(name, differences.max(), inputs)
                 if has_examples:
                     warn(f"{fault}. Use --format=saved_model if it may meet such inputs.")
                     return
@@ -110,19 +122,22 @@ class _Check:
                     "--format=saved_model; or, if the real inputs differ in size, give Inference validation=."
                 )
 
-    def _differences(self, batch: np.ndarray) -> dict[str, float]:
-        """By output. What TensorFlow itself cannot compute, as for an id out of range, is left out."""
+    def _differences(self, batches: Iterable[np.ndarray]) -> Arrays:
+        """By output, one for each input. What TensorFlow itself cannot compute, as for a wrong id, is left out."""
         net = self._model.net
-        try:
-            expected = self._model.session.run(net.numeric, {net.inputs: batch})
-        except tf.errors.InvalidArgumentError:
-            return {}
-        with _converting(self._form):
-            found = self._run(batch)
-        differences = {name: _difference(expected[name], found[name]) for name in expected}
-        known = {name: difference for name, difference in differences.items() if difference is not None}
-        self._compared.update(known)
-        return known
+        differences = defaultdict(list)
+        for batch in batches:
+            try:
+                expected = self._model.session.run(net.numeric, {net.inputs: batch})
+            except tf.errors.InvalidArgumentError:
+                continue
+            with _converting(self._form):
+                found = self._run(batch)
+            for name, values in expected.items():
+                if values.dtype.kind != "f" or np.isfinite(values).any():
+                    differences[name].append(_row_differences(values, found[name]))
+        self._compared.update(differences)
+        return {name: np.concatenate(rows) for name, rows in differences.items()}
 
     def _fault(self, name: str, difference: float, inputs: str) -> str:
         how = f"differ from TensorFlow's by {difference:.2g}"
@@ -263,18 +278,18 @@ def _random_batch(model: InferenceModel, size: int, scale: float = 1) -> np.ndar
     return values.astype(inputs.dtype.as_numpy_dtype)
 
 
-def _difference(expected: np.ndarray, found: np.ndarray) -> float | None:
-    """Among the values that are expected to be finite. It is NaN if one of them is not, and None if there are none."""
+def _row_differences(expected: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Among the values that are expected to be finite. A row's is NaN if one of them is not."""
     if expected.shape != found.shape:
-        return np.inf
+        return np.full(len(expected), np.inf)
     if expected.dtype.kind != "f":
-        return float(np.any(expected != found))
-    finite = np.isfinite(expected)
-    if not finite.any():
-        return None
-    if not np.isfinite(found[finite]).all():
-        return np.nan
-    return float(np.abs(expected[finite] - found[finite]).max() / max(np.abs(expected[finite]).max(), 1))
+        differences = (expected != found).astype(float)
+    else:
+        finite = np.isfinite(expected)
+        expected = np.where(finite, expected, 0)
+        found = np.where(finite, found, 0)
+        differences = np.where(np.isfinite(found), np.abs(expected - found), np.nan) / max(np.abs(expected).max(), 1)
+    return differences.reshape(len(expected), -1).max(1, initial=0)
 
 
 def _cause(error: Exception) -> str:

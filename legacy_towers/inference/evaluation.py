@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import compat
 from ..console import listing, progress, warn
-from ..errors import Failure
+from ..errors import Failure, cause_of
 from ..inputs.examples import Example, Examples, UnusableExample, batched
 from .description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs, label_of
 from .model import InferenceModel
@@ -125,11 +125,8 @@ def evaluate(
         after_batch()
     if not used:
         raise Failure(f"none of the {len(indices)} examples tried in {examples.name} can be used.")
-    if loss.unknown_labels and not inference.decode:
-        on_warning(
-            f"{examples.name} has the label {listing(sorted(loss.unknown_labels))}, which this model can never give, "
-            "so it has no loss. Class numbers count from 0, and names must be those of Inference's `classes`."
-        )
+    if loss.fault:
+        on_warning(f"there is no loss for {examples.name}: {loss.fault}")
 
     outputs = {name: _joined([batch[name] for batch in batches], f"outputs {name}", examples) for name in names}
     all_targets = _joined(targets, "targets", examples)
@@ -141,7 +138,7 @@ class _Loss:
 
     Attributes:
         outputs: The names of those that it needs.
-        unknown_labels: Right answers that are none of a plain classifier's classes.
+        fault: Why there is no loss, where the user would expect one.
     """
 
     def __init__(self, model: InferenceModel) -> None:
@@ -149,7 +146,7 @@ class _Loss:
         numeric = model.net.numeric
         self._losses: list[float | None] = []
         self._sizes: list[int] = []
-        self.unknown_labels: set[str] = set()
+        self.fault = ""
         is_classifier = not inference.metrics and "scores" in numeric and numeric["scores"].shape.rank == 2
         has_loss = is_classifier or isinstance(inference, InferenceWithLoss)
         self.outputs = [name for name in ("logits", "scores") if name in numeric and has_loss]
@@ -157,14 +154,21 @@ class _Loss:
     def add(self, outputs: Arrays, targets: np.ndarray) -> None:
         self._sizes.append(len(targets))
         if isinstance(self._inference, InferenceWithLoss):
-            with compat.eager_on_cpu():
-                tensors: Outputs = {name: tf.constant(outputs[name]) for name in self.outputs}
-                self._losses.append(float(self._inference.loss(tensors, tf.constant(targets))))
+            self._losses.append(self._given_loss(self._inference, outputs, targets))
         else:
             self._losses.append(self._cross_entropy(outputs, targets) if self.outputs else None)
 
     def mean(self) -> float | None:
         return None if None in self._losses else float(np.average(np.array(self._losses), weights=self._sizes))
+
+    def _given_loss(self, inference: InferenceWithLoss, outputs: Arrays, targets: np.ndarray) -> float | None:
+        with compat.eager_on_cpu():
+            tensors: Outputs = {name: tf.constant(outputs[name]) for name in self.outputs}
+            try:
+                return float(inference.loss(tensors, tf.constant(targets)))
+            except tf.errors.InvalidArgumentError as error:  # as for a word too long for an edited net's frames
+                self.fault = f"{cause_of(error)}."
+                return None
 
     def _cross_entropy(self, outputs: Arrays, targets: np.ndarray) -> float | None:
         """None unless the scores are probabilities, and each target is one of their classes."""
@@ -176,8 +180,13 @@ class _Loss:
 
         truths = np.array([label_of(target, self._inference) for target in targets])
         is_right = truths[:, None] == classes
-        self.unknown_labels.update(truths[~is_right.any(-1)].tolist())
-        if self.unknown_labels:
+        unknown = sorted(set(truths[~is_right.any(-1)].tolist()))
+        if unknown:
+            if not self._inference.decode:
+                self.fault = (
+                    f"it has the label {listing(unknown)}, which this model can never give. "
+                    "Class numbers count from 0, and names must be those of Inference's `classes`."
+                )
             return None
 
         # A tiny probability rounds to 0, so the logits are better, provided that the scores are their softmax.

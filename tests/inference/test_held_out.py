@@ -11,6 +11,7 @@ import toy
 
 import legacy_towers as lt
 from legacy_towers._tf import compat
+from legacy_towers.inference.description import InferenceWithLoss
 from legacy_towers.inference.evaluation import evaluate
 from legacy_towers.inference.held_out import held_out
 from legacy_towers.inference.model import InferenceModel
@@ -182,6 +183,16 @@ def test_the_four_models_losses_by_hand(model, outputs, targets, expected):
     with compat.eager_on_cpu():
         tensors = {name: tf.constant(np.float32(values)) for name, values in outputs.items()}
         assert float(loss(tensors, tf.constant(targets))) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_loss_that_cannot_be_computed_leaves_the_other_metrics(capsys):
+    def loss(outputs, labels):
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels * 2, logits=outputs["logits"])[0]
+
+    inference = InferenceWithLoss(tf.identity, input_spec=tf.TensorSpec([2]), validation=PAIRS, loss=loss)
+    with InferenceModel(inference) as model:
+        assert evaluate(model, held_out(inference), range(5)).metrics.keys() == {"examples", "correct", "accuracy"}
+    assert "there is no loss for the validation data: Received a label value of 2" in capsys.readouterr().err
 
 
 def test_a_one_hot_row_must_have_a_place_for_each_class():

@@ -173,13 +173,18 @@ def test_a_converted_file_is_checked_on_real_examples_and_on_other_scales(capsys
     assert "warning: as TFLite, this model's y would" in capsys.readouterr().err
 
 
-def test_onnx_is_checked_on_the_same_inputs():
+def test_onnx_is_checked_on_the_same_inputs(capsys):
     def noisy_above_50(x):
         return x + tf.nn.relu(x - 50) * tf.random_uniform(tf.shape(x))
 
     model = without_weights(noisy_above_50, tf.TensorSpec([2]), validation=[(np.float32([100, 100]), 0)])
     with pytest.raises(lt.Failure, match="would differ .* on held-out examples"):
         export.export(model, Path("out.onnx"), "onnx")
+
+    one_in_200 = np.float32([[1, 1]] * 199 + [[100, 100]])
+    model = without_weights(noisy_above_50, tf.TensorSpec([2]), validation=(one_in_200, np.zeros(200)))
+    export.export(model, Path("out.onnx"), "onnx")
+    assert "on held-out examples: 1 of 200" in capsys.readouterr().err
 
     # Where TensorFlow's own result is not finite, there is nothing to compare.
     assert "wrote" in export.export(without_weights(tf.log, tf.TensorSpec([2])), Path("log.onnx"), "onnx")
