@@ -4,8 +4,11 @@ from dataclasses import dataclass, fields
 
 from . import limits
 from .console import note
+from .errors import UsageError
 from .flags import Flags, flag
 from .user_flags import is_programs_own
+
+_VERIFY_FLAGS = ("verify", "verify_train_op", "verify_feed", "json")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,3 +116,15 @@ def trainers_options(settings: Options) -> Options:
         note(f"--{name} is this program's own flag, so the trainer does not read it")
     names = [setting.name for setting in fields(Options) if setting.name not in theirs]
     return Options(**{name: getattr(settings, name) for name in names})
+
+
+def verify_flags(settings: Options) -> Options:
+    """The flags of the check, less any whose name the program has taken for one of its own."""
+    ours = [name for name in _VERIFY_FLAGS if not is_programs_own(settings, name)]
+    options = Options(**{name: getattr(settings, name) for name in ours})
+    if options.verify == "":
+        raise UsageError("--verify needs the old run's folder, as in --verify=old_run.")
+    for name in ours:
+        if options.verify is None and getattr(options, name):
+            raise UsageError(f"--{name} has an effect only with --verify=OLD_RUN.")
+    return options

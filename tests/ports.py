@@ -1,4 +1,4 @@
-"""Ports of the programs in recorded/graphs/old_programs.py. Their arguments plant slips, or choose another style."""
+"""Ports of the programs in recorded/graphs/old_programs.py. Their arguments plant mistakes, or choose another style."""
 
 import numpy as np
 import tensorflow.compat.v1 as tf

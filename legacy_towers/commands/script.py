@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from .. import runtime
 from ..errors import UsageError, exit_on_failure
-from ..options import ScriptFlags
-from ..training.flag_rules import typed_on_command_line, verify_flags
+from ..options import ScriptFlags, verify_flags
+from ..training.flag_rules import typed_on_command_line
 from ..user_flags import is_default_of_own_flag
 from .program_flags import ProgramFlags
 from .sources import ScriptSource
@@ -52,7 +52,7 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
 def _train(main: Callable[[S], object], settings: S) -> None:
     verify_flags(settings)
     runtime.start_tensorflow()
-    from ..training.verify_flag import run_main
+    from ..verify.flag import run_main
 
     with typed_on_command_line(settings):
         run_main(main, settings)

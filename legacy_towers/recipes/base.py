@@ -21,8 +21,8 @@ from ..inputs.records import Decoder, Features
 from ..runs.description import Description
 from ..runs.provenance import Location, Provenance, provenance
 from ..training.trainer import TowerTrainer
-from ..training.verify_flag import run_main
 from ..verify.bridge import Bridge
+from ..verify.flag import run_main
 from .flag_values import FlagValues
 from .settings import RecipeSettings
 from .spec import ModelSpec

@@ -6,13 +6,11 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
-from ..options import Options
+from ..options import Options, verify_flags
 from ..user_flags import VALIDATION_FLAGS, is_programs_own
 
 if TYPE_CHECKING:
     from ..inference.description import Inference
-
-_VERIFY_FLAGS = ("verify", "verify_train_op", "verify_feed", "json")
 
 _typed: ContextVar[Options | None] = ContextVar("typed", default=None)
 
@@ -26,18 +24,6 @@ def check_training_flags(settings: Options) -> None:
 def check_restore_flags(options: Options) -> None:
     if options.restore_step is not None and not options.restore:
         raise UsageError("--restore_step and --norestore contradict each other.")
-
-
-def verify_flags(settings: Options) -> Options:
-    """The flags of the check, less any whose name the program has taken for one of its own."""
-    ours = [name for name in _VERIFY_FLAGS if not is_programs_own(settings, name)]
-    options = Options(**{name: getattr(settings, name) for name in ours})
-    if options.verify == "":
-        raise UsageError("--verify needs the old run's folder, as in --verify=old_run.")
-    for name in ours:
-        if options.verify is None and getattr(options, name):
-            raise UsageError(f"--{name} has an effect only with --verify=OLD_RUN.")
-    return options
 
 
 @contextmanager

@@ -24,12 +24,13 @@ from ..towers.step import TrainingSpec
 from ..towers.tower import Tower
 from ..towers.updates import Update
 from ..verify.bridge import Bridge
+from ..verify.check import Verification
+from ..verify.flag import verify_if_asked
+from ..verify.port import PortSpec
 from ..verify.verdict import Verdict
 from .hooks import Hook
 from .launch import Launch, Plan
 from .loop import NO_LIMIT
-from .verification import Verification
-from .verify_flag import verify_if_asked
 
 
 class TowerTrainer:
@@ -101,7 +102,7 @@ class TowerTrainer:
             SystemExit: After SIGTERM, SIGHUP, SIGUSR1 or Ctrl-C, once the step is finished and saved.
                 With the `verify` option it does not train, but prints a verdict and exits.
         """
-        verify_if_asked(self._plan, self._bridge)
+        verify_if_asked(self._as_port(), self._plan.settings)
         limit = NO_LIMIT if max_steps == math.inf else _whole_number(max_steps, "max_steps")
         options = self._plan.step.options
         with ExitStack() as stack:
@@ -124,7 +125,11 @@ class TowerTrainer:
             A result that is true only for SAME, and prints as the report of `--verify`.
         """
         verification = Verification(local_path(old_run, "old_run"), self._plan.step.options)
-        return verification.verdict(self._plan, self._bridge)
+        return verification.verdict(self._as_port())
+
+    def _as_port(self) -> PortSpec:
+        plan = self._plan
+        return PortSpec(plan.step, plan.inputs, plan.num_towers, plan.policy, self._bridge)
 
 
 def _command_that_resumes(options: Options) -> str:

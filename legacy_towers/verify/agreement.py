@@ -5,12 +5,12 @@ graph's own result moves when its weights move by a few of their last bits.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from .side_by_side import Outcome
+from ..checkpoints.read import Tensors
 
 _TOLERANCES = {"loss": 1e-5, "gradient": 1e-4, "change": 1e-4}
 _NOISE_FACTOR = 4
@@ -19,13 +19,55 @@ _LAST_BIT = 2.0**-23
 _GRADIENT_FLOOR = 1e-7
 
 
+@dataclass(frozen=True)
+class TestStep:
+    """A step that both programs take.
+
+    Attributes:
+        gradient_scale: Multiplies the gradients at their start.
+        is_moved: The weights are not the checkpoint's.
+    """
+
+    number: int
+    gradient_scale: float = 1.0
+    is_moved: bool = False
+
+    def __str__(self) -> str:
+        moved = ", on moved weights" if self.is_moved else ""
+        scaled = f", with the loss's gradient scaled by {self.gradient_scale:g}" if self.gradient_scale != 1 else ""
+        return f"step {self.number}{moved}{scaled}"
+
+
+@dataclass
+class Outcome:
+    """What a step gave.
+
+    Attributes:
+        losses: For each of the port's objectives that was due, each tower's.
+        gradients: By the old optimizer op.
+        before, after: The variables' values, by their old names.
+    """
+
+    losses: dict[int, np.ndarray] = field(default_factory=dict)
+    gradients: Tensors = field(default_factory=dict)
+    before: Tensors = field(default_factory=dict)
+    after: Tensors = field(default_factory=dict)
+
+    def change(self, variable: str) -> np.ndarray:
+        before = self.before[variable]
+        after = self.after[variable]
+        if after.shape != before.shape or after.dtype.kind != "f":
+            return after.astype(np.float64)
+        return after - before
+
+
 class Quantity(NamedTuple):
     kind: str  # "loss", "gradient" or "change"
     key: int | str
 
 
 @dataclass(frozen=True)
-class Gap:
+class Deviation:
     """The sizes of a quantity on the two sides, and the distance between them: all L2 norms."""
 
     quantity: Quantity
@@ -44,19 +86,20 @@ def norm(value: np.ndarray) -> float:
     return float(np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64)))
 
 
-def gaps(old: Outcome, new: Outcome, variables: list[str]) -> Iterator[Gap]:
+def deviations(old: Outcome, new: Outcome, variables: list[str]) -> Iterator[Deviation]:
     """The losses first, then the gradients from the last layer back, then the changes."""
     for update, theirs in old.losses.items():
         old_losses, new_losses = comparable_losses(theirs, new.losses[update])
-        yield _gap(Quantity("loss", update), old_losses, new_losses, floor=1e-7)
+        yield _deviation(Quantity("loss", update), old_losses, new_losses, floor=1e-7)
 
     largest = max((norm(gradient) for gradient in old.gradients.values()), default=0)
+    floor = _GRADIENT_FLOOR * largest
     for node in reversed(old.gradients):
-        yield _gap(Quantity("gradient", node), old.gradients[node], new.gradients[node], _GRADIENT_FLOOR * largest)
+        yield _deviation(Quantity("gradient", node), old.gradients[node], new.gradients[node], floor)
 
     for name in variables:
         floor = _LAST_BIT * norm(old.before[name]) if old.before[name].dtype.kind == "f" else 0
-        yield _gap(Quantity("change", name), old.change(name), new.change(name), floor)
+        yield _deviation(Quantity("change", name), old.change(name), new.change(name), floor)
 
 
 def comparable_losses(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +117,6 @@ def comparable_losses(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.
     return (near or forms)[0]
 
 
-def _gap(quantity: Quantity, old: np.ndarray, new: np.ndarray, floor: float) -> Gap:
+def _deviation(quantity: Quantity, old: np.ndarray, new: np.ndarray, floor: float) -> Deviation:
     distance = norm(old - new) if np.shape(old) == np.shape(new) else np.inf
-    return Gap(quantity, norm(old), norm(new), distance, floor)
+    return Deviation(quantity, norm(old), norm(new), distance, floor)

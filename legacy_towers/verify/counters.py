@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -12,12 +11,9 @@ from ..checkpoints.read import Tensors
 from ..console import listing
 from ..errors import UsageError
 from ..graph.nodes import node_of
-from ..graph.writes import increment_of, variable_behind
-from ..towers.names import OWN_SCOPE
-from ..towers.variables import GLOBAL_STEP
-from .old_step import OldStep
-from .port import Port
-from .variables import Pairs
+from ..graph.writes import variable_behind, variable_type
+from .program import Port, Program
+from .variables import VariablePairs
 from .verdict import Findings
 
 _NAMED_LIKE_A_COUNTER = re.compile(r"(^|[_/])(epoch|step|iter|iteration|count|counter)s?(_\d+)?$", re.IGNORECASE)
@@ -56,7 +52,7 @@ class Counters:
     """Each side's counters, by the names of its variables.
 
     Args:
-        state: The old variables' values at step `first`. The port must hold its initial values.
+        state: The old variables' values at step `first`.
 
     Attributes:
         given: What the user said of the old placeholders, by their tensors' names.
@@ -64,15 +60,13 @@ class Counters:
     """
 
     def __init__(
-        self, old: OldStep, port: Port, pairs: Pairs, state: Tensors, given: Mapping[str, str], first: int
+        self, old: Program, port: Port, pairs: VariablePairs, state: Tensors, given: Mapping[str, str], first: int
     ) -> None:
         self._old_step = old
         self._port = port
         self._pairs = pairs
         self._state = state
         self._first = first
-        self._old_writers = _by_variable({name: old.run.writers[name] for name in old.writers})
-        self._port_writers = _by_variable(port.writers)
         self._scalars = [name for name, value in state.items() if not value.ndim and name != old.step]
 
         counts = {tensor: parse_count(text) for tensor, text in given.items()}
@@ -100,11 +94,10 @@ class Counters:
         return {name: np.array(count.at(number), self._state[name].dtype) for name, count in self.old.items()}
 
     def in_port(self, number: int) -> Tensors:
-        variables = self._port.step.variables
-        return {name: np.array(c.at(number), variables[name].dtype.as_numpy_dtype) for name, c in self.port.items()}
+        types = {name: variable_type(self._port.nodes, name).as_numpy_dtype for name in self.port}
+        return {name: np.array(count.at(number), types[name]) for name, count in self.port.items()}
 
-    def report(self, rates: Iterable[str], findings: Findings) -> None:
-        """`rates` are the old variables that are given one of the port's optimizer settings."""
+    def report(self, findings: Findings) -> None:
         old = self._old_step
         places = self._pairs.places
 
@@ -117,9 +110,9 @@ class Counters:
 
         for name in self._scalars:
             stored = self._state[name]
-            if name in self.old and name not in places and name in old.written:
+            if name in self.old and name not in places and name in old.variables.written:
                 findings.paired.append(f"The old counter {name} was set from the step. The checkpoint holds {stored}.")
-            if name in {*self.old, *self._pairs.weights, *rates} or name in old.written:
+            if name in {*self.old, *self._pairs.weights, *self._pairs.rates} or name in old.variables.written:
                 continue
             findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored}.")
             if name not in places:
@@ -128,23 +121,20 @@ class Counters:
                     f"it held, as in --verify_feed={name}={stored}, or {name}=step//N if it grew every N steps."
                 )
 
-        slots = {slot for apply in old.applies for slot in apply.slots.values()}
-        changing = [name for name in self._scalars if name in places and name in old.written]
-        unswept = [name for name in changing if name not in {*self.old, *self._pairs.weights, *slots}]
+        changing = [name for name in self._scalars if name in places and name in old.variables.written]
+        unswept = [name for name in changing if name not in {*self.old, *self._pairs.weights, *old.variables.slots}]
         if unswept:
             findings.not_seen.append(f"Other values of {listing(unswept, 3)} than those near the checkpoint's.")
 
     def _old_counters(self) -> dict[str, Count]:
         old = self._old_step
-        counters = {old.step: Count()} if old.step and old.step in old.written else {}
-
-        # An update that is not due in every step counts more slowly, which matters unless the port has the counter too.
-        alternates = any(update.definition.when for update in self._port.step.updates)
+        counters = {old.step: Count()} if old.step and old.step in old.variables.written else {}
         for name in self._scalars:
             is_shared = name in self._pairs.places
-            pace = increment_of(old.nodes, name, self._old_writers[name])
-            if pace and (is_shared or not alternates):
-                counters[name] = Count(float(old.run.initial_values([name])[name]), pace)
+            counter = old.variables.counters.get(name)
+            # An update that skips steps counts more slowly, which matters unless the port has the counter too.
+            if counter and (is_shared or not self._port.skips_updates):
+                counters[name] = Count(*counter)
             elif is_shared and self._counts_at_its_own_pace(name):
                 counters[name] = Count(float(self._state[name]) - self._first)
         return counters
@@ -152,22 +142,18 @@ class Counters:
     def _counts_at_its_own_pace(self, name: str) -> bool:
         """Such as the epoch, or the examples seen. Both sides have it, so any value is a fair test."""
         value = self._state[name]
-        only_grows = all(self._old_step.nodes.types[op].startswith("AssignAdd") for op in self._old_writers[name])
+        old = self._old_step
+        only_grows = all(old.nodes.types[op].startswith("AssignAdd") for op in old.variables.written.get(name, ()))
         is_named = value.dtype.kind == "f" and _NAMED_LIKE_A_COUNTER.search(name) and value == np.round(value)
         return only_grows and bool(value.dtype.kind == "i" or is_named)
 
     def _port_counters(self) -> dict[str, Count]:
         port = self._port
         places = self._pairs.places
-        counters = {GLOBAL_STEP: Count()}
-        counters |= {places[name].variable: count for name, count in self.old.items() if name in places}
-
         paired = {place.variable for place in places.values()}
-        for name in port.variables.keys() - paired:
-            pace = increment_of(port.nodes, name, self._port_writers[name])
-            if pace and not name.startswith(OWN_SCOPE):
-                counters[name] = Count(float(port.read([name])[name]), pace)
-        return counters
+        counters = {port.step: Count()} if port.step else {}
+        counters |= {places[name].variable: count for name, count in self.old.items() if name in places}
+        return counters | {name: Count(*own) for name, own in port.variables.counters.items() if name not in paired}
 
     def _races_in_old(self, variable: str) -> bool:
         """Whether the old step reads the variable neither before nor after one of its writes."""
@@ -178,12 +164,5 @@ class Counters:
             readers = {name for name in readings if variable_behind(nodes, name) == variable}
         else:
             readers = nodes.readers_of(variable) & needed
-        return any(readers - nodes.ordered_with([writer]) for writer in self._old_writers[variable])
-
-
-def _by_variable(writers: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    grouped = defaultdict(list)
-    for writer, variables in writers.items():
-        for variable in variables:
-            grouped[variable].append(writer)
-    return grouped
+        writers = self._old_step.variables.written.get(variable, ())
+        return any(readers - nodes.ordered_with([writer]) for writer in writers)

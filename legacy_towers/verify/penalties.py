@@ -10,8 +10,9 @@ import numpy as np
 
 from ..checkpoints.read import Tensors
 from ..console import listing
-from ..graph.nodes import Nodes, node_of
-from .agreement import comparable_losses, norm
+from ..graph.nodes import node_of
+from .agreement import norm
+from .program import Program
 from .side_by_side import SideBySide
 from .verdict import Difference
 
@@ -26,34 +27,20 @@ _LINEAR = (
 
 def compare_penalties(both: SideBySide, number: int) -> Difference | None:
     """On the port's current batch."""
-    old = both.old
-    port = both.port
-    losses = [loss for losses in port.all_losses() for loss in losses]
-    towers = range(len(port.passes))
-    examples = [tensor for tower in towers for tensor in (*port.batches[tower], *port.carried_state(tower))]
-    seeds = [seed.tensor.name for forward in port.passes for seed in forward.tower._random_ops.seeds]
-    seeds = [name for name in seeds if node_of(name) in port.nodes.by_name]  # not those inside loops
-    draws = [name for name in old.needed if "Random" in old.nodes.types[name]]
-    in_old = _penalties(old.nodes, old.losses, both.pairs.weights, [*old.sources, *draws])
-    in_port = _penalties(port.nodes, losses, port.trainable, [*examples, *seeds])
+    in_old = _penalties(both.old)
+    in_port = _penalties(both.port)
     if not in_old and not in_port:
         return None
 
-    def forward(old_tensors: list[str], port_tensors: list[str], fed: tuple[Tensors, Tensors]) -> tuple[Tensors, ...]:
-        both.load_port(number)
-        ours = port.run({name: name for name in {*port_tensors, *both.tensors_for_old()}}, fed[1])
-        both.program.load(both.old_state(number, ours))
-        return both.program.run(old_tensors, both.feeds(both.supplies, ours, number) | fed[0], number), ours
-
     with both.weights_set_to(_large({name: both.state[name] for name in both.trained})):
-        theirs, ours = forward(in_old, in_port, ({}, {}))
+        ours = both.run_port(in_port, number)
+        theirs = both.run_old(in_old, number, ours)
     old_terms = {name: theirs[name] for name in in_old if not np.ndim(theirs[name])}
     port_terms = {name: ours[name] for name in in_port if not np.ndim(ours[name])}
-    theirs, ours = forward(old.losses, losses, (old_terms, port_terms))
 
-    for update, names in enumerate(port.all_losses()):
-        own = np.array([ours[name] for name in names])
-        a, b = comparable_losses(both.old_losses(update, theirs, own), own)
+    ours = both.run_port([], number, port_terms)
+    theirs = both.run_old(both.old.losses, number, ours, old_terms)
+    for a, b in both.losses(theirs, ours):
         # The floor is for a loss with no penalty to speak of, at a converged checkpoint.
         if np.isfinite(a).all() and norm(a - b) > _TOLERANCE * max(norm(a), 1):
             where = f"the loss, with its penalties taken on weights of norm {_NORM:g}"
@@ -61,12 +48,14 @@ def compare_penalties(both: SideBySide, number: int) -> Difference | None:
     return None
 
 
-def _penalties(nodes: Nodes, losses: list[str], weights: Iterable[str], data: Iterable[str]) -> list[str]:
+def _penalties(program: Program) -> list[str]:
     """The tensors that follow from the weights and no data, and that go straight into a loss."""
-    from_data = nodes.descendants(data)
+    nodes = program.nodes
+    drawn = [op.name for op in program.random_ops if op.name in nodes.by_name]  # not those in a function
+    from_data = nodes.descendants([*program.sources, *drawn])
     opaque = {name for name in from_data if nodes.types[name] not in _LINEAR and nodes.shape(name) != ()}
-    tail = (nodes.ancestors(losses, stop=opaque) & from_data) - opaque
-    from_weights = nodes.descendants(weights) - from_data
+    tail = (nodes.ancestors(program.losses, stop=opaque) & from_data) - opaque
+    from_weights = nodes.descendants(program.variables.trainable) - from_data
     return [name for name in nodes.tensors_read_by(tail) if node_of(name) in from_weights and nodes.is_plain(name)]
 
 

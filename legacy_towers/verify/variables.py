@@ -1,4 +1,4 @@
-"""Pairing the old graph's variables with the port's, and saying which have no partner."""
+"""Which variables and optimizer ops of the two programs stand for each other, and which have no partner."""
 
 import re
 from collections import defaultdict
@@ -14,11 +14,11 @@ from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import listing
 from ..errors import Failure
-from ..graph.nodes import Shape
-from ..graph.writes import Apply
+from ..graph.writes import Apply, variable_behind
 from ..towers.ema import is_average
-from .old_step import OldStep
-from .port import Port, is_carried
+from ..towers.step import BuiltStep
+from .old.step import OldStep
+from .program import Program, is_carried
 from .verdict import Difference, Findings, Undecided
 
 _ADVICE = {
@@ -28,33 +28,30 @@ _ADVICE = {
 _NEVER_UPDATED = "If the old script never ran its UPDATE_OPS, --update_ops=none makes the port do the same."
 
 
-class Pairs:
+class VariablePairs:
     """The variables and the optimizer ops that stand for each other.
 
     Attributes:
         places: By the old variables' names.
         applies: Each old optimizer op, with the port's for the same weight.
         weights: The old step's trainable variables.
+        rates: The old variables that hold an optimizer's setting which only Python changed, with the port's tensor.
         fit: Whether every weight has a partner of its shape. If not, no step can be compared.
     """
 
     def __init__(
-        self, old: OldStep, port: Port, policy: CheckpointPolicy, repaired: Mapping[str, str], findings: Findings
+        self, old: OldStep, port: Program, policy: CheckpointPolicy, repaired: Mapping[str, str], findings: Findings
     ) -> None:
         self._old = old
         self._port = port
         self._findings = findings
-        self._policy = policy
-        self._plain_names = without_scopes(old.variables)
-
-        names = [name for name in old.variables if name != old.step]
-        self.weights = [name for name in names if name in old.run.trainable]
-        writers = {name: old.run.writers[name] for name in old.writers}
-        theirs = StepVariables(old.nodes, names, self.weights, writers, old.run.initializer_of)
-        self._pairing = Pairing(theirs, StepVariables.of_port(port.step, port.nodes), old.run.key_of, policy)
+        self._plain_names = without_scopes(old.state_names)
+        self.weights = old.variables.trainable
+        self._pairing = Pairing(old.variables, port.variables, old.run.key_of, policy)
         self.places = self._pairing.places
         self._report_order()
         self.applies = self._pair_applies()
+        self.rates = self._find_rates()
 
         self.fit = self._check_shapes()
         if self.fit:
@@ -65,42 +62,6 @@ class Pairs:
 
     def shares_carried_state(self) -> bool:
         return any(is_carried(place.variable) for place in self.places.values())
-
-    def check_resuming(self) -> None:
-        """A SAME must carry over: resuming from the old checkpoint has to give the port what the check gives it."""
-        old = self._old
-        step = self._port.step
-        try:
-            checkpoint = resuming.with_its_step(old.run.checkpoint, self._policy, old.run)
-            resumed = resuming.match(checkpoint, old.run, self._policy, step, step.variables).checkpoint.tensors
-        except Failure as failure:
-            self._findings.gaps.append(f"Resuming from the old run would be refused: {failure}")
-            return
-
-        counter = old.step if old.step in old.written & old.run.stored.keys() else resuming.step_counter(old.run)
-        if (
-            counter
-            and checkpoint.step_variable != old.run.key_of(counter)
-            and checkpoint.step != old.run.stored[counter]
-        ):
-            self._findings.gaps.append(
-                f"Resuming would go on from step {checkpoint.step}, but the old {counter} counted "
-                f"{old.run.stored[counter]}. Pass CheckpointPolicy(step_variable={old.run.key_of(counter)!r})."
-            )
-
-        # A local variable is restored only from our own checkpoints.
-        graph = self._port.session.graph
-        local = {variable.op.name for variable in graph.get_collection(tf.GraphKeys.LOCAL_VARIABLES)}
-        checked = self.for_port(old.run.stored)
-        lost = [name for name, value in checked.items() if name in local or not _equal(resumed.get(name), value)]
-        if lost:
-            self._findings.gaps.append(
-                f"Resuming from the old run would not give {listing(lost, 3)} the values that the check paired with "
-                "them. Give them their old names with CheckpointPolicy(renames=...), and keep them global variables."
-            )
-        absent = [name for name, variable in step.variables.items() if variable.trainable and name not in resumed]
-        if absent:
-            self._findings.not_seen.append(f"Resuming, which is refused: the checkpoint lacks {listing(absent, 3)}.")
 
     def _report_order(self) -> None:
         """Says what was paired by order and shape, and stops if weights are left on both sides."""
@@ -114,7 +75,7 @@ class Pairs:
         if weights:
             line = f"{self._paired_by_order(weights)} {advice}"
             self._findings.paired.append(line)
-            if len(set(map(self._old_shape, weights))) < len(weights):
+            if len({str(self._old.variables.shape(name)) for name in weights}) < len(weights):
                 self._findings.doubts.append(line)
         if others:
             self._findings.paired.append(self._paired_by_order(others))
@@ -142,18 +103,18 @@ class Pairs:
 
     def _check_shapes(self) -> bool:
         theirs, ours = self._pairing.unpaired_weights()
-        theirs = [name for name in theirs if name in self._old.written]
+        theirs = [name for name in theirs if name in self._old.variables.written]
         misfits = []
         if theirs:
             misfits.append(Difference("net", f"the weights {listing(theirs)}", "present", "missing"))
         if ours:
             misfits.append(Difference("net", f"the weights {listing(ours)}", "missing", "present"))
         for name, place in self.places.items():
-            shape = self._port.variables[place.variable].shape
+            shape = self._port.variables.shape(place.variable)
             if place.row is not None:
                 shape = shape[1:]
-            if not misfits and not shape.is_compatible_with(self._old_shape(name)):
-                old_sizes = list(self._old_shape(name) or ())
+            if not misfits and not shape.is_compatible_with(self._old.variables.shape(name)):
+                old_sizes = self._old.variables.shape(name).as_list()
                 misfits.append(Difference("net", f"the shape of {name}", str(old_sizes), str(shape.as_list())))
         self._findings.certain += misfits
         return not misfits
@@ -161,11 +122,11 @@ class Pairs:
     def _check_what_is_updated(self, repaired: Mapping[str, str]) -> None:
         old = self._old
         port = self._port
-        changed_by_old = {name: place.variable for name, place in self.places.items() if name in old.written}
-        only_old = [name for name, variable in changed_by_old.items() if variable not in port.written]
+        changed_by_old = {name: place.variable for name, place in self.places.items() if name in old.variables.written}
+        only_old = [name for name, variable in changed_by_old.items() if variable not in port.variables.written]
         only_old += self._pairing.unpaired_state()[0]
-        changed_by_port_alone = port.written - set(changed_by_old.values())
-        only_port = [name for name in port.variables if name in changed_by_port_alone and not is_carried(name)]
+        changed_by_port_alone = port.variables.written.keys() - set(changed_by_old.values())
+        only_port = [name for name in port.variables.names if name in changed_by_port_alone and not is_carried(name)]
 
         # The port updates some on purpose.
         excused = set()
@@ -178,8 +139,8 @@ class Pairs:
 
         # A scalar that only one side keeps, such as a loss's average, matters only if it changes something else.
         steering = old.nodes.ancestors([*old.optimizing, *old.losses], stop=old.sources) & self.places.keys()
-        scalars = [name for name in only_old if not self._old_shape(name) and name not in {*self.weights, *steering}]
-        scalars += [name for name in only_port if not self._port_shape(name) and name not in port.trainable]
+        scalars = [name for name in _scalar_state(old.variables, only_old) if name not in steering]
+        scalars += _scalar_state(port.variables, only_port)
         if scalars:
             self._findings.not_seen.append(f"Scalars that only one side updates: {listing(scalars, 3)}.")
 
@@ -205,18 +166,62 @@ class Pairs:
                 findings.certain.append(difference)
 
     def cause_for(self, variable: str) -> str:
-        weights = {*self.weights, *self._port.trainable}
+        """The kind of mistake that a difference in this variable points at."""
+        weights = {*self.weights, *self._port.variables.trainable}
         variable = self._plain_names.get(variable, variable)
-        if _averages_a_weight(variable, {*self._old.variables, *self._port.variables}):
+        if _averages_a_weight(variable, {*self._old.state_names, *self._port.variables.names}):
             return "EMA"
         is_slot = variable.rpartition("/")[0] in weights or "_power" in variable
         return "optimizer" if variable in weights or is_slot else "statistics"
 
-    def _old_shape(self, name: str) -> Shape:
-        return tuple(dim.size for dim in self._old.nodes.attribute(name, "shape").shape.dim)
+    def _find_rates(self) -> dict[str, str]:
+        old = self._old
+        rates = {}
+        for theirs, ours in self.applies:
+            for part in theirs.shared_settings(ours):
+                variable = variable_behind(old.nodes, old.nodes.behind(theirs.settings[part]))
+                if variable and variable not in old.variables.written and variable not in self.places:
+                    rates[variable] = ours.settings[part]
+        return rates
 
-    def _port_shape(self, name: str) -> Shape:
-        return tuple(self._port.variables[name].shape.as_list())
+
+def check_resuming(
+    old: OldStep, step: BuiltStep, policy: CheckpointPolicy, pairs: VariablePairs, findings: Findings
+) -> None:
+    """A SAME must carry over: resuming from the old checkpoint has to give the port what the check gives it."""
+    try:
+        checkpoint = resuming.with_its_step(old.run.checkpoint, policy, old.run)
+        resumed = resuming.match(checkpoint, old.run, policy, step, step.variables).checkpoint.tensors
+    except Failure as failure:
+        findings.unchecked.append(f"Resuming from the old run would be refused: {failure}")
+        return
+
+    counter = (
+        old.step if old.step in old.variables.written.keys() & old.run.stored.keys() else resuming.step_counter(old.run)
+    )
+    if counter and checkpoint.step_variable != old.run.key_of(counter) and checkpoint.step != old.run.stored[counter]:
+        findings.unchecked.append(
+            f"Resuming would go on from step {checkpoint.step}, but the old {counter} counted "
+            f"{old.run.stored[counter]}. Pass CheckpointPolicy(step_variable={old.run.key_of(counter)!r})."
+        )
+
+    # A local variable is restored only from our own checkpoints.
+    graph = step.fetches["train"].graph
+    local = {variable.op.name for variable in graph.get_collection(tf.GraphKeys.LOCAL_VARIABLES)}
+    checked = pairs.for_port(old.run.stored)
+    lost = [name for name, value in checked.items() if name in local or not _equal(resumed.get(name), value)]
+    if lost:
+        findings.unchecked.append(
+            f"Resuming from the old run would not give {listing(lost, 3)} the values that the check paired with "
+            "them. Give them their old names with CheckpointPolicy(renames=...), and keep them global variables."
+        )
+    absent = [name for name, variable in step.variables.items() if variable.trainable and name not in resumed]
+    if absent:
+        findings.not_seen.append(f"Resuming, which is refused: the checkpoint lacks {listing(absent, 3)}.")
+
+
+def _scalar_state(variables: StepVariables, names: list[str]) -> list[str]:
+    return [name for name in names if not variables.shape(name).rank and name not in variables.trainable]
 
 
 def _equal(one: np.ndarray | None, other: np.ndarray) -> bool:

@@ -22,7 +22,7 @@ class Difference:
         cause: The likely kind: net, loss, gradient scale, gradient, optimizer, schedule, statistics or EMA.
         where: The layer or quantity.
         old, new: Its value in the old graph, and in the port.
-        detail: Whatever else helps to find the slip.
+        detail: Whatever else helps to find the mistake.
     """
 
     cause: str
@@ -48,13 +48,13 @@ class Findings:
         certain: Differences that hold however the inputs and random draws are paired.
         measured: Differences that were seen in a step.
         doubts: Why a measured difference may be the fault of the pairing, not of the port.
-        gaps: Why agreement would not be proof.
+        unchecked: What is still open even if the programs agree.
     """
 
     certain: list[Difference] = field(default_factory=list)
     measured: list[Difference] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     paired: list[str] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
@@ -65,9 +65,9 @@ class Findings:
         reasons = []
         if self.certain or (self.measured and not self.doubts):
             word = DIFFERENT
-        elif self.measured or self.gaps:
+        elif self.measured or self.unchecked:
             word = UNDECIDED
-            reasons = list(dict.fromkeys(self.gaps + self.doubts))
+            reasons = list(dict.fromkeys(self.unchecked + self.doubts))
         else:
             word = SAME
         checked = self.checked if word == SAME else []

@@ -12,7 +12,7 @@ from processes import program, refusal, run
 
 import legacy_towers as lt
 from legacy_towers.towers.randomness import seed_by_name
-from legacy_towers.training import verification
+from legacy_towers.verify import port
 from legacy_towers.verify.bridge import Bridge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
@@ -43,7 +43,7 @@ def test_a_correct_port_is_the_same(verify, name, changes, seed):
     assert not list(Path().iterdir())
 
 
-SLIPS = [
+MISTAKES = [
     ("convnet", {"epsilon": 1e-5}, "net", "epsilon 0.001"),
     ("convnet", {"decay": 0.99}, "statistics", "norm1/moving_"),
     ("convnet", {"training": False}, "statistics", "norm1/moving_mean"),
@@ -83,8 +83,10 @@ SLIPS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "changes", "cause", "words"), SLIPS, ids=[f"{s[0]}-{'-'.join(s[1])}" for s in SLIPS])
-def test_a_slip_is_different_and_is_pointed_at(verify, name, changes, cause, words):
+@pytest.mark.parametrize(
+    ("name", "changes", "cause", "words"), MISTAKES, ids=[f"{s[0]}-{'-'.join(s[1])}" for s in MISTAKES]
+)
+def test_a_mistake_is_different_and_is_pointed_at(verify, name, changes, cause, words):
     verdict = verify(name, **changes)
     assert verdict.verdict == "DIFFERENT", verdict
     assert not verdict
@@ -131,9 +133,7 @@ def test_a_repair_is_listed_and_is_no_failure(verify):
 
 def test_a_deterministic_port_is_checked_as_it_would_train(old_runs, monkeypatch):
     graphs = []
-    monkeypatch.setattr(
-        verification, "seed_by_name", lambda graph, seed: graphs.append(graph) or seed_by_name(graph, seed)
-    )
+    monkeypatch.setattr(port, "seed_by_name", lambda graph, seed: graphs.append(graph) or seed_by_name(graph, seed))
     assert ports.fed(deterministic=True).verify(old_runs / "fed")
     assert not [op for op in graphs[0].get_operations() if op.type.endswith("CrossEntropyWithLogits")]
 

@@ -1,4 +1,4 @@
-"""The steps that the two programs take side by side."""
+"""The test steps that the two programs take side by side."""
 
 import math
 from collections import defaultdict
@@ -8,13 +8,12 @@ import numpy as np
 
 from ..checkpoints.read import Tensors
 from ..console import counted
-from .agreement import Gap, Quantity, gaps
-from .explanations import Explanation
-from .pairing import ForwardPasses
+from .agreement import Deviation, Outcome, Quantity, TestStep, deviations
+from .diagnosis import Explanation, LayerComparison
 from .penalties import compare_penalties
-from .side_by_side import Outcome, SideBySide, Trial
-from .step_numbers import FURTHEST_DUE, due_steps, later_steps
-from .supplies import Values
+from .program import Values
+from .schedules import FURTHEST_DUE, due_steps, later_steps
+from .side_by_side import SideBySide
 from .verdict import Findings, Undecided
 
 _STEPS_PER_UPDATE = 3
@@ -24,7 +23,7 @@ _SMALL_SCALE = 2.0**-16
 _CANCELLATION = 2.0**-20
 # With more rounding than this on moved weights, the checkpoint's own are the sharper test.
 _STEADY = 1e-3
-# Beyond these shares, rounding would hide a slip.
+# Beyond these shares, rounding would hide a mistake.
 _MOST_NOISE = 0.1
 _MOST_LOSS_NOISE = 1e-3
 
@@ -33,10 +32,12 @@ class _NotFinite(Undecided):
     """A step gave NaN or infinity."""
 
 
-class Trials:
-    def __init__(self, both: SideBySide, forward: ForwardPasses, findings: Findings) -> None:
+class TestSteps:
+    """Takes the steps, measures their rounding where it must, and adds what it sees to the findings."""
+
+    def __init__(self, both: SideBySide, layers: LayerComparison, findings: Findings) -> None:
         self._both = both
-        self._forward = forward
+        self._layers = layers
         self._findings = findings
         self._gradient_norm = 0.0
         self._has_converged = False
@@ -53,11 +54,11 @@ class Trials:
         findings = self._findings
         numbers = due_steps(both.port, first, _STEPS_PER_UPDATE)
         updates_due = {update for number in numbers for update in both.port.due(number)}
-        if len(updates_due) < len(both.port.step.updates):
+        if len(updates_due) < len(both.port.objectives):
             raise Undecided(f"One of the port's updates is not due in the {FURTHEST_DUE} steps from step {first}.")
 
         # Ordinary steps, each from the state that the one before left.
-        if not all(self._agree(Trial(number), carry_on=True) for number in numbers):
+        if not all(self._agree(TestStep(number), carry_on=True) for number in numbers):
             return
         self._has_converged |= bool(both.dense) and not self._gradient_norm
         penalty = compare_penalties(both, numbers[-1])
@@ -65,26 +66,26 @@ class Trials:
             findings.measured.append(penalty)
             return
 
-        # The checkpoint's weights may hide a slip: a bias near zero does, and so does a fit that leaves no gradient.
+        # The checkpoint's weights may hide a mistake: a bias near zero does, and so does a fit that leaves no gradient.
         following = due_steps(both.port, numbers[-1] + 1, 1)
         is_moved = self._move_weights(following)
         if findings.measured:
             return
         if both.dense and not self._gradient_norm:
-            findings.gaps.append("Every gradient was zero on these examples, so the steps showed nothing.")
+            findings.unchecked.append("Every gradient was zero on these examples, so the steps showed nothing.")
             return
 
         # Clipping acts only on large gradients. A power of two scales them without rounding.
         exponent = np.ceil(np.log2(_LARGE_GRADIENT / (self._gradient_norm or 1)))
         scale = 2.0 ** np.clip(exponent, 4, 30)
-        if not all(self._agree(Trial(number, scale, is_moved)) for number in following):
+        if not all(self._agree(TestStep(number, scale, is_moved)) for number in following):
             return
 
         # An average's decay shows only after its warm-up, and only where the average lags behind.
         averages = [name for name in both.state if both.pairs.cause_for(name) == "EMA"]
         both.state = both.state | {name: both.state[name] / 2 for name in averages}
         later = later_steps(both, findings)
-        if not all(self._agree(Trial(number, is_moved=is_moved)) for number in later):
+        if not all(self._agree(TestStep(number, is_moved=is_moved)) for number in later):
             return
         self._say_what_was_checked(numbers, later)
 
@@ -98,9 +99,9 @@ class Trials:
         self._relative_noise = {}
 
         # Beside small gradients, whatever is added to them shows.
-        trials = [Trial(number, scale, is_moved=True) for scale in (1.0, _SMALL_SCALE) for number in numbers]
+        tests = [TestStep(number, scale, is_moved=True) for scale in (1.0, _SMALL_SCALE) for number in numbers]
         try:
-            if not all(self._agree(trial, is_decisive=self._has_converged) for trial in trials):
+            if not all(self._agree(test, is_decisive=self._has_converged) for test in tests):
                 return True
         except _NotFinite:
             if self._has_converged:
@@ -116,77 +117,79 @@ class Trials:
         both.state, self._gradient_norm, self._relative_noise = at_checkpoint
         return False
 
-    def _agree(self, trial: Trial, *, carry_on: bool = False, is_decisive: bool = True) -> bool:
-        """A step `is_decisive` if rounding that could hide a slip in it leaves the verdict open."""
+    def _agree(self, test: TestStep, *, carry_on: bool = False, is_decisive: bool = True) -> bool:
+        """A step `is_decisive` if rounding that could hide a mistake in it leaves the verdict open."""
         both = self._both
-        ours, values = both.step_port(trial)
-        theirs = both.step_old(trial, ours, values)
+        ours, values = both.step_port(test)
+        theirs = both.step_old(test, ours, values)
         if not _is_finite(theirs):
-            raise _NotFinite(f"The old graph's loss or gradients are not finite at {trial}.")
-        if trial.is_moved and not _is_finite(ours):
-            raise _NotFinite(f"The port's loss or gradients are not finite at {trial}.")
+            raise _NotFinite(f"The old graph's loss or gradients are not finite at {test}.")
+        if test.is_moved and not _is_finite(ours):
+            raise _NotFinite(f"The port's loss or gradients are not finite at {test}.")
 
-        found = self._with_lost_terms(list(gaps(theirs, ours, both.changing)), trial)
+        found = self._with_lost_terms(list(deviations(theirs, ours, both.changing)), test)
         ours.after = {}  # the largest thing held, and no longer needed
-        failing = self._beyond_rounding(found, trial, theirs, ours, values, reuse=not carry_on)
+        failing = self._beyond_rounding(found, test, theirs, ours, values, reuse=not carry_on)
         if carry_on and (failing or _too_far_apart(self._errors(found))):
             # Steps on moved weights must then make up for this one.
-            noise = self._cancellation(trial, ours, values)
-            failing = [gap for gap in failing if gap.exceeds(noise.get(gap.quantity, 0))]
+            noise = self._cancellation(test, ours, values)
+            failing = [deviation for deviation in failing if deviation.exceeds(noise.get(deviation.quantity, 0))]
             is_decisive = False
             self._has_converged = True
         if failing:
-            explanation = Explanation(both, self._forward, trial, theirs, ours)
+            explanation = Explanation(both, self._layers, test, theirs, ours)
             self._findings.measured += explanation.of(failing, self._findings.certain)
             return False
 
-        self._note_the_error(found, trial, is_decisive)
-        if trial.gradient_scale == 1:
-            size = math.hypot(*(gap.old for gap in found if gap.quantity.kind == "gradient"))
+        self._note_the_error(found, test, is_decisive)
+        if test.gradient_scale == 1:
+            size = math.hypot(*(gradient.old for gradient in _of_kind(found, "gradient")))
             self._gradient_norm = min(filter(None, [self._gradient_norm, size]), default=0)
         if carry_on:
             both.state = theirs.after
         return True
 
-    def _with_lost_terms(self, found: list[Gap], trial: Trial) -> list[Gap]:
+    def _with_lost_terms(self, found: list[Deviation], test: TestStep) -> list[Deviation]:
         """A sparse update adds its rows one by one, so rounding may swallow all that a tiny gradient brings."""
-        if trial.gradient_scale == 1:
-            changes = [gap for gap in found if gap.quantity.kind == "change" and gap.quantity.key not in self._exact]
-            self._usual_sizes |= {gap.quantity: gap.old for gap in changes}
-        if trial.gradient_scale >= 1:
+        if test.gradient_scale == 1:
+            changes = [change for change in _of_kind(found, "change") if change.quantity.key not in self._exact]
+            self._usual_sizes |= {change.quantity: change.old for change in changes}
+        if test.gradient_scale >= 1:
             return found
-        lost = {quantity: size * trial.gradient_scale for quantity, size in self._usual_sizes.items()}
-        return [replace(gap, floor=gap.floor + lost.get(gap.quantity, 0)) for gap in found]
+        lost = {quantity: size * test.gradient_scale for quantity, size in self._usual_sizes.items()}
+        return [replace(deviation, floor=deviation.floor + lost.get(deviation.quantity, 0)) for deviation in found]
 
-    def _note_the_error(self, found: list[Gap], trial: Trial, is_decisive: bool) -> None:
+    def _note_the_error(self, found: list[Deviation], test: TestStep, is_decisive: bool) -> None:
         """Agreement within rounding proves little where the rounding is large."""
         errors = self._errors(found)
         self._error = max(self._error, *errors.values())
         if not is_decisive:
             return
 
-        gradients = [gap for gap in found if gap.quantity.kind == "gradient"]
-        self._largest_error = max(self._largest_error, _share([gap.distance for gap in gradients], gradients))
+        gradients = _of_kind(found, "gradient")
+        error = _share([gradient.distance for gradient in gradients], gradients)
+        self._largest_error = max(self._largest_error, error)
         kind = _too_far_apart(errors)
-        if kind and not self._findings.gaps:
-            self._findings.gaps.append(
-                f"At {trial} the two sides are {errors[kind]:.1%} apart ({kind}). Rounding alone moves "
-                "the old graph as far, and so could hide a slip. Another checkpoint or a larger batch may be steadier."
+        if kind and not self._findings.unchecked:
+            self._findings.unchecked.append(
+                f"At {test} the two sides are {errors[kind]:.1%} apart ({kind}). Rounding alone moves the old "
+                "graph as far, and so could hide a mistake. Another checkpoint or a larger batch may be steadier."
             )
 
-    def _errors(self, found: list[Gap]) -> dict[str, float]:
+    def _errors(self, found: list[Deviation]) -> dict[str, float]:
         """How far apart the two sides are in each kind of quantity, as a share of it."""
         groups = defaultdict(list)
-        for gap in found:
-            kind = gap.quantity.kind
+        for deviation in found:
+            kind = deviation.quantity.kind
             if kind == "change":
-                kind = self._both.pairs.cause_for(str(gap.quantity.key))
-            groups[kind].append(gap)
+                kind = self._both.pairs.cause_for(str(deviation.quantity.key))
+            groups[kind].append(deviation)
         return {
-            kind: _share([max(gap.distance - gap.floor, 0) for gap in group], group) for kind, group in groups.items()
+            kind: _share([max(deviation.distance - deviation.floor, 0) for deviation in group], group)
+            for kind, group in groups.items()
         }
 
-    def _cancellation(self, trial: Trial, ours: Outcome, values: Values) -> dict[Quantity, float]:
+    def _cancellation(self, test: TestStep, ours: Outcome, values: Values) -> dict[Quantity, float]:
         """The rounding at a converged checkpoint, which moving the weights by a hair does not show.
 
         A gradient there is a small difference of large terms, such as a probability less 1. Weights that fit badly show
@@ -195,19 +198,18 @@ class Trials:
         both = self._both
         scales = (0.0, _CANCELLATION)
         with both.weights_set_to(_moved(both)):
-            still, stirred = (both.step_old(replace(trial, gradient_scale=scale), ours, values) for scale in scales)
-        noise = {
-            gap.quantity: gap.old * _CANCELLATION if gap.quantity.kind == "loss" else gap.distance
-            for gap in gaps(still, stirred, both.changing)
-        }
+            still, stirred = (both.step_old(replace(test, gradient_scale=scale), ours, values) for scale in scales)
+        found = list(deviations(still, stirred, both.changing))
+        noise = {deviation.quantity: deviation.distance for deviation in found}
+        noise |= {loss.quantity: loss.old * _CANCELLATION for loss in _of_kind(found, "loss")}
         return {quantity: size for quantity, size in noise.items() if np.isfinite(size)}
 
     def _beyond_rounding(
-        self, found: list[Gap], trial: Trial, theirs: Outcome, ours: Outcome, values: Values, *, reuse: bool
-    ) -> list[Gap]:
+        self, found: list[Deviation], test: TestStep, theirs: Outcome, ours: Outcome, values: Values, *, reuse: bool
+    ) -> list[Deviation]:
         """Rounding is measured only where the fixed tolerance is not enough, as it costs a step each time."""
         known = self._relative_noise if reuse else {}
-        failing = [gap for gap in found if gap.exceeds(known.get(gap.quantity, 0) * gap.old)]
+        failing = [each for each in found if each.exceeds(known.get(each.quantity, 0) * each.old)]
         noise: dict[Quantity, float] = {}
         inexact = [name for name in self._both.changing if name not in self._exact]
 
@@ -215,17 +217,17 @@ class Trials:
         for sign in (1, -1):
             if not failing:
                 break
-            for gap in gaps(theirs, self._both.step_old(trial, ours, values, nudge=sign), inexact):
-                if np.isfinite(gap.distance):
-                    noise[gap.quantity] = max(noise.get(gap.quantity, 0), gap.distance)
-                    self._relative_noise[gap.quantity] = noise[gap.quantity] / (gap.old or np.inf)
-            failing = [gap for gap in failing if gap.exceeds(noise.get(gap.quantity, 0))]
+            for deviation in deviations(theirs, self._both.step_old(test, ours, values, nudge=sign), inexact):
+                if np.isfinite(deviation.distance):
+                    noise[deviation.quantity] = max(noise.get(deviation.quantity, 0), deviation.distance)
+                    self._relative_noise[deviation.quantity] = noise[deviation.quantity] / (deviation.old or np.inf)
+            failing = [deviation for deviation in failing if deviation.exceeds(noise.get(deviation.quantity, 0))]
         return failing
 
     def _say_what_was_checked(self, numbers: list[int], later: list[int]) -> None:
         both = self._both
-        towers = counted(len(both.port.passes), "tower")
-        changing = [name for name in both.pairs.places if name in both.old.written]
+        towers = counted(len(both.port.towers), "tower")
+        changing = [name for name in both.pairs.places if name in both.old.variables.written]
         causes = [both.pairs.cause_for(name) for name in changing]
         weights = len(set(changing) & set(both.pairs.weights))
         slots = causes.count("optimizer") - weights
@@ -257,6 +259,10 @@ def _moved(both: SideBySide) -> Tensors:
     return moved
 
 
+def _of_kind(found: list[Deviation], kind: str) -> list[Deviation]:
+    return [deviation for deviation in found if deviation.quantity.kind == kind]
+
+
 def _is_finite(outcome: Outcome) -> bool:
     return all(np.isfinite(result).all() for result in (*outcome.losses.values(), *outcome.gradients.values()))
 
@@ -267,6 +273,6 @@ def _too_far_apart(errors: dict[str, float]) -> str | None:
     return next((kind for kind, error in errors.items() if error > limits.get(kind, _MOST_NOISE)), None)
 
 
-def _share(distances: list[float], group: list[Gap]) -> float:
+def _share(distances: list[float], group: list[Deviation]) -> float:
     """The distances together, as a share of the old quantities together."""
-    return math.hypot(*distances) / (math.hypot(*(gap.old for gap in group)) or 1)
+    return math.hypot(*distances) / (math.hypot(*(deviation.old for deviation in group)) or 1)

@@ -1,19 +1,20 @@
-"""The old step, edited so that it can run beside the port: fed, seeded, and free of races."""
+"""An old step as a `Program`: a copy of its graph, edited so that it is fed, seeded, and free of races."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..checkpoints.read import Tensors
-from ..errors import cause_of
-from ..graph.editor import Editor, VariableAccess
-from ..graph.writes import Apply
-from ..towers.random_ops import loop_stride
-from .draws import SEEDED, Draw
-from .old_step import OldStep
-from .verdict import Undecided
+from ...checkpoints.read import Tensors
+from ...errors import cause_of
+from ...graph.editor import Editor, Formula, VariableAccess
+from ...graph.writes import Apply
+from ...towers.random_ops import loop_stride
+from ..program import Feeds
+from ..random_ops import SEEDED, RandomOp
+from ..verdict import Undecided
+from .run import TrainOp
+from .step import OldStep
 from .write_order import WriteOrder
 
 # Uniform draws are multiples of 2^-23. With this, `u < keep` exactly where `_MIRROR - u >= 1 - keep`.
@@ -21,78 +22,98 @@ _MIRROR = 1 - 2.0**-24
 _DRAW_SPACING = 2.0**-23
 
 
-class OldProgram:
-    """The old step in a Session of its own.
-
-    Args:
-        draws: Each old random op, with the port's whose draws it is to repeat.
-        given_gradients: The optimizer ops that are to apply the port's gradient. Adam would magnify the rounding
-            in a gradient near zero, so gradients and updates are compared apart.
+class OldProgram(OldStep):
+    """See `Program` for the methods. All but `formula` need `start` to have been called.
 
     Attributes:
-        read_in_a_race: The variables that a tower reads while it writes them.
-        raced: Whether the old graph left it to chance if its averages saw the weights before or after the update.
+        order: What the old graph left to chance.
     """
 
-    def __init__(self, old: OldStep, draws: list[tuple[Draw, Draw]], given_gradients: list[Apply]) -> None:
-        self._old = old
-        self._nodes = old.nodes
-        self._editor = editor = Editor(old.nodes)
-        self._gradients = [apply.gradient for apply in given_gradients if apply.gradient]
-        self._step = editor.placeholder(tf.int64)
-        self._mirror = editor.placeholder(tf.float32)
-        self._scale = editor.placeholder(tf.float32)
-
-        self._order = WriteOrder(old, editor, self._gradients)
-        self.raced = self._order.raced
-        self.read_in_a_race = self._order.read_in_a_race()
-        self._placeholders = self._feed_inputs()
-        self._scale_backward_passes()
-        for theirs, ours in draws:
-            self._repeat_draw(theirs, ours)
-        for apply in given_gradients:
-            self._feed_gradient(apply)
-
-        self._access = VariableAccess(editor, old.nodes, old.variables)
-        fed = [*self._placeholders.values(), self._step, self._mirror, self._scale]
-        self.session = editor.session([*old.writers, *old.losses, *self._gradients, *self._access.nodes, *fed])
-
-    def load(self, state: Tensors) -> None:
-        self._access.load(self.session, state)
-
-    def read(self) -> Tensors:
-        return self._access.read(self.session)
-
-    def run(
+    def start(
         self,
-        tensors: Iterable[str],
-        fed: Mapping[str, Any],
-        number: int,
-        *,
-        writers: Collection[str] = (),
-        gradient_scale: float = 1.0,
-        nudge: int = 0,
-    ) -> dict[str, np.ndarray]:
-        """Returns the tensors' values.
+        random_ops: list[tuple[RandomOp, RandomOp]],
+        given_gradients: list[Apply],
+        idle_at: Callable[[int], list[TrainOp]],
+    ) -> tf.Session:
+        """Opens the Session, which the caller closes.
 
         Args:
-            fed: Values by their tensors' names, and the gradients by their optimizer ops'.
-            nudge: Moves each mirrored draw by this many of its smallest steps.
+            random_ops: Each old random op, with the port's whose numbers it is to draw.
+            given_gradients: The optimizer ops whose gradient is fed, under the op's name. Adam would magnify the
+                rounding in a gradient near zero, so gradients and updates are compared apart.
+            idle_at: Gives the train ops that a step leaves out.
         """
-        feeds = {self._placeholders.get(name, name): value for name, value in fed.items()}
-        feeds[self._step] = number
-        feeds[self._scale] = gradient_scale
-        feeds[self._mirror] = _MIRROR - abs(nudge) * _DRAW_SPACING
+        editor = Editor(self.nodes)
+        gradients = [apply.gradient for apply in given_gradients if apply.gradient]
+        self.order = WriteOrder(self, editor, gradients)
+        self._edits = _Edits(self, editor, random_ops, given_gradients)
+        self._access = VariableAccess(editor, self.nodes, self.state_names)
+        self._idle_at = idle_at
+        self.session = editor.session(
+            [*self.writers, *self.losses, *gradients, *self._access.nodes, *self._edits.placeholders()]
+        )
+        return self.session
 
-        last = self._order.last.intersection(writers)
+    def formula(self, tensors: Sequence[str]) -> Formula:
+        return Formula(self.nodes, tensors, self.sources)
+
+    def load(self, values: Tensors) -> None:
+        self._access.load(self.session, values)
+
+    def read(self, variables: Iterable[str]) -> Tensors:
+        values = self._access.read(self.session)
+        return {name: values[name] for name in variables}
+
+    def evaluate(self, tensors: Iterable[str], number: int, feeds: Feeds) -> Tensors:
+        return self._run(tensors, set(), self._edits.feeds(feeds, number, gradient_scale=1))
+
+    def take_step(self, tensors: Iterable[str], number: int, feeds: Feeds, gradient_scale: float) -> Tensors:
+        idle = self._idle_at(number)
+        writers = self.beside.union(*(op.writers for op in self.train_ops if op not in idle)) & self.writers
+        fed = self._edits.feeds(feeds, number, gradient_scale)
+        values = self._run(tensors, writers - self.order.last, fed)
+        self._run([], writers & self.order.last, fed)
+        return values
+
+    def nudged_masks(self) -> Feeds:
+        """Feeds that move each mirrored draw by its smallest step, and so tip the units that rounding decides."""
+        return {self._edits.mirror: _MIRROR - _DRAW_SPACING}
+
+    def _run(self, tensors: Iterable[str], writers: set[str], fed: Feeds) -> Tensors:
         try:
-            values, _ = self.session.run([{name: name for name in tensors}, list(set(writers) - last)], feeds)
-            if last:
-                self.session.run(list(last), feeds)
+            values, _ = self.session.run([{name: name for name in tensors}, list(writers)], fed)
         except tf.errors.OpError as error:
             where = f" at {error.node_def.name}" if error.node_def else ""
             raise Undecided(f"The old step failed{where}: {cause_of(error)}.") from None
         return values
+
+
+class _Edits:
+    """Puts placeholders where the old step is given the port's inputs, seeds and gradients."""
+
+    def __init__(
+        self, old: OldStep, editor: Editor, random_ops: list[tuple[RandomOp, RandomOp]], given_gradients: list[Apply]
+    ) -> None:
+        self._old = old
+        self._nodes = old.nodes
+        self._editor = editor
+        self._step = editor.placeholder(tf.int64)
+        self._scale = editor.placeholder(tf.float32)
+        self.mirror = editor.placeholder(tf.float32)
+
+        self._placeholders = self._feed_inputs()
+        self._scale_backward_passes()
+        for theirs, ours in random_ops:
+            self._repeat_draw(theirs, ours)
+        for apply in given_gradients:
+            self._feed_gradient(apply)
+
+    def placeholders(self) -> list[str]:
+        return [*self._placeholders.values(), self._step, self._scale, self.mirror]
+
+    def feeds(self, by_old_name: Feeds, number: int, gradient_scale: float) -> Feeds:
+        fed = {self._placeholders.get(name, name): value for name, value in by_old_name.items()}
+        return {self._step: number, self._scale: gradient_scale, self.mirror: _MIRROR, **fed}
 
     def _feed_inputs(self) -> dict[str, str]:
         old = self._old
@@ -115,7 +136,7 @@ class OldProgram:
         position = self._nodes.inputs[apply.node].index(apply.gradient)
         self._editor.node(apply.node).input[position] = self._placeholders[apply.node]
 
-    def _repeat_draw(self, theirs: Draw, ours: Draw) -> None:
+    def _repeat_draw(self, theirs: RandomOp, ours: RandomOp) -> None:
         nodes = self._nodes
         editor = self._editor
         name = theirs.name
@@ -144,7 +165,7 @@ class OldProgram:
 
         # One side keeps a unit where the draw is low, and the other where it is high.
         draw = editor.add(SEEDED[theirs.kind], inputs, **attributes | {"dtype": tf.float32})
-        mirrored = editor.add("Sub", [self._entered(self._mirror, tf.float32, loops), draw], T=tf.float32)
+        mirrored = editor.add("Sub", [self._entered(self.mirror, tf.float32, loops), draw], T=tf.float32)
         editor.add("Cast", [mirrored], name=name, SrcT=tf.float32, DstT=dtype)
 
     def _seed_in_loop(self, seed: str, loops: tuple[str, ...], stride: int) -> str:

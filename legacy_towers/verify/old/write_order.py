@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain, pairwise
 
-from ..graph.editor import Editor
-from ..graph.nodes import node_of
-from ..graph.walk import walk
-from ..graph.writes import variable_behind
-from ..towers.ema import is_average
-from .old_step import OldStep
+from ...graph.editor import Editor
+from ...graph.nodes import node_of
+from ...graph.walk import walk
+from ...graph.writes import variable_behind
+from ...towers.ema import is_average
+from .step import OldStep
 
 
 class WriteOrder:
@@ -62,9 +62,8 @@ class WriteOrder:
         """A hand-written update may change a weight while the gradient of an earlier layer still needs it."""
         nodes = self._nodes
         old = self._old
-        backward = (nodes.descendants(old.backward_starts()) & old.needed) - nodes.descendants(
-            old.writers, control=True
-        )
+        after_writes = nodes.descendants(old.writers, control=True)
+        backward = (nodes.descendants(old.backward_starts()) & old.needed) - after_writes
         weights = set(old.run.trainable)
         return [op for op in backward if any(variable_behind(nodes, tensor) in weights for tensor in nodes.inputs[op])]
 
@@ -74,7 +73,7 @@ class WriteOrder:
         old = self._old
         if self._alternates:
             return []
-        reach = [nodes.descendants([found.start]) & old.needed for found in old.objectives[0].passes]
+        reach = [nodes.descendants([found.start]) & old.needed for found in old.passes[0]]
         ends = []
         for own, following in pairwise(reach):
             ends.append([name for name in own - following if following.intersection(nodes.consumers[name])])
@@ -133,7 +132,7 @@ class WriteOrder:
                     continue
                 before = nodes.ancestors([earlier], stop=self._early, control=True)
                 if before.isdisjoint(turns[later]):
-                    self._hold_back(turns[later], earlier, done=self._early | before)
+                    self._defer(turns[later], earlier, done=self._early | before)
 
     def _finish_each_train_op(self) -> None:
         """Train ops that Python may alternate are kept apart."""
@@ -155,7 +154,7 @@ class WriteOrder:
         for waiting, finished in ((counting, computed), (rest, computed | counting)):
             ends = [end for end in map(self._end_of, finished) if end]
             done = self._early | self._needed_by(ends)
-            self._hold_back(waiting - done, self._gate(ends), done)
+            self._defer(waiting - done, self._gate(ends), done)
 
     def _end_of(self, name: str) -> str | None:
         """The node itself or, if it is in a branch that may not be taken, the op at which the branches meet."""
@@ -172,7 +171,7 @@ class WriteOrder:
         plain = {node_of(name) for name in names if self._nodes.is_plain(name)}
         return self._editor.add("NoOp", [f"^{name}" for name in sorted(plain)])
 
-    def _hold_back(self, writers: Iterable[str], start: str, done: set[str]) -> None:
+    def _defer(self, writers: Iterable[str], start: str, done: set[str]) -> None:
         """Makes the writers, and what only they compute, wait for `start`."""
         nodes = self._nodes
         settled = done | self._old.sources

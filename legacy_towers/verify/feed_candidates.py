@@ -1,22 +1,22 @@
-"""What in the port could stand for an input of the old graph."""
+"""The port's tensors that could stand for an input of the old graph, and how each is made to fit it."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from numpy.typing import ArrayLike
 
 from ..console import listing
 from ..graph.nodes import Nodes, Shape, node_of, short_name
-from ..towers.variables import GLOBAL_STEP
+from ..graph.walk import walk
+from ..graph.writes import variables_of
 from .counters import Count
-from .draws import Draws
-from .old_step import Input, OldStep
-from .port import Port, flattened, is_carried
-from .replay import replays
-
-Values = Mapping[str, np.ndarray]
+from .old.preprocessing import replays
+from .old.step import Input, OldStep
+from .program import Port, TowerTensors, Values, is_carried
+from .random_ops import RandomOpPairs
 
 _MOST_DERIVED = 200
 # These give the same values in another form.
@@ -32,8 +32,8 @@ _STORED_TYPES = (tf.uint8, tf.int16, tf.uint16, tf.string)
 
 
 @dataclass(frozen=True)
-class Supply:
-    """A value for an old input.
+class FeedCandidate:
+    """What an old input could be given.
 
     Attributes:
         label: What it is, in a report.
@@ -42,20 +42,20 @@ class Supply:
         join: Makes one input from the towers' values, where they are not simply put end to end.
         count: How it follows the step, if it does.
         not_seen: What goes unchecked if this is used.
-        is_found: It is a setting that was only found by trial, so a difference may come from it.
-        is_guess: Agreement proves nothing until the user confirms it.
+        is_unrecognised: It is a setting that was only found by trying, so a difference may come from it.
+        needs_confirmation: Agreement proves nothing until the user confirms it.
         is_given: The user named it.
         is_arranged: The tower made it by moving values about.
     """
 
     label: str
     tensors: Sequence[str] = ()
-    convert: Callable[[Any], Any] = np.asarray
+    convert: Callable[[Any], ArrayLike] = np.asarray
     join: Callable[[list[np.ndarray]], np.ndarray] | None = None
     count: Count | None = None
     not_seen: str = ""
-    is_found: bool = False
-    is_guess: bool = False
+    is_unrecognised: bool = False
+    needs_confirmation: bool = False
     is_given: bool = False
     is_arranged: bool = False
 
@@ -63,8 +63,8 @@ class Supply:
         """Raises ValueError if it does not fit."""
         shape = old.nodes.shape(entry.tensors[0])
         dtype = old.nodes.dtype(entry.tensors[0])
-        parts = [self.convert(values[tensor]) for tensor in self.tensors] or [self.convert(number)]
-        parts = [_as_type(np.asarray(part), dtype) for part in parts]
+        converted = [self.convert(values[tensor]) for tensor in self.tensors] or [self.convert(number)]
+        parts = [_as_type(np.asarray(part), dtype) for part in converted]
         if len(entry.tensors) > 1 or len(parts) == 1 or not parts[0].ndim:
             return {name: _in_shape(parts[index % len(parts)], shape) for index, name in enumerate(entry.tensors)}
 
@@ -77,12 +77,15 @@ class Supply:
         return {entry.tensors[0]: _in_shape(joined, shape)}
 
 
-def constant(value: Any, label: str = "", **more: Any) -> Supply:
-    return Supply(label or str(value), (), lambda _number: value, **more)
+FeedPairing = list[tuple[Input, FeedCandidate]]
 
 
-def counting(count: Count, label: str, **more: Any) -> Supply:
-    return Supply(label, (), count.at, count=count, **more)
+def constant(value: ArrayLike, label: str = "", **more: Any) -> FeedCandidate:
+    return FeedCandidate(label or str(value), (), lambda _number: value, **more)
+
+
+def counting(count: Count, label: str, **more: Any) -> FeedCandidate:
+    return FeedCandidate(label, (), count.at, count=count, **more)
 
 
 class PortTensors:
@@ -90,31 +93,26 @@ class PortTensors:
 
     Attributes:
         fed: What `tower.feed` gave each placeholder, by the end of its name.
-        parts: The key, or "", of each part of the first tower's batch, by its tensors. A sparse one has three.
+        derived: What the towers compute before they meet a weight.
+        parts: The first tower's; see `TowerTensors`.
     """
 
-    def __init__(self, port: Port, draws: Draws) -> None:
+    def __init__(self, port: Port, random_ops: RandomOpPairs) -> None:
         self._port = port
         nodes = port.nodes
-        self._draws = {draw.name for draw in draws.port if draw.name in nodes.by_name}
-        self._paired_draws = {ours.name for _, ours in draws.pairs}
-        weights = [name for name in port.step.variables if not is_carried(name) and name != GLOBAL_STEP]
+        self._draws = {op.name for op in port.random_ops if op.name in nodes.by_name}
+        self._paired_draws = {ours.name for _, ours in random_ops.pairs}
+        weights = [name for name in variables_of(nodes) if not is_carried(name) and name != port.step]
         self._from_weights = nodes.descendants(weights)
 
-        towers = range(len(port.passes))
-        self.batch = list(zip(*port.batches))
-        self.parts = dict(_parts(port.passes[0].batch))
-        self.bridged = list(zip(*port.bridged))
-        self.state = list(zip(*map(port.carried_state, towers)))
-        self.derived = _aligned([self._derived(tower) for tower in towers])
-
-        feeds = [forward.fed for forward in port.passes]
-        values = _aligned([[value.name for value in fed.values()] for fed in feeds])
-        self.fed = [
-            (last_name(placeholder.name), names)
-            for placeholder, names in zip(feeds[0], values)
-            if node_of(names[0]) not in self._from_weights
-        ]
+        towers = port.inputs
+        self.batch = _aligned([tower.batch for tower in towers])
+        self.parts = towers[0].parts
+        self.bridged = _aligned([tower.bridged for tower in towers])
+        self.state = _aligned([tower.state for tower in towers])
+        self.derived = _aligned([self._derived(*pair) for pair in zip(towers, port.towers)])
+        fed = zip(towers[0].fed, _aligned([list(tower.fed.values()) for tower in towers]))
+        self.fed = [(last_name(key), names) for key, names in fed if node_of(names[0]) not in self._from_weights]
 
     def all_names(self) -> set[str]:
         groups = [*self.batch, *self.bridged, *self.state, *self.derived, *(names for _, names in self.fed)]
@@ -129,33 +127,28 @@ class PortTensors:
 
     def name_of(self, tensor: str) -> str:
         """What `named` takes for a tensor of the first tower."""
-        batch = self._port.batches[0]
+        batch = self._port.inputs[0].batch
         return f"batch[{batch.index(tensor)}]" if tensor in batch else short_name(tensor)
 
-    def roots(self, supply: Supply) -> frozenset[str]:
+    def roots(self, candidate: FeedCandidate) -> frozenset[str]:
         """The first tower's batch tensors, carried state and draws whose values, not just sizes, go into it."""
         nodes = self._port.nodes
         roots = {names[0] for names in (*self.batch, *self.state)} | {f"{name}:0" for name in self._draws}
-        found = set()
-        seen = set()
-        waiting = [] if supply.convert is np.shape else list(supply.tensors[:1])
-        while waiting:
-            tensor = waiting.pop()
-            if tensor in roots:
-                found.add(tensor)
-            elif tensor not in seen and nodes.types[node_of(tensor)] not in _SIZES:
-                seen.add(tensor)
-                waiting += nodes.inputs[node_of(tensor)]
-        return frozenset(found)
 
-    def contents(self, supply: Supply, values: Values) -> Hashable:
-        """Equal for two supplies that are the same examples, in whatever form. None for any that holds no examples."""
-        roots = self.roots(supply)
+        def made_from(tensor: str) -> list[str]:
+            return [] if tensor in roots or nodes.types[node_of(tensor)] in _SIZES else nodes.inputs[node_of(tensor)]
+
+        starts = [] if candidate.convert is np.shape else candidate.tensors[:1]
+        return frozenset(roots.intersection(walk(starts, made_from)))
+
+    def contents(self, candidate: FeedCandidate, values: Values) -> Hashable:
+        """Equal for two candidates that are the same examples, in whatever form. None for one with no examples."""
+        roots = self.roots(candidate)
         if not roots:
             return None
         nodes = self._port.nodes
         arrays = []
-        for tensor in supply.tensors:
+        for tensor in candidate.tensors:
             while tensor not in roots and nodes.types[node_of(tensor)] in _RECODING:
                 if nodes.inputs[node_of(tensor)][0] not in values:
                     break
@@ -168,11 +161,11 @@ class PortTensors:
         content = tuple(flat) if flat.dtype.kind == "O" else flat.astype(np.float32).tobytes()
         return hash(content), roots if is_uniform else None
 
-    def from_bridge(self, entry: Input) -> list[Supply]:
+    def from_bridge(self, entry: Input) -> list[FeedCandidate]:
         unseen = f"What the old script did before {entry}, which the Bridge stands for."
-        return [Supply(f"the Bridge's {short_name(names[0])}", names, not_seen=unseen) for names in self.bridged]
+        return [FeedCandidate(f"the Bridge's {short_name(names[0])}", names, not_seen=unseen) for names in self.bridged]
 
-    def supplies(self, old: OldStep, entry: Input, values: Values) -> Iterator[Supply]:
+    def candidates(self, old: OldStep, entry: Input, values: Values) -> Iterator[FeedCandidate]:
         """For an input that is no scalar, the likeliest first."""
         first = entry.tensors[0]
         dtype = old.nodes.dtype(first)
@@ -185,43 +178,45 @@ class PortTensors:
             own_type = nodes.dtype(names[0])
             found = list(replays(old.nodes, first, own_type, np.size(values[names[0]][:1])))
             if not found or own_type not in _STORED_TYPES or own_type == dtype:
-                yield Supply(f"batch[{index}]", names, not_seen=unseen)
+                yield FeedCandidate(f"batch[{index}]", names, not_seen=unseen)
             else:
                 replayed.add(names[0])
             for replay in found:
                 label = f"batch[{index}], put through the old graph's preprocessing from {replay.start} on"
                 unread = f"How the old script read its examples, before {replay.start}."
-                yield Supply(label, names, replay, not_seen=unread)
+                yield FeedCandidate(label, names, replay, not_seen=unread)
 
         # The carried state, the labels in another code, and what the tower computes before it meets a weight.
         for names in self.state:
             fed_back = f"What the old loop fed to {entry}: it was given the port's carried state."
-            yield Supply(f"the carried state {short_name(names[0])}", names, not_seen=fed_back)
+            yield FeedCandidate(f"the carried state {short_name(names[0])}", names, not_seen=fed_back)
         yield from self._recoded_labels(old, entry, values, unseen)
         for names in [*self.derived, *(names for _, names in self.fed)]:
-            supply = self._computed(entry, dtype, names, replayed)
-            if supply and nodes.dtype(names[0]).is_floating == dtype.is_floating:
-                yield supply
+            candidate = self._computed(entry, dtype, names, replayed)
+            if candidate and nodes.dtype(names[0]).is_floating == dtype.is_floating:
+                yield candidate
 
         # Labels that are padded in the port may have been sparse, and a sparse tensor's shape is an input too.
         for index, names in enumerate(self.batch):
             if dtype == tf.int64 and nodes.dtype(names[0]).is_integer and np.ndim(values[names[0]]) > 1:
-                yield Supply(f"the shape of batch[{index}]", names, np.shape)
+                yield FeedCandidate(f"the shape of batch[{index}]", names, np.shape)
 
-    def _recoded_labels(self, old: OldStep, entry: Input, values: Values, unseen: str) -> Iterator[Supply]:
+    def _recoded_labels(self, old: OldStep, entry: Input, values: Values, unseen: str) -> Iterator[FeedCandidate]:
         """Labels may be class numbers on one side, and one-hot on the other."""
         dtype = old.nodes.dtype(entry.tensors[0])
         shape = old.nodes.shape(entry.tensors[0])
         depth = shape[-1] if shape else None
         for index, names in enumerate(self.batch):
             labels = values[names[0]]
-            direct = Supply(f"batch[{index}]", names, not_seen=unseen)
+            direct = FeedCandidate(f"batch[{index}]", names, not_seen=unseen)
             if depth and labels.dtype.kind in "iu" and labels.ndim <= 2 and dtype.is_floating:
                 yield replace(direct, label=f"batch[{index}], one-hot", convert=_one_hot(depth))
             if dtype.is_integer and labels.ndim > 1 and np.isin(labels, (0, 1)).all():
                 yield replace(direct, label=f"the argmax of batch[{index}]", convert=lambda rows: rows.argmax(-1))
 
-    def _computed(self, entry: Input, dtype: tf.DType, names: Sequence[str], replayed: set[str]) -> Supply | None:
+    def _computed(
+        self, entry: Input, dtype: tf.DType, names: Sequence[str], replayed: set[str]
+    ) -> FeedCandidate | None:
         """A tensor that the port's tower computes. The ops before it have no counterpart in the old graph."""
         nodes = self._port.nodes
         starts = {node_of(group[0]) for group in (*self.batch, *self.state)}
@@ -242,19 +237,18 @@ class PortTensors:
         label = f"the port's {short_name(names[0])}"
         ops = listing(sorted(kinds | {nodes.types[name] for name in path & self._draws}), 6)
         unseen = f"The port's ops before {short_name(names[0])} ({ops}): the old script did that work before {entry}."
-        supply = Supply(label, names, not_seen=unseen, is_arranged=not computes)
+        candidate = FeedCandidate(label, names, not_seen=unseen, is_arranged=not computes)
 
         # Ones for a mask, or zeros for a state, would excuse a port that lacks it.
-        is_filler = dtype.is_floating and not self.roots(supply)
-        return replace(supply, is_guess=is_filler or (computes and not is_conversion))
+        is_filler = dtype.is_floating and not self.roots(candidate)
+        return replace(candidate, needs_confirmation=is_filler or (computes and not is_conversion))
 
-    def _derived(self, tower: int) -> list[str]:
+    def _derived(self, tower: TowerTensors, forward: set[str]) -> list[str]:
         """What a tower computes from its batch, its state and its draws, with no weight."""
-        port = self._port
-        nodes = port.nodes
-        weightless = port.forward_nodes(tower) - self._from_weights
-        own = {name for name in weightless if nodes.position[name] >= port.passes[tower].first_op}
-        starts = [*port.batches[tower], *port.carried_state(tower), *(own & self._draws)]
+        nodes = self._port.nodes
+        weightless = forward - self._from_weights
+        own = {name for name in weightless if nodes.position[name] >= tower.first_node}
+        starts = [*tower.batch, *tower.state, *(own & self._draws)]
         found = [name for name in nodes.in_order(nodes.descendants(starts) & own) if nodes.is_plain(name)]
         tensors = [tensor for name in found for tensor in nodes.outputs(name)]
         numeric = [tensor for tensor in tensors if nodes.dtype(tensor) not in (tf.variant, tf.resource)]
@@ -264,17 +258,6 @@ class PortTensors:
 def last_name(tensor: str) -> str:
     """A placeholder's name, less its scope and the number that sets each tower's apart."""
     return node_of(tensor).split("/")[-1].rstrip("0123456789").removesuffix("_")
-
-
-def _parts(batch: Any, key: str = "") -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(batch, Mapping):
-        for name, part in batch.items():
-            yield from _parts(part, str(name))
-    elif tf.nest.is_nested(batch) and isinstance(batch, Sequence):
-        for name, part in zip(getattr(batch, "_fields", [""] * len(batch)), batch):
-            yield from _parts(part, name)
-    else:
-        yield tuple(tensor.name for tensor in flattened(batch)), key
 
 
 def _aligned(by_tower: list[list[str]]) -> list[tuple[str, ...]]:

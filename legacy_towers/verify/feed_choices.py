@@ -1,4 +1,4 @@
-"""The choices for each input of the old graph: its examples, and settings such as keep_prob."""
+"""Listing the feed candidates for each input of the old graph: its examples, and settings such as keep_prob."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,11 +14,11 @@ from ..errors import UsageError
 from ..graph.editor import Formula
 from ..graph.nodes import Nodes, node_of, tensor_name
 from .counters import Count, parse_count
-from .draws import Draws
-from .old_step import NOISE, Input, OldStep
-from .port import Port
-from .supplies import PortTensors, Supply, Values, constant, counting, last_name
-from .variables import Pairs
+from .feed_candidates import FeedCandidate, PortTensors, constant, counting, last_name
+from .old.step import NOISE, Input, OldStep
+from .program import Port, Values
+from .random_ops import RandomOpPairs
+from .variables import VariablePairs
 from .verdict import Undecided
 
 _TRAINING = re.compile(r"train|phase", re.IGNORECASE)
@@ -46,53 +46,56 @@ def given_feeds(entries: Sequence[str], nodes: Nodes) -> dict[str, str]:
     return given
 
 
-class Choices:
+class FeedChoices:
     """Lists what each old input could be given."""
 
-    def __init__(self, old: OldStep, port: Port, pairs: Pairs, draws: Draws, given: Mapping[str, str]) -> None:
+    def __init__(
+        self, old: OldStep, port: Port, pairs: VariablePairs, random_ops: RandomOpPairs, given: Mapping[str, str]
+    ) -> None:
         self._old = old
         self._port = port
         self._pairs = pairs
-        self._draws = draws
         self._given = given
-        self.tensors = PortTensors(port, draws)
+        self.tensors = PortTensors(port, random_ops)
 
     def wanted(self) -> set[str]:
         """The port's tensors whose values `of` needs."""
         settings = {tensor for _, ours in self._pairs.applies for tensor in ours.settings.values()}
         return {*self.tensors.all_names(), *settings, *self._logged_rate()}
 
-    def of(self, entry: Input, values: Values, number: int) -> list[Supply]:
+    def of(self, entry: Input, values: Values, number: int) -> list[FeedCandidate]:
         """Those that fit, the likeliest first. What the Bridge gives rules out the rest."""
         is_array = bool(self._old.nodes.shape(entry.tensors[0]))
         bridged = []
         if is_array and self._given.keys().isdisjoint(entry.tensors):
             bridged = self._fitting(self.tensors.from_bridge(entry), entry, values, number)
-        fitting = bridged or self._fitting(self._supplies(entry, values), entry, values, number)
+        fitting = bridged or self._fitting(self._candidates(entry, values), entry, values, number)
         if not fitting:
             raise Undecided(self._nothing_fits(entry, values))
         return fitting
 
-    def _fitting(self, supplies: Iterable[Supply], entry: Input, values: Values, number: int) -> list[Supply]:
+    def _fitting(
+        self, candidates: Iterable[FeedCandidate], entry: Input, values: Values, number: int
+    ) -> list[FeedCandidate]:
         """No two give the same values from the same part of the batch."""
-        fitting: list[Supply] = []
+        fitting: list[FeedCandidate] = []
         seen: list[tuple[frozenset[str], list[np.ndarray]]] = []
         as_they_are = set()
         join = self._sparse_join(entry, values)
-        for supply in (replace(supply, join=join) for supply in supplies):
+        for candidate in (replace(candidate, join=join) for candidate in candidates):
             with suppress(ValueError, tf.errors.OpError):
-                fed = list(supply.feeds(self._old, entry, values, number).values())
-                roots = self.tensors.roots(supply)
+                fed = list(candidate.feeds(self._old, entry, values, number).values())
+                roots = self.tensors.roots(candidate)
                 rivals = [other for other_roots, other in seen if other_roots == roots]
                 if any(all(map(np.array_equal, fed, other)) for other in rivals):
                     continue
 
                 # A tower that mirrors or turns a part that fits as it is does what the old graph does not show.
-                is_changed = supply.is_arranged and (roots, fed[0].shape) in as_they_are
-                if supply.tensors and supply.tensors[0] in roots:
+                is_changed = candidate.is_arranged and not candidate.is_given and (roots, fed[0].shape) in as_they_are
+                if candidate.tensors and candidate.tensors[0] in roots:
                     as_they_are.add((roots, fed[0].shape))
                 seen.append((roots, fed))
-                fitting.append(replace(supply, is_guess=True) if is_changed and not supply.is_given else supply)
+                fitting.append(replace(candidate, needs_confirmation=True) if is_changed else candidate)
         return fitting
 
     def _sparse_join(self, entry: Input, values: Values) -> Callable[[list[np.ndarray]], np.ndarray] | None:
@@ -114,7 +117,7 @@ class Choices:
         dense = [values[names[0]] for names in self.tensors.parts if len(names) == 1]
         return next((len(part) for part in dense if np.ndim(part)), 0)
 
-    def _supplies(self, entry: Input, values: Values) -> Iterator[Supply]:
+    def _candidates(self, entry: Input, values: Values) -> Iterator[FeedCandidate]:
         nodes = self._old.nodes
         first = entry.tensors[0]
         given = next((self._given[tensor] for tensor in entry.tensors if tensor in self._given), None)
@@ -130,41 +133,43 @@ class Choices:
         # A placeholder of no stated shape may be a setting or an array.
         settings = []
         if kind.startswith("Placeholder") and not nodes.shape(first):
-            for supply in self._settings(entry, values):
-                unseen = f"What the old loop fed to {entry}: it took {supply.label}."
-                settings.append(replace(supply, not_seen=unseen))
+            for candidate in self._settings(entry, values):
+                unseen = f"What the old loop fed to {entry}: it took {candidate.label}."
+                settings.append(replace(candidate, not_seen=unseen))
 
-        is_recognised = bool(settings) and not settings[0].is_found
+        is_recognised = bool(settings) and not settings[0].is_unrecognised
         is_setting = nodes.shape(first) == () or self._sets_dropout(first) or is_recognised
         if not is_setting:
             yield from self._arrays(entry, values)
             yield from self._default(entry)
         yield from settings
 
-    def _arrays(self, entry: Input, values: Values) -> list[Supply]:
+    def _arrays(self, entry: Input, values: Values) -> list[FeedCandidate]:
         """A placeholder that the port's model makes too is likeliest to take what the port feeds it."""
         name = last_name(entry.tensors[0])
         fed_by_port = [values[names[0]] for key, names in self.tensors.fed if key == name != "Placeholder"]
 
-        def is_fed_by_port(supply: Supply) -> bool:
-            return any(np.array_equal(values[supply.tensors[0]], value) for value in fed_by_port)
+        def is_fed_by_port(candidate: FeedCandidate) -> bool:
+            return any(np.array_equal(values[candidate.tensors[0]], value) for value in fed_by_port)
 
-        arrays = [supply for supply in self.tensors.supplies(self._old, entry, values) if _is_array(supply, values)]
+        candidates = self.tensors.candidates(self._old, entry, values)
+        arrays = [candidate for candidate in candidates if np.ndim(values[candidate.tensors[0]])]
         return sorted(arrays, key=is_fed_by_port, reverse=True)
 
-    def _noise(self, kind: str) -> Iterator[Supply]:
-        drawn = {draw.name for draw in self._draws.port if draw.kind == kind}
+    def _noise(self, kind: str) -> Iterator[FeedCandidate]:
+        drawn = {op.name for op in self._port.random_ops if op.kind == kind}
         for names in self.tensors.derived:
             if node_of(names[0]) in drawn:
-                yield Supply(f"the draws of {node_of(names[0])}", names)
+                yield FeedCandidate(f"the draws of {node_of(names[0])}", names)
 
-    def _as_given(self, entry: Input, text: str, values: Values) -> list[Supply]:
+    def _as_given(self, entry: Input, text: str, values: Values) -> list[FeedCandidate]:
         names = self.tensors.named(text)
         if names:
             # Labels may still be recoded, and examples put through the old graph's preprocessing.
-            forms = [supply for supply in self.tensors.supplies(self._old, entry, values) if supply.tensors == names]
-            forms = forms or [Supply(f"the port's {text}", names, not_seen=f"The port's ops before {text}.")]
-            return [replace(form, label=f"{form.label}, as given", is_guess=False, is_given=True) for form in forms]
+            forms = [form for form in self.tensors.candidates(self._old, entry, values) if form.tensors == names]
+            forms = forms or [FeedCandidate(f"the port's {text}", names, not_seen=f"The port's ops before {text}.")]
+            confirmed = partial(replace, needs_confirmation=False, is_given=True)
+            return [confirmed(form, label=f"{form.label}, as given") for form in forms]
         count = parse_count(text)
         if not count:
             raise UsageError(
@@ -173,7 +178,7 @@ class Choices:
             )
         return [counting(count, f"{text}, as given", is_given=True)]
 
-    def _settings(self, entry: Input, values: Values) -> Iterator[Supply]:
+    def _settings(self, entry: Input, values: Values) -> Iterator[FeedCandidate]:
         """For a scalar. Each kind of setting that is recognised ends the list."""
         first = entry.tensors[0]
         name = last_name(first)
@@ -188,13 +193,13 @@ class Choices:
             in_training = not _TESTING.search(name)
             yield constant(in_training)
             if in_training and not _TRAINING.search(name):
-                yield constant(False, is_guess=True)
+                yield constant(False, needs_confirmation=True)
             return
 
         # What the port feeds to placeholders of its own.
         scalars = [(key, names) for key, names in self.tensors.fed if not np.ndim(values[names[0]])]
-        fed = [Supply(f"the port's {values[names[0]]:.6g}", names) for _, names in scalars]
-        namesakes = [supply for supply, (key, _) in zip(fed, scalars) if key == name]
+        fed = [FeedCandidate(f"the port's {values[names[0]]:.6g}", names) for _, names in scalars]
+        namesakes = [candidate for candidate, (key, _) in zip(fed, scalars) if key == name]
         if self._sets_dropout(first):
             yield from self._dropout_settings(namesakes, fed, values)
             return
@@ -210,42 +215,44 @@ class Choices:
         guesses = [*fed, *self._default(entry)]
         if dtype.is_integer:
             guesses += [
-                counting(Count(), "the step", is_guess=True),
+                counting(Count(), "the step", needs_confirmation=True),
                 constant(self._batch_size(values), "the batch size"),
             ]
         for guess in guesses:
             # A zero switches off whatever it scales, and so would excuse a port that lacks it.
             is_zero = not np.any(values[guess.tensors[0]] if guess.tensors else guess.convert(1))
-            yield replace(guess, is_found=True, is_guess=guess.is_guess or is_zero or not self.affects_losses(entry))
+            is_unproved = guess.needs_confirmation or is_zero or not self.affects_losses(entry)
+            yield replace(guess, is_unrecognised=True, needs_confirmation=is_unproved)
 
-    def _optimizer_setting(self, entry: Input) -> Supply | None:
+    def _optimizer_setting(self, entry: Input) -> FeedCandidate | None:
         """The port's counterpart, if the input goes straight to an optimizer op or is named like a learning rate."""
         nodes = self._old.nodes
         first = entry.tensors[0]
         for theirs, ours in self._pairs.applies:
             for part in theirs.shared_settings(ours):
                 if nodes.behind(theirs.settings[part]) == first:
-                    return Supply(f"the port's {part} at each step", [ours.settings[part]])
+                    return FeedCandidate(f"the port's {part} at each step", [ours.settings[part]])
 
         rates = [ours.settings["lr"] for _, ours in self._pairs.applies] + self._logged_rate()
         is_named_like_a_rate = _RATE.search(last_name(first)) and nodes.dtype(first).is_floating
         if rates and is_named_like_a_rate and not self.affects_losses(entry):
-            return Supply("the port's learning rate at each step", rates[-1:])
+            return FeedCandidate("the port's learning rate at each step", rates[-1:])
         return None
 
     def _logged_rate(self) -> list[str]:
         """The tensor that the port's metrics show as the learning rate, if there is one."""
-        rate = self._port.step.fetches.get("learning_rate")
-        return [] if rate is None else [rate.name]
+        return [self._port.learning_rate] if self._port.learning_rate else []
 
-    def _dropout_settings(self, namesakes: list[Supply], fed: list[Supply], values: Values) -> Iterator[Supply]:
-        if not any(draw.is_dropout for draw in self._draws.port):
+    def _dropout_settings(
+        self, namesakes: list[FeedCandidate], fed: list[FeedCandidate], values: Values
+    ) -> Iterator[FeedCandidate]:
+        if not any(op.is_dropout for op in self._port.random_ops):
             return
         constants = [constant(keep, f"the port's {keep:.6g}") for keep in self._keep_probs()]
-        for supply in (*namesakes, *constants, *fed):
+        for candidate in (*namesakes, *constants, *fed):
             # A net with dropout was hardly trained with it off.
-            value = values[supply.tensors[0]] if supply.tensors else supply.convert(0)
-            yield replace(supply, is_guess=not 0 < value < 1)
+            value = values[candidate.tensors[0]] if candidate.tensors else candidate.convert(0)
+            yield replace(candidate, needs_confirmation=not 0 < np.asarray(value) < 1)
 
     def affects_losses(self, entry: Input) -> bool:
         return any(node_of(entry.tensors[0]) in tower for tower in self._old.towers)
@@ -262,19 +269,18 @@ class Choices:
         users = {other for name in near for other in nodes.consumers[name]}
 
         # One of them must come soon after a dropout's draw.
-        after_draws = {draw.name for draw in self._draws.old if draw.is_dropout}
+        after_draws = {op.name for op in self._old.random_ops if op.is_dropout}
         for _ in range(3):
             after_draws |= {other for name in after_draws for other in nodes.consumers[name]}
         return nodes.dtype(tensor).is_floating and bool(users & after_draws)
 
     def _keep_probs(self) -> list[float]:
-        masks = [draw.mask for draw in self._draws.port if draw.mask]
-        known = [mask.keep_prob for mask in masks] + self._port.passes[0].tower._keep_probs
-        keep_probs = [float(keep) for keep in known if keep is not None and not tf.is_tensor(keep)]
+        masks = [op.mask for op in self._port.random_ops if op.mask]
+        keep_probs = [mask.keep_prob for mask in masks if mask.keep_prob is not None] + self._port.inputs[0].keep_probs
         # The old placeholder may hold the rate.
         return [*keep_probs, *(1 - keep for keep in keep_probs)]
 
-    def _default(self, entry: Input) -> Iterator[Supply]:
+    def _default(self, entry: Input) -> Iterator[FeedCandidate]:
         nodes = self._old.nodes
         name = node_of(entry.tensors[0])
         if nodes.types[name] == "PlaceholderWithDefault":
@@ -304,7 +310,3 @@ def _joined_indices(rows: int, towers: list[np.ndarray]) -> np.ndarray:
 def _joined_shape(towers: list[np.ndarray]) -> np.ndarray:
     shapes = np.stack(towers)
     return np.concatenate([shapes[:, :1].sum(0), shapes[:, 1:].max(0)])
-
-
-def _is_array(supply: Supply, values: Values) -> bool:
-    return np.ndim(values[supply.tensors[0]]) > 0

@@ -1,19 +1,22 @@
-"""The parts of an old training step: its train ops, towers, losses, inputs and step counter."""
+"""Finding the parts of an old training step: its train ops, towers, losses, inputs and step counter."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from ..console import listing
-from ..graph import ops
-from ..graph.backward import BackwardPass, backward_passes
-from ..graph.editor import refuse_unsafe
-from ..graph.nodes import Nodes, node_of, short_name
-from ..graph.writes import as_apply
-from .old_run import OldRun
-from .train_ops import find_train_ops, gradient_writers, updates_run_beside
-from .verdict import Findings, Undecided
+from ...checkpoints.pairing import StepVariables
+from ...console import listing
+from ...graph import ops
+from ...graph.backward import BackwardPass, backward_passes
+from ...graph.editor import refuse_unsafe
+from ...graph.nodes import Nodes, node_of, short_name
+from ...graph.writes import as_apply
+from ..program import Objective
+from ..random_ops import RandomOp, stateful_random_op, upstream_weights
+from ..verdict import Findings, Undecided
+from .run import OldRun, find_train_ops, gradient_writers, updates_run_beside
 
 # The ops at which examples or settings enter a step. What lies behind them is never run.
 _SOURCE = re.compile(
@@ -23,14 +26,6 @@ _SOURCE = re.compile(
 NOISE = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
 _TOWER_SCOPE = re.compile(r"(?:^|/)(?:tower|clone|replica|gpu)[_-]*(\d+)/", re.IGNORECASE)
 _GPU = re.compile(r"gpu:(\d+)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Objective:
-    """Weights that follow one loss, with a backward pass for each tower or one for all."""
-
-    trained: frozenset[str]
-    passes: list[BackwardPass]
 
 
 @dataclass(frozen=True)
@@ -51,12 +46,12 @@ class OldStep:
         fed: Nodes that the user feeds, whatever they are. Variables among them stay variables.
         mode: Which towers' UPDATE_OPS the port runs.
 
-    Attributes:
+    Attributes beyond those of a `Program`:
         writers: The step's ops that change variables; `optimizing` are those that apply a gradient to a weight.
         beside: The writers that are outside the train ops.
-        needed: All of the step's nodes.
-        towers: For each tower, the nodes that its losses need.
-        step: The variable that counts steps, if there is one.
+        passes: For each objective, its backward passes.
+        state_names: All variables that the step uses, the step counter included.
+        inputs: What it must be fed.
         repeats_examples: Whether all towers read the same examples.
     """
 
@@ -81,22 +76,24 @@ class OldStep:
         # All that those need, which may include more writers.
         self.needed = nodes.ancestors(self.writers, stop=self.sources, control=True)
         self.writers = self.needed & run.writers.keys()
-        self.written = {variable for writer in self.writers for variable in run.writers[writer]}
         self._refuse_what_may_not_run()
 
         # From the optimizer ops back to the losses, the towers and their inputs.
         applies = [as_apply(nodes, name) for name in nodes.in_order(self.optimizing)]
         self.applies = [apply for apply in applies if apply]
-        self.objectives = self._find_objectives()
-        self.losses = [loss for found in self.objectives for backward in found.passes for loss in backward.losses]
+        self.objectives, self.passes = self._find_objectives()
+        self.losses = [loss for backward in chain(*self.passes) for loss in backward.losses]
         self.needed |= nodes.ancestors(self.losses, stop=self.sources, control=True)
-        self.variables = [name for name in run.variables if name in self.needed]
+        self.state_names = [name for name in run.variables if name in self.needed]
+        self.variables = self._step_variables()
         self.towers = self._find_towers()
         self.sources |= self._shared_noise()
         self.repeats_examples = self._towers_compute_the_same()
         self.inputs = self._find_inputs()
+        self.random_ops = list(self._find_random_ops())
 
     def increments(self) -> list[str]:
+        """The ops that advance the step counter."""
         return [writer for writer in self.writers if self.run.writers[writer] == [self.step]]
 
     def passes_through_python(self, entry: Input) -> bool:
@@ -106,7 +103,7 @@ class OldStep:
         return "PyFunc" in self.nodes.types[name] and not behind.isdisjoint(self.sources)
 
     def backward_starts(self) -> set[str]:
-        return {found.start for objective in self.objectives for found in objective.passes}
+        return {backward.start for backward in chain(*self.passes)}
 
     def batch_sizes(self) -> list[int]:
         """What the examples per tower may be, the likeliest first. It is empty where the graph takes any number."""
@@ -166,7 +163,22 @@ class OldStep:
         computed = nodes.ancestors(self.writers, stop=self.sources) - self.sources
         refuse_unsafe(nodes, [name for name in nodes.in_order(computed) if nodes.types[name] != "Print"])
 
-    def _find_objectives(self) -> list[Objective]:
+    def _step_variables(self) -> StepVariables:
+        run = self.run
+        names = [name for name in self.state_names if name != self.step]
+        weights = [name for name in names if name in run.trainable]
+        writers = {name: run.writers[name] for name in self.writers}
+        return StepVariables(self.nodes, names, weights, writers, run.initializer_of)
+
+    def _find_random_ops(self) -> Iterator[RandomOp]:
+        nodes = self.nodes
+        upstream = upstream_weights(nodes, self.variables.trainable)
+        for name in nodes.in_order(self.needed - self.sources):
+            if ops.is_stateful_random(nodes.types[name]):
+                towers = [index for index, tower in enumerate(self.towers) if name in tower]
+                yield stateful_random_op(nodes, name, towers[0] if len(towers) == 1 else None, upstream(name))
+
+    def _find_objectives(self) -> tuple[list[Objective], list[list[BackwardPass]]]:
         passes = backward_passes(self.nodes, self.needed)
         lost = [found.start for found in passes if not found.losses]
         if lost:
@@ -180,20 +192,23 @@ class OldStep:
 
         # A weight that only some towers reach belongs with the others.
         objectives = []
+        passes_of_each = []
         for starts in trained:
             if not any(starts < other for other in trained):
                 weights = frozenset().union(*(names for other, names in trained.items() if other <= starts))
-                objectives.append(Objective(weights, [found for found in passes if found.start in starts]))
-        return objectives
+                own = [found for found in passes if found.start in starts]
+                objectives.append(Objective(weights, [found.losses for found in own]))
+                passes_of_each.append(own)
+        return objectives, passes_of_each
 
     def _find_towers(self) -> list[set[str]]:
-        counts = {len(objective.passes) for objective in self.objectives}
+        counts = {len(objective.losses) for objective in self.objectives}
         if len(counts) > 1:
             raise Undecided(
                 f"The old losses have {listing(sorted(counts))} backward passes, so the towers are unclear."
             )
         (count,) = counts
-        ends = [[found.passes[tower].losses[0] for found in self.objectives] for tower in range(count)]
+        ends = [[found.losses[tower][0] for found in self.objectives] for tower in range(count)]
         if count == 1:
             ends = self._towers_of_one_loss(ends[0]) or ends
         return [self.nodes.ancestors(tensors, stop=self.sources) for tensors in ends]

@@ -5,17 +5,16 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from ..console import note, say
 from ..files import local_path
 from ..inputs.record_index import cache_left_alone
-from ..options import Options
-from ..verify.bridge import Bridge
-from ..verify.verdict import UNDECIDED, Verdict
-from .flag_rules import verify_flags
-from .launch import Plan
-from .verification import Sizes, Verification
+from ..options import Options, verify_flags
+from .bridge import Bridge
+from .check import Sizes, Verification
+from .port import PortSpec
+from .verdict import UNDECIDED, Verdict
 
 S = TypeVar("S", bound=Options)
 
@@ -67,21 +66,21 @@ def run_main(main: Callable[[S], object], settings: S) -> None:
     _exit_with(verdict, options)
 
 
-def verify_if_asked(plan: Plan, bridge: Bridge) -> None:
-    """Called in place of training. It returns only if there is no --verify."""
+def verify_if_asked(spec: PortSpec, settings: Options) -> None:
+    """Called in place of training, with the program's own settings. It returns only if there is no --verify."""
     command = _Command.current
     if command:
-        command.verdict = command.verification.verdict(plan, bridge)
+        command.verdict = command.verification.verdict(spec)
         raise SystemExit(0 if command.verdict else 1)
 
-    options = verify_flags(plan.settings)
+    options = verify_flags(settings)
     if options.verify is not None:
         with _output_kept_clear(options.json):
-            verdict = Verification(local_path(options.verify, "--verify"), options).verdict(plan, bridge)
+            verdict = Verification(local_path(options.verify, "--verify"), options).verdict(spec)
         _exit_with(verdict, options)
 
 
-def _verdict_of(main: Callable[[Any], object], command: _Command) -> Verdict:
+def _verdict_of(main: Callable[..., object], command: _Command) -> Verdict:
     while True:
         try:
             main(command.settings)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .._tf.op_registry import op_definition
-from ..graph.editor import Formula, objection
-from ..graph.nodes import Nodes, node_of, short_name
+from ..._tf.op_registry import op_definition
+from ...graph.editor import Formula, objection
+from ...graph.nodes import Nodes, node_of, short_name
 
 _MOST_OPS = 300
 
