@@ -1,6 +1,11 @@
-"""Decoding and transforming many plain image files in one call of TensorFlow, which does not hold the GIL."""
+"""Decoding and transforming many plain image files in one call of TensorFlow, which does not hold the GIL.
+
+A plain file is one that TensorFlow decodes to Pillow's very pixels: a small JPEG or PNG with no extras.
+"""
 
 import io
+import math
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,17 +14,29 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngStream
 
+from .. import limits
 from .examples import BulkReader, Piece, UnusableExample, batched
 from .images import ImageReader, host_session
-from .plain_images import read_if_plain
 
 # An example's file and label. It may raise UnusableExample.
 Entry = Callable[[int], tuple[str, np.ndarray]]
+Size = tuple[int, int]
 
 _FILES_PER_CALL = 128
 # About twice what that many files take from the page cache. On a slower disk, readers should overlap.
-_LONGEST_WAIT_SECONDS = 0.01
+_LONGEST_WAIT_SECONDS = 0.015
+# A larger file spends its time in Pillow's decoder, which does not hold the GIL.
+_LARGEST_BYTES = 256 << 10
+
+_JPEG_START = b"\xff\xd8"
+_JPEG_END = b"\xff\xd9"
+_PLAIN_SEGMENTS = {"APP0", "COM"}
+# Each channel's sampling factors: grey, or colour as 4:4:4, 4:2:2 or 4:2:0.
+_PLAIN_SAMPLINGS = [[(1, 1)], [(2, 2)], *([luma, (1, 1), (1, 1)] for luma in ((1, 1), (2, 1), (2, 2)))]
+_PNG_START = b"\x89PNG\r\n\x1a\n"
+_PLAIN_CHUNKS = {b"IHDR", b"pHYs", b"gAMA", b"cHRM", b"sRGB"}
 
 
 def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
@@ -44,7 +61,7 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
             for place, index in places_and_indices:
                 with suppress(UnusableExample):
                     path, label = entry(index)
-                    if data := read_if_plain(path):
+                    if data := _read_if_plain(path):
                         found.append((place, data, label))
         if not found:
             return None
@@ -71,6 +88,49 @@ def _held_unless_busy(lock: "threading.Lock") -> Iterator[None]:
     finally:
         if is_held:
             lock.release()
+
+
+def _read_if_plain(path: str) -> bytes | None:
+    """The file's bytes, or None for a file that Pillow must decode, or name as damaged."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            size = os.fstat(descriptor).st_size
+            data = os.read(descriptor, size) if size <= min(_LARGEST_BYTES, limits.IMAGE_BYTES) else b""
+        finally:
+            os.close(descriptor)
+        sides = _plain_jpeg_size(data) if data.startswith(_JPEG_START) else _plain_png_size(data)
+    except Exception:  # Pillow's parsers raise many kinds
+        return None
+    return data if sides and 0 < math.prod(sides) <= limits.IMAGE_PIXELS else None
+
+
+def _plain_jpeg_size(data: bytes) -> Size | None:
+    """That of a whole baseline JPEG, if it has no metadata such as EXIF."""
+    image = JpegImageFile(io.BytesIO(data))
+    is_plain = (
+        data.endswith(_JPEG_END)
+        and "jfif" in image.info
+        and "progressive" not in image.info
+        and all(name in _PLAIN_SEGMENTS for name, _ in image.applist)
+        and [channel[1:3] for channel in image.layer] in _PLAIN_SAMPLINGS
+    )
+    return image.size if is_plain else None
+
+
+def _plain_png_size(data: bytes) -> Size | None:
+    """That of an opaque PNG of 8-bit grey or RGB, if its checksums are sound and it has no metadata."""
+    if not data.startswith(_PNG_START):
+        return None
+    # Opening it as an image would take longer than TensorFlow takes to decode a small one.
+    stream = PngStream(io.BytesIO(data.removeprefix(_PNG_START)))
+    chunk = stream.read()
+    while chunk[0] in _PLAIN_CHUNKS:
+        stream.crc(chunk[0], stream.call(*chunk))
+        chunk = stream.read()
+    stream.push(*chunk)
+    is_plain = set(stream.verify()) - {b"tIME"} == {b"IDAT"} and stream.im_rawmode in ("L", "RGB")
+    return stream.im_size if is_plain and "interlace" not in stream.im_info else None
 
 
 def _decode(file: tf.Tensor) -> tf.Tensor:

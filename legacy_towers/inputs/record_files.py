@@ -1,14 +1,22 @@
-"""One file of records, in either format: how many it holds, and any one of them."""
+"""Files of records, in either format: how many they hold, and any one or many of them."""
 
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
+from typing import TypeVar
 
 from .. import limits
 from ..console import warn
 from ..errors import Failure, UsageError
 from .compressed import Copies
-from .record_index import HEADER_BYTES, is_compressed, read_record, record_offsets
+from .record_index import HEADER_BYTES, is_compressed, read_record, record_offsets, unframed
+
+T = TypeVar("T")
+# A start and an end, in bytes.
+Span = tuple[int, int]
 
 _GZIP = b"\x1f\x8b\x08"
 
@@ -33,7 +41,7 @@ class TFRecordFile:
         """The record, or None if it is damaged."""
         return read_record(self.uncompressed, int(self._offsets[number]))
 
-    def span(self, number: int) -> tuple[int, int]:
+    def span(self, number: int) -> Span:
         """Where the record starts and ends, with its header and checksum."""
         is_last = number + 1 == len(self._offsets)
         return self._offsets.item(number), self._size if is_last else self._offsets.item(number + 1)
@@ -89,7 +97,7 @@ class FixedLengthFile:
             record = file.read(end - start)
         return record if len(record) == end - start else None
 
-    def span(self, number: int) -> tuple[int, int]:
+    def span(self, number: int) -> Span:
         """Where the record starts and ends."""
         length = int(self._layout.record_bytes)
         start = int(self._layout.header_bytes) + number * length
@@ -99,3 +107,29 @@ class FixedLengthFile:
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(HEADER_BYTES)
+
+
+def read_records(places: Sequence[tuple[Path, Span]], convert: Callable[[memoryview], T], *, framed: bool) -> list[T]:
+    """What `convert` makes of the record in each span of a file, in order. One file is open at a time.
+
+    Args:
+        convert: It gets each record as soon as that is read, while it is still in the processor's cache.
+        framed: The spans are those of a TFRecord file, whose headers and checksums are checked and left out.
+    """
+    by_file = defaultdict(list)
+    for number, (path, span) in enumerate(places):
+        by_file[path].append((number, span))
+
+    converted = {}
+    for path, reads in by_file.items():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            for number, (start, end) in reads:
+                data = memoryview(os.pread(descriptor, end - start, start))
+                record = unframed(data) if framed else data
+                if record is None or len(data) != end - start:
+                    raise ValueError(f"{path} is damaged at byte {start}")
+                converted[number] = convert(record)
+        finally:
+            os.close(descriptor)
+    return [converted[number] for number in range(len(places))]

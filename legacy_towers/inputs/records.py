@@ -15,15 +15,20 @@ from google.protobuf.message import DecodeError
 
 from .. import files
 from ..console import listing, progress, warn
-from ..errors import Failure, UsageError
+from ..errors import Failure, UsageError, cause_of_file_error
 from .batches import Inputs, StepInputs
-from .bulk_features import BulkFeatures, Layouts
-from .bulk_records import Irregular, read_records
 from .compressed import Copies
 from .examples import BulkReader, Example, Examples, Piece
 from .python_parse import always_traced
-from .record_files import FixedLength, FixedLengthFile, TFRecordFile
+from .record_files import FixedLength, FixedLengthFile, Span, TFRecordFile, read_records
 from .record_index import remedy
+from .values import aligned_empty
+
+FeatureMap = Mapping[str, tf.train.Feature]
+
+
+def _feature_map(record: bytes | memoryview) -> FeatureMap:
+    return tf.train.Example.FromString(record).features.feature
 
 
 class Features:
@@ -32,7 +37,7 @@ class Features:
     def __init__(self, record: bytes, where: str) -> None:
         self.where = where
         try:
-            self._features = tf.train.Example.FromString(record).features.feature
+            self._features = _feature_map(record)
         except DecodeError:
             raise Failure(f"{where}: expected a tf.train.Example, found other bytes.") from None
 
@@ -62,6 +67,29 @@ class Features:
         if actual != kind or len(values) != 1:
             raise Failure(f"{self.where}: expected {name} to be a {kind} of 1, found a {actual} of {len(values)}.")
         return values[0]
+
+
+class BulkFeatures:
+    """The getters of `Features`, for many records at once. They raise ValueError where those name a fault."""
+
+    where = "one of the records"
+
+    def __init__(self, features: Sequence[FeatureMap]) -> None:
+        self._features = features
+
+    def integer(self, name: str) -> np.ndarray:
+        values = np.empty(len(self._features), np.int64)
+        for row, features in enumerate(self._features):
+            (values[row],) = features[name].int64_list.value
+        return values
+
+    def array(self, name: str, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+        values = aligned_empty((len(self._features), *shape), np.dtype(dtype))
+        memory = values.reshape(-1).view(np.uint8).data
+        size = values[0].nbytes
+        for row, features in enumerate(self._features):
+            (memory[row * size : (row + 1) * size],) = features[name].bytes_list.value
+        return values
 
 
 # A decoder serves both one record and many. For many, each getter gives an array with a row per record.
@@ -119,30 +147,24 @@ class Records(Examples):
     def features(self, index: int) -> Features:
         return Features(*self._record(index))
 
-    def _bulk_reader(self) -> BulkReader | None:
-        layouts = Layouts()
-
-        def decode(records: list[memoryview]) -> Example:
+    def _bulk_reader(self) -> BulkReader:
+        def decode(indices: np.ndarray) -> Example:
+            places = list(map(self._place, indices.tolist()))
             if self._decode:
-                return self._decode(BulkFeatures(records, layouts))
-            return (np.array([record.tobytes() for record in records], object),)
+                return self._decode(BulkFeatures(read_records(places, _feature_map, framed=self._framed)))
+            return (np.array(read_records(places, bytes, framed=self._framed), object),)
 
         def read(indices: np.ndarray) -> list[Piece]:
             try:
-                parts = decode(self._records(indices))
-            except (Irregular, Failure, OSError):
-                return []
-            return [Piece(range(len(indices)), parts)]
+                return [Piece(range(len(indices)), decode(indices))]
+            except (ValueError, DecodeError, Failure, OSError):
+                return []  # reading them one at a time names the fault
 
-        # Records that hold lists of values, say, would all be read twice.
-        return read if read(np.array([0])) else None
+        return read
 
-    def _records(self, indices: np.ndarray) -> list[memoryview]:
-        places = []
-        for index in indices.tolist():
-            file, number = self._locate(index)
-            places.append((file.uncompressed, file.span(number)))
-        return read_records(places, framed=self._framed)
+    def _place(self, index: int) -> tuple[Path, Span]:
+        file, number = self._locate(index)
+        return file.uncompressed, file.span(number)
 
     def _locate(self, index: int) -> tuple[TFRecordFile | FixedLengthFile, int]:
         """The record's file, and its number there."""
@@ -222,5 +244,5 @@ def write_records(path: Path, rows: Iterable[Mapping[str, bytes | int]]) -> int:
                 writer.write(example.SerializeToString(deterministic=True))
                 count += 1
     except tf.errors.OpError as error:
-        raise Failure(f"could not write {path.name}: {error.message.split('; ')[-1]}.") from None
+        raise Failure(f"could not write {path.name}: {cause_of_file_error(error)}.") from None
     return count

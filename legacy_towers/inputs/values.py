@@ -14,7 +14,7 @@ from ..errors import Failure
 Shape = tuple[int | None, ...]
 
 # Copying this much takes longer than a call from Python.
-LARGE_BYTES = 64 << 10
+_LARGE_BYTES = 64 << 10
 _TENSOR_ALIGNMENT = 64
 _FLOAT32 = np.finfo(np.float32)
 
@@ -158,15 +158,18 @@ def joined_for_tensorflow(arrays: Sequence[np.ndarray]) -> np.ndarray:
     if first.dtype == object:
         return np.concatenate(arrays)
     if len(arrays) == 1 and first.dtype.isnative:
-        is_cheap_to_pass = first.nbytes < LARGE_BYTES or not _misalignment(first)
+        is_cheap_to_pass = first.nbytes < _LARGE_BYTES or not _misalignment(first)
         if is_cheap_to_pass:
             return np.ascontiguousarray(first)
 
-    # NumPy cannot be asked for an alignment, so the array starts part of the way into a larger one.
     shape = (sum(map(len, arrays)), *first.shape[1:])
-    memory = np.empty(math.prod(shape) * first.itemsize + _TENSOR_ALIGNMENT, np.uint8)
-    aligned = np.ndarray(shape, first.dtype.newbyteorder("="), memory.data, _misalignment(memory))
-    return np.concatenate(arrays, out=aligned)
+    return np.concatenate(arrays, out=aligned_empty(shape, first.dtype.newbyteorder("=")))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """NumPy cannot be asked for an alignment, so the array starts part of the way into a larger one."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _TENSOR_ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, _misalignment(memory))
 
 
 def _misalignment(array: np.ndarray) -> int:
