@@ -11,9 +11,17 @@ from .. import files, runtime
 from ..console import counted, note, say
 from ..errors import Failure, UsageError
 from ..flags import flag
-from ..inference import sheet
-from ..inference.mistakes import ClassMetrics, Mistake, find_mistakes, per_class
-from ..inference.tables import as_csv, one_line, say_metrics
+from ..inference.report import (
+    MOST_DRAWN,
+    ClassMetrics,
+    Mistake,
+    as_csv,
+    draw_sheet,
+    find_mistakes,
+    one_line,
+    per_class,
+    say_metrics,
+)
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
 from .usage import take_model
@@ -30,7 +38,7 @@ class Output(Weights):
     json: bool = flag(False, "Print the metrics as JSON.")
     per_class: bool = flag(False, "Also give the recall and precision of each class, or of each character.")
     mistakes: str | None = flag(None, "List the wrong answers in this CSV file.", path=True)
-    mistakes_sheet: str | None = flag(None, f"Draw the first {sheet.MOST} mistakes in this PNG file.", path=True)
+    mistakes_sheet: str | None = flag(None, f"Draw the first {MOST_DRAWN} mistakes in this PNG file.", path=True)
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -91,8 +99,8 @@ def _write_mistakes(evaluation: "Evaluation", output: Output) -> None:
         files.write_text(Path(output.mistakes), as_csv(Mistake._fields, mistakes))
         note(f"listed {counted(len(mistakes), 'mistake')} in {output.mistakes}")
     if output.mistakes_sheet:
-        sheet.draw_sheet(Path(output.mistakes_sheet), mistakes, evaluation.examples, bgr=evaluation.inference.bgr)
-        note(f"drew {min(len(mistakes), sheet.MOST)} of {counted(len(mistakes), 'mistake')} in {output.mistakes_sheet}")
+        draw_sheet(Path(output.mistakes_sheet), mistakes, evaluation.examples, bgr=evaluation.inference.bgr)
+        note(f"drew {min(len(mistakes), MOST_DRAWN)} of {counted(len(mistakes), 'mistake')} in {output.mistakes_sheet}")
 
 
 def _say_table(classes: Sequence[ClassMetrics]) -> None:

@@ -12,7 +12,7 @@ from .. import files, runtime
 from ..console import note, say
 from ..errors import Failure, UsageError
 from ..flags import flag
-from ..inference.tables import as_csv, one_line, printable
+from ..inference.report import as_csv, one_line, printable
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
 from .usage import take_model
@@ -44,7 +44,7 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
         raise UsageError(f"--embeddings must name an .npz file, not {output.embeddings}.")
 
     runtime.start_tensorflow()
-    from ..inference.evaluation import answer_all
+    from ..inference.evaluation import predict_all
     from ..inputs.images import find_images
 
     paths = find_images(line.words)
@@ -57,7 +57,7 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
     with trained.open(images) as model:
         printed = _outputs_to_print(model.outputs, output)
         fetched = [*printed, "embedding"] if output.embeddings else printed
-        for indices, _, values in answer_all(model, images, fetched):
+        for indices, _, values in predict_all(model, images, fetched):
             for number, index in enumerate(indices):
                 answer = {name: values[name][number].tolist() for name in printed}
                 rows.append({"file": printable(paths[index])} | answer)

@@ -3,9 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..flags import Flags
+from .._tf import patches
+from ..errors import UsageError
+from ..flags import Flags, with_role
 from ..options import ScriptFlags
 from ..recipes import recipe_of
 from ..recipes.flag_values import F, FlagValues
@@ -15,7 +18,7 @@ from .model_flags import Parsed, parse
 from .program_flags import ProgramFlags, flag_names
 
 if TYPE_CHECKING:
-    from ..inference.description import Inference, Metrics
+    from ..inference.description import Metrics
     from ..inference.evaluation import Evaluation
     from ..inference.trained import Trained
 
@@ -76,7 +79,7 @@ class RecipeSource(Source):
 
 
 class ScriptSource(Source):
-    def __init__(self, program: str, flags: ProgramFlags, describe: Callable[[Any], "Inference"]) -> None:
+    def __init__(self, program: str, flags: ProgramFlags, describe: Callable[[ScriptFlags], object]) -> None:
         self._program = program
         self._flags = flags
         self._describe = describe
@@ -97,10 +100,29 @@ class ScriptSource(Source):
         return FlagValues(values.given).settings(kind)
 
     def load(self, values: FlagValues) -> "Trained":
-        from .script_model import load_script_model
+        """The flags that were not given are those of the run that wrote the checkpoint, less its bookkeeping."""
+        from ..checkpoints.read import read_newest
+        from ..inference.description import Inference
+        from ..inference.trained import Trained, recorded_flags
 
         weights = self.own_flags(values, Weights)
-        return load_script_model(self._flags, self._describe, self._scripts_values(values), weights)
+        values = self._scripts_values(values)
+        asked = values.settings(self._flags.kind)
+        stored = read_newest(Path(weights.checkpoint or asked.train_dir), asked.restore_step)
+
+        recorded, recorded_absl = recorded_flags(stored.path)
+        self._flags.restore(recorded_absl)
+        bookkeeping = with_role(asked, "bookkeeping")
+        implied = {name: value for name, value in recorded.items() if name not in bookkeeping}
+        settings = self._flags.settings(replace(values, implied=implied))
+
+        inference = self._describe(settings)
+        if not isinstance(inference, Inference):
+            raise UsageError(f"run_script's inference function must return an lt.Inference, not {inference!r}.")
+        patches.TENSOR_FLOAT_32(settings.tensor_float_32)
+        trained = Trained(inference, stored, weights.ema, settings.allow_unused_tensors)
+        trained.announce()
+        return trained
 
     def _scripts_values(self, values: FlagValues) -> FlagValues:
         """Where the script has a flag of the same name as the command's, the value is meant for the command."""

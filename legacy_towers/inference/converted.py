@@ -22,9 +22,9 @@ from ..errors import Failure, cause_of
 from ..inputs.examples import batched
 from .converters import Format, FrozenGraph, LoadedFile
 from .description import Arrays, Inference
-from .graph import Net, Target, decoding, preprocessing
 from .held_out import held_out, spread
 from .model import InferenceModel, Interface, Model, interface_of, new_session, run_on_inputs
+from .net import Net, Target, decoding, preprocessing
 from .saved_model import refuse_python_ops
 
 # As a share of an output's largest value, or of 1. Rounding stays far below it, and a wrong op far above.

@@ -20,7 +20,7 @@ from .model import InferenceModel
 _SUM_TOLERANCE = 1e-2
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     """One batch, and what the model made of it."""
 
     indices: Sequence[int]
@@ -28,23 +28,23 @@ class Answers(NamedTuple):
     outputs: Arrays
 
 
-def answer_in_batches(
+def predict_in_batches(
     model: InferenceModel, usable: Iterable[tuple[int, Example]], outputs: Sequence[str]
-) -> Iterator[Answers]:
+) -> Iterator[Predictions]:
     """`usable` are numbered examples, whose first part is the input. A batch ends early where the shape changes."""
     for _, of_one_shape in groupby(usable, lambda numbered: np.shape(numbered[1][0])):
         for batch in batched(of_one_shape, model.inference.batch_size):
             indices, examples = zip(*batch)
             inputs = [example[0] for example in examples]
-            yield Answers(indices, examples, model.predict(inputs, outputs=outputs, preprocessed=True))
+            yield Predictions(indices, examples, model.predict(inputs, outputs=outputs, preprocessed=True))
 
 
-def answer_all(
+def predict_all(
     model: InferenceModel, examples: Examples, outputs: Sequence[str], most: int | None = None
-) -> Iterator[Answers]:
+) -> Iterator[Predictions]:
     """One pass over the examples, or over the first `most`. Those that cannot be used are named and left out."""
     indices = progress(range(len(examples))[:most], examples.name, unit=" examples")
-    return answer_in_batches(model, examples.usable(indices), outputs)
+    return predict_in_batches(model, examples.usable(indices), outputs)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def evaluate(
     used: list[int] = []
     targets: list[np.ndarray] = []
     batches = []
-    for answers in answer_in_batches(model, usable(), sorted({*names, *loss.outputs})):
+    for answers in predict_in_batches(model, usable(), sorted({*names, *loss.outputs})):
         used += answers.indices
         targets += [np.asarray(target)[None] for _, target in answers.examples]
         loss.add(answers.outputs, _joined(targets[-len(answers.indices) :], "targets", examples))

@@ -20,7 +20,7 @@ from ..inputs.images import host_session
 from ..inputs.values import tensor_type
 from ..towers.random_ops import RandomOps
 from .description import Inference
-from .graph import input_shape
+from .net import input_shape
 
 _NAME = "the validation data"
 _FORMS = (

@@ -21,7 +21,7 @@ from ..inputs.decoding import pillow_rgb, read_rgb
 from ..inputs.examples import batched
 from ..inputs.image_folders import find_images
 from .description import Arrays, Inference, Outputs
-from .graph import Net
+from .net import Net
 
 _CHANNELS = (1, 3, 4)
 

@@ -14,8 +14,8 @@ from google.protobuf.message import DecodeError
 from ..checkpoints.model_files import DESCRIPTION_OP
 from ..errors import Failure, cause_of
 from ..graph.ops import calls_python
-from .graph import Net, Target, input_name
 from .model import InferenceModel, Interface, SessionModel, interface_of, new_session
+from .net import Net, Target, input_name
 
 _DEFAULT = "serving_default"
 _TENSORS = "serving_tensors"

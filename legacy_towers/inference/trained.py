@@ -20,9 +20,9 @@ from ..towers import ema
 from ..towers.names import OWN_SCOPE
 from .description import Inference
 from .evaluation import Evaluation, evaluate
-from .graph import Net
 from .held_out import held_out
 from .model import InferenceModel
+from .net import Net
 
 _CLASS_NAMES = OWN_SCOPE + "classes"
 

@@ -12,9 +12,9 @@ from ..console import counted, listing, note, warn
 from ..errors import Failure, UsageError
 from ..inference.description import MODES, Inference, Metrics, usual_mode
 from ..inference.evaluation import evaluate
-from ..inference.graph import Net
 from ..inference.held_out import held_out, spread
 from ..inference.model import InferenceModel
+from ..inference.net import Net
 from ..inference.trained import trained_names
 from ..inputs.examples import UnusableExample
 from ..options import Options

@@ -15,7 +15,7 @@ import legacy_towers as lt
 from legacy_towers.checkpoints.write import write_bundle
 from legacy_towers.commands import inspect
 from legacy_towers.inference.converters import FORMATS
-from legacy_towers.inference.graph import Net
+from legacy_towers.inference.net import Net
 from legacy_towers.recipes import recipe_of
 
 

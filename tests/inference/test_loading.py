@@ -11,7 +11,7 @@ from processes import program, refusal, run
 import legacy_towers as lt
 from legacy_towers.checkpoints.read import read_newest
 from legacy_towers.checkpoints.write import write_bundle
-from legacy_towers.inference.graph import Net
+from legacy_towers.inference.net import Net
 from legacy_towers.inference.trained import class_names_tensor
 from legacy_towers.recipes import recipe_of
 

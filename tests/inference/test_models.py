@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from processes import program, run
 
 import legacy_towers as lt
-from legacy_towers.inference import export, mistakes
+from legacy_towers.inference import export, report
 from legacy_towers.inference.model import InferenceModel
 
 COLOURS = {"red": (200, 10, 10), "green": (10, 200, 10), "blue": (10, 10, 200)}
@@ -269,14 +269,14 @@ def test_a_damaged_export_is_named(name):
 
 
 def test_recall_and_precision_by_class_and_by_character():
-    by_class = mistakes.per_class(["2", "10", "10", "cat"], ["2", "2", "10", "dog"], per_character=False)
+    by_class = report.per_class(["2", "10", "10", "cat"], ["2", "2", "10", "dog"], per_character=False)
     assert by_class == [
         ("2", 1, 2, 1, 1.0, 0.5),
         ("10", 2, 1, 1, 0.5, 1.0),
         ("cat", 1, 0, 0, 0.0, None),
         ("dog", 0, 1, 0, None, 0.0),
     ]
-    by_character = mistakes.per_class(["abc", "ab"], ["bc", "ba"], per_character=True)
+    by_character = report.per_class(["abc", "ab"], ["bc", "ba"], per_character=True)
     assert [row[:4] for row in by_character] == [("a", 2, 1, 0), ("b", 2, 2, 1), ("c", 1, 1, 1)]
 
 

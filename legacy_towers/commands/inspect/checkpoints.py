@@ -14,7 +14,7 @@ from ...checkpoints.read import Checkpoint, read
 from ...checkpoints.resuming import graph_beside, with_its_step
 from ...console import listing
 from ...errors import Failure
-from ...inference.graph import Net
+from ...inference.net import Net
 from ...recipes import MODELS, loading, recipe_of
 from ...recipes.base import Recipe
 from ...recipes.flag_values import FlagValues, as_typed

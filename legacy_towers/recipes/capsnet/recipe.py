@@ -12,8 +12,8 @@ from ...checkpoints.policy import CheckpointPolicy
 from ...checkpoints.read import Checkpoint
 from ...console import note, say
 from ...inference.description import Inference, InferenceWithLoss, Outputs
-from ...inference.graph import highest_score
-from ...inference.tables import say_metrics
+from ...inference.net import highest_score
+from ...inference.report import say_metrics
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
 from ...towers.tower import Tower

@@ -4,7 +4,7 @@ import math
 from datetime import datetime
 
 from ...console import say
-from ...inference.evaluation import answer_all
+from ...inference.evaluation import predict_all
 from ...inputs.examples import stack
 from ...inputs.image_folders import find_images
 from ..flag_values import FlagValues
@@ -38,7 +38,7 @@ def evaluate(values: FlagValues) -> None:
 
     correct = 0
     with model.open(examples) as opened:
-        for step, answers in enumerate(answer_all(opened, examples, ["classes"], total)):
+        for step, answers in enumerate(predict_all(opened, examples, ["classes"], total)):
             _, one_hot = stack(answers.examples)
             right = answers.outputs["classes"] == one_hot.argmax(-1)
             hits = int(right.all(-1).sum())
@@ -56,7 +56,7 @@ def recognize(values: FlagValues) -> None:
     images.sample()
     hits = []
     with model.open(images) as opened:
-        for answers in answer_all(opened, images, ["label"]):
+        for answers in predict_all(opened, images, ["label"]):
             for index, text in zip(answers.indices, answers.outputs["label"]):
                 say(f"image {paths[index].name} recognize ----> '{text}'")
                 hits.append(text == label_of(paths[index]))

@@ -14,7 +14,7 @@ from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
 from ...inference.description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs
 from ...inference.evaluation import Evaluation
-from ...inference.graph import on_full_batch
+from ...inference.net import on_full_batch
 from ...inference.trained import Trained
 from ...inputs.batches import example_inputs
 from ...towers.tower import Tower

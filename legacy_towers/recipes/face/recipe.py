@@ -14,7 +14,7 @@ from ...distributed.cluster import find_cluster
 from ...errors import Failure, UsageError
 from ...inference.description import Inference, InferenceWithLoss, Metrics, Outputs
 from ...inference.evaluation import Evaluation
-from ...inference.graph import highest_score
+from ...inference.net import highest_score
 from ...inference.trained import Trained
 from ...inputs.batches import example_inputs
 from ...inputs.examples import Examples
