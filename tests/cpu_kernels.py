@@ -7,10 +7,10 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from legacy_towers._tf.rewritten_sessions import RewritingSession
-from legacy_towers.cpu.kernels import faster_kernels
+from legacy_towers.cpu.kernels import are_available, faster_kernels
 
 MARKS = [
-    pytest.mark.skipif(faster_kernels() is None, reason="our kernels need oneDNN"),
+    pytest.mark.skipif(not are_available(), reason="our kernels need oneDNN"),
     pytest.mark.usefixtures("graph"),
 ]
 
@@ -26,7 +26,16 @@ def traced(session, fetches, feeds):
     metadata = tf.RunMetadata()
     results = session.run(fetches, feeds, tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), metadata)
     nodes = [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
-    return results, any(re.search(r"/cpu_kernel/(Reshape|MaxPool)[_\d]*$", node.node_name) for node in nodes)
+    ran = {re.sub(r".*/cpu_kernel/|[_\d]*$", "", node.node_name) for node in nodes if "/cpu_kernel/" in node.node_name}
+    return results, bool(ran & {"Reshape", "MaxPool"}) and "Conv2D" not in ran
+
+
+def replacements(graph):
+    return faster_kernels()({op: [op.node_def] for op in graph.get_operations()})
+
+
+def is_replaced(op):
+    return any("/cpu_kernel/" in node.name for node in replacements(op.graph).get(op, []))
 
 
 def compare(fetches, feeds, tolerance=5e-5, kernels=faster_kernels):

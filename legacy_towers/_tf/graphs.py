@@ -149,3 +149,10 @@ def partition_like(slot: tf.Variable, primary: tf.Variable, suffix: str) -> None
     if info is not None:
         sizes = (info.full_shape, info.var_offset, info.var_shape)
         slot._set_save_slice_info(tf.Variable.SaveSliceInfo(info.full_name + suffix, *sizes))
+
+
+def forward_op(op: tf.Operation) -> tf.Operation:
+    """The op for whose gradient, of any order, `tf.gradients` built this one. Any other op is its own."""
+    while op._original_op is not None:
+        op = op._original_op
+    return op

@@ -6,6 +6,7 @@ It does by itself what is done here if oneDNN is on, but it cannot be turned on 
 import tensorflow.compat.v1 as tf
 
 from .kernels import has_kernel
+from .rewritten_sessions import Nodes, Rewrite
 
 _NAMES = {
     "BatchMatMulV2": "_MklBatchMatMulV2",
@@ -18,15 +19,24 @@ _NAMES = {
 _ATTRIBUTES_FOR_XLA = ("grad_a", "grad_b", "grad_x", "grad_y")
 
 # The ops of a user's own layers that gain. Convolutions are left out: oneDNN's can be very slow on one image.
-LAYER_TYPES = ("FusedBatchNormV3", "FusedBatchNormGradV3", "MaxPoolGrad")
+_LAYER_TYPES = ("FusedBatchNormV3", "FusedBatchNormGradV3", "MaxPoolGrad")
 
 
 def is_built_in() -> bool:
     return all(map(has_kernel, _NAMES.values()))
 
 
-def on_onednn(op: tf.Operation, nodes: list[tf.NodeDef]) -> list[tf.NodeDef]:
-    """What to run for the nodes that compute `op`. Those for which oneDNN has no kernel stay as they are."""
+def by_hand(rewrite: Rewrite) -> Rewrite:
+    """Also puts the nodes that `rewrite` builds, and some layers, on oneDNN's kernels where it has any."""
+
+    def rewrite_for_onednn(nodes: Nodes) -> Nodes:
+        layers = {op: nodes[op] for op in nodes if op.type in _LAYER_TYPES}
+        return {op: _on_onednn(op, group) for op, group in (layers | rewrite(nodes)).items()}
+
+    return rewrite_for_onednn
+
+
+def _on_onednn(op: tf.Operation, nodes: list[tf.NodeDef]) -> list[tf.NodeDef]:
     may_be_empty = not op.outputs[0].shape.num_elements()
     return [new for node in nodes for new in (_replaced(node) if _suits(node, may_be_empty) else [node])]
 
@@ -48,7 +58,7 @@ def _replaced(node: tf.NodeDef) -> list[tf.NodeDef]:
 def _suits(node: tf.NodeDef, may_be_empty: bool) -> bool:
     if node.op not in _NAMES or node.attr["T"].type != tf.float32.as_datatype_enum:
         return False
-    if node.op not in LAYER_TYPES:
+    if node.op not in _LAYER_TYPES:
         return True
     if node.attr["data_format"].s != b"NHWC":
         return False

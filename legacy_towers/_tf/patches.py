@@ -173,6 +173,7 @@ PROXY_EXEMPTIONS = Variable(By.WORKERS, "no_grpc_proxy")
 # TensorFlow 1's tensor shapes.
 V1_SHAPES = Setting(By.OLD_CODE, f"{_V1}:disable_v2_tensorshape")
 WHOLE_FLOAT_SIZES = Attributes(By.OLD_CODE, f"{_V1}:Dimension.__init__")
+OUTDATED_SHAPES = Attributes(By.OLD_CODE, f"{_PRIVATE}.framework.importer:_import_graph_def_internal")
 
 # The rest of TensorFlow 1's behaviour, without the notices that it is deprecated.
 V1_BEHAVIOUR = Setting(By.RUN, f"{_V1}:disable_v2_behavior")

@@ -6,6 +6,8 @@ itself never changes: what a program looks up, differentiates, saves or exports 
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import wraps
+from graphlib import TopologicalSorter
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -14,10 +16,26 @@ from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import c_api_util
 
-# Given the ops that are new in a graph, a rewrite returns the nodes to run for those that it replaces.
-Rewrite = Callable[[Sequence[tf.Operation]], dict[tf.Operation, list[tf.NodeDef]]]
+from . import patches
+
+# For ops in the order in which they were built, the nodes that a Session runs. One of an op's nodes has its name.
+Nodes = dict[tf.Operation, list[tf.NodeDef]]
+# Given the nodes of the ops that are new in a graph, a rewrite returns the entries that it changes.
+Rewrite = Callable[[Nodes], Nodes]
 
 _extend_plainly = BaseSession._extend_graph
+
+
+def chained(*rewrites: Rewrite) -> Rewrite:
+    """Each rewrite is given what the ones before it have left."""
+
+    def rewrite_in_turn(nodes: Nodes) -> Nodes:
+        changed: Nodes = {}
+        for rewrite in rewrites:
+            changed |= rewrite(nodes | changed)
+        return changed
+
+    return rewrite_in_turn
 
 
 class RewritingSession(tf.Session):
@@ -25,114 +43,161 @@ class RewritingSession(tf.Session):
 
     def __init__(self, target: str, config: tf.ConfigProto, rewrite: Rewrite | None) -> None:
         super().__init__(target, config=config)
-        self._copy = _Copy(rewrite)
+        _open_on_copy(self, rewrite)
 
     def _extend_graph(self) -> None:
-        self._copy.bring_up_to_date(self)
+        _extend(self)
 
 
 def rewrite_every_session(rewrite_for: Callable[[tf.Session], Rewrite | None]) -> None:
-    """For the rest of the process. `rewrite_for` is asked once for each Session, when that first runs."""
+    """For the rest of the process, Sessions place ops softly and run their graph as `rewrite_for(session)` says."""
 
-    def extend(session: Any) -> None:
-        if "_copy" not in vars(session):
-            vars(session).setdefault("_copy", _Copy(rewrite_for(session)))
-        session._copy.bring_up_to_date(session)
+    def rewriting(open_plainly: Callable[..., None]) -> Callable[..., None]:
+        @wraps(open_plainly)
+        def open_rewritten(session: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
+            open_plainly(session, target, graph, _placing_softly(config))
+            if not isinstance(session, RewritingSession):
+                _open_on_copy(session, rewrite_for(session))
 
-    BaseSession._extend_graph = extend
+        return open_rewritten
 
-
-class _Copy:
-    """One Session's copy. It is made at the first run, if there is anything to rewrite by then."""
-
-    def __init__(self, rewrite: Rewrite | None) -> None:
-        self._rewrite = rewrite
-        self._graph: tf.Graph | None = None
-        self._version = 0
-        self._ops_copied = 0
-        self._functions_copied = 0
-        self._lock = threading.Lock()
-
-    def bring_up_to_date(self, session: Any) -> None:
-        with self._lock:
-            if self._rewrite and not self._graph:
-                self._start(session, self._rewrite)
-            elif self._rewrite and self._graph and session.graph.version != self._version:
-                self._add_new_ops(session.graph, self._graph, self._rewrite)
-        _extend_plainly(session)
-
-    def _start(self, session: Any, rewrite: Rewrite) -> None:
-        copy = tf.Graph()
-        try:
-            is_rewritten = self._add_new_ops(session.graph, copy, rewrite)
-        except (tf.errors.OpError, ValueError, ProtobufError):
-            # A Session accepts more than an import does: over 2 GB of constants, or an unused op of unfit shapes.
-            is_rewritten = False
-        if is_rewritten:
-            self._graph = copy
-            _reopen(session, copy)
-        else:
-            self._rewrite = None
-
-    def _add_new_ops(self, graph: Any, copy: tf.Graph, rewrite: Rewrite) -> bool:
-        """Returns False, and copies nothing, where the first ops need no rewriting."""
-        with graph._session_run_lock():
-            version = graph.version
-            ops = graph.get_operations()[self._ops_copied :]
-            functions = len(graph._functions)
-        replacements = rewrite(ops)
-        if not replacements and not self._ops_copied:
-            return False
-
-        addition = tf.GraphDef(versions=graph.graph_def_versions)
-        for op in ops:
-            addition.node.extend(replacements.get(op) or [op.node_def])
-        if functions != self._functions_copied:
-            addition.library.CopyFrom(graph.as_graph_def().library)
-        _import(addition, copy)
-
-        self._version = version
-        self._ops_copied += len(ops)
-        self._functions_copied = functions
-        return True
+    patches.SESSION_OPENING.apply(rewriting)
+    patches.SESSION_EXTENDING.apply(lambda _original: _extend)
 
 
-def _import(addition: tf.GraphDef, graph: Any) -> None:
-    """As `tf.import_graph_def`, but with no Python object for each op, which would take most of the time."""
-    scoped_options = c_api_util.ScopedTFImportGraphDefOptions()
-    options = scoped_options.options
-    c_api.TF_ImportGraphDefOptionsSetValidateColocationConstraints(options, False)
-    _connect(addition, graph, options)
-    with graph._c_graph.get() as c_graph, c_api_util.tf_buffer(addition.SerializeToString()) as serialized:
-        c_api_util.ScopedTFImportGraphDefResults(c_api.TF_GraphImportGraphDefWithResults(c_graph, serialized, options))
+def _placing_softly(config: tf.ConfigProto | None) -> tf.ConfigProto:
+    soft = tf.ConfigProto()
+    if config is not None:
+        soft.CopyFrom(config)
+    soft.allow_soft_placement = True
+    return soft
 
 
-def _connect(addition: tf.GraphDef, graph: Any, options: Any) -> None:
-    """Maps the inputs that name an op of an earlier import to that op."""
-    # All its ops count as new, since none has a Python object.
-    earlier = {c_api.TF_OperationName(op): op for op in graph.new_operations()}
-    if not earlier:
+def _open_on_copy(session: Any, rewrite: Rewrite | None) -> None:
+    """Moves a new Session to an empty copy of its graph, which `_extend` fills."""
+    if rewrite is None:
         return
-    for source in {source for node in addition.node for source in node.input}:
-        name, _, index = source.removeprefix("^").partition(":")
-        op = earlier.get(name)
-        if op is None:
-            continue
-        if source.startswith("^"):
-            c_api.TF_ImportGraphDefOptionsRemapControlDependency(options, name, op)
-        else:
-            output = c_api_util.tf_output(op, int(index or 0))
-            c_api.TF_ImportGraphDefOptionsAddInputMapping(options, name, int(index or 0), output)
-
-
-def _reopen(session: Any, graph: Any) -> None:
-    """Puts a Session that has run nothing on another graph."""
+    session._copy = _Copy(session.graph, rewrite)
     unused = session._session
     options = c_api.TF_NewSessionOptions(target=session._target, config=session._config)
     try:
-        with graph._c_graph.get() as c_graph:
+        with session._copy.graph._c_graph.get() as c_graph:
             session._session = c_api.TF_NewSessionRef(c_graph, options)
     finally:
         c_api.TF_DeleteSessionOptions(options)
     c_api.TF_CloseSession(unused)
     c_api.TF_DeleteSession(unused)
+
+
+def _extend(session: Any) -> None:
+    """TensorFlow calls this before each run, to hand the Session the ops that are new."""
+    copy = vars(session).get("_copy")
+    if copy is None:
+        _extend_plainly(session)
+        return
+    # The graph's lock waits for another thread that is half-way through a loop or a gradient.
+    with session.graph._session_run_lock(), copy.lock:
+        copy.catch_up()
+        _extend_plainly(session)
+
+
+class _Copy:
+    """One Session's copy of a graph. If Ctrl-C interrupts `catch_up`, the next call finishes the work."""
+
+    def __init__(self, original: Any, rewrite: Rewrite) -> None:
+        self.graph: Any = tf.Graph()
+        self.lock = threading.RLock()
+        self._original = original
+        self._rewrite = rewrite
+        self._version = 0
+        self._ops_copied = 0
+        self._functions: set[str] = set()
+        self._imported: dict[str, Any] = {}  # TensorFlow's own handles, by name
+        self._ops: dict[str, tf.Operation] = {}
+
+    def catch_up(self) -> None:
+        version = self._original.version
+        if version == self._version:
+            return
+        ops = self._original.get_operations()
+        new = {op: [op.node_def] for op in ops[self._ops_copied :]}
+        new |= self._rewrite(new)
+        nodes = [node for group in new.values() for node in group]
+
+        self._copy_functions()
+        if self._ops_copied or not self._import_at_once(nodes):
+            self._add_one_by_one(nodes)
+        self._ops_copied = len(ops)
+        self._version = version
+
+    def _copy_functions(self) -> None:
+        functions = self._original._functions
+        addition = tf.GraphDef(versions=self._original.graph_def_versions)
+        for name in functions.keys() - self._functions:
+            function = functions[name]
+            addition.library.function.append(function.cached_definition)
+            if getattr(function, "grad_func_name", None):
+                addition.library.gradient.add(function_name=name, gradient_func=function.grad_func_name)
+        self._import(addition)
+        self._functions.update(functions)
+
+    def _import_at_once(self, nodes: Sequence[tf.NodeDef]) -> bool:
+        """The quick way, as it makes no Python object for each op. It adds all the nodes or none.
+
+        It refuses some that a Session accepts: over 2 GB of constants, or an op named like an earlier op's scope.
+        """
+        try:
+            self._import(tf.GraphDef(node=nodes, versions=self._original.graph_def_versions))
+        except (tf.errors.OpError, ValueError, ProtobufError):
+            return False
+        return True
+
+    def _import(self, addition: tf.GraphDef) -> None:
+        scoped_options = c_api_util.ScopedTFImportGraphDefOptions()
+        options = scoped_options.options
+        c_api.TF_ImportGraphDefOptionsSetValidateColocationConstraints(options, False)
+        with self.graph._c_graph.get() as c_graph, c_api_util.tf_buffer(addition.SerializeToString()) as serialized:
+            results = c_api.TF_GraphImportGraphDefWithResults(c_graph, serialized, options)
+            c_api_util.ScopedTFImportGraphDefResults(results)
+
+    def _add_one_by_one(self, nodes: Sequence[tf.NodeDef]) -> None:
+        """Each after its inputs. As when a v1 loop was built, the edges that close it come last."""
+        self._imported = self._imported or {c_api.TF_OperationName(op): op for op in self.graph.new_operations()}
+        by_name = {node.name: node for node in nodes}
+        loop_ends = {node.name for node in nodes if node.op.endswith("NextIteration")}
+        sources = {node.name: {_op_name(source) for source in node.input} - loop_ends for node in nodes}
+
+        for name in TopologicalSorter(sources).static_order():
+            if name not in self._ops and name not in self._imported:
+                node = by_name[name]
+                inputs = [node.input[0] if _op_name(source) in loop_ends else source for source in node.input]
+                self._ops[name] = self._add(node, inputs)
+
+        for node in nodes:
+            for position, source in enumerate(node.input):
+                if _op_name(source) in loop_ends:
+                    self._op(node.name)._update_input(position, self._tensor(source))
+
+    def _add(self, node: tf.NodeDef, sources: Sequence[str]) -> tf.Operation:
+        inputs = [self._tensor(source) for source in sources if not source.startswith("^")]
+        controls = [self._op(source) for source in sources if source.startswith("^")]
+        try:
+            return tf.Operation.from_node_def(node, self.graph, inputs, control_inputs=controls)
+        except ValueError:
+            # Editing a graph can leave an op whose inputs' shapes do not fit, which matters only if it runs.
+            with self.graph.as_default(), tf.name_scope(f"{node.name}/of_any_shape/"):
+                inputs = [tf.placeholder_with_default(tensor, None) for tensor in inputs]
+            return tf.Operation.from_node_def(node, self.graph, inputs, control_inputs=controls)
+
+    def _tensor(self, source: str) -> tf.Tensor:
+        return self._op(source).outputs[int(source.partition(":")[2] or 0)]
+
+    def _op(self, source: str) -> tf.Operation:
+        name = _op_name(source)
+        if name not in self._ops:
+            self._ops[name] = self.graph._create_op_from_tf_operation(self._imported[name], compute_device=False)
+        return self._ops[name]
+
+
+def _op_name(source: str) -> str:
+    return source.removeprefix("^").partition(":")[0]

@@ -8,10 +8,14 @@ import tensorflow.compat.v1 as tf
 
 from . import patches
 
+_SAVED_SHAPES = "_output_shapes"
+_SHAPES_SET_ASIDE = "_saved_output_shapes"
+
 
 def use_v1_shapes() -> None:
     patches.V1_SHAPES()
     patches.WHOLE_FLOAT_SIZES.apply(_accepting_whole_floats)
+    patches.OUTDATED_SHAPES.apply(_accepting_outdated_shapes)
 
 
 def _accepting_whole_floats(initialize: Callable[..., None]) -> Callable[..., None]:
@@ -22,3 +26,44 @@ def _accepting_whole_floats(initialize: Callable[..., None]) -> Callable[..., No
         initialize(dimension, int(value) if is_whole_float else value)
 
     return initialize_whole
+
+
+def _accepting_outdated_shapes(import_strictly: Callable[..., Any]) -> Callable[..., Any]:
+    """A saved graph lists its tensors' shapes, and an import refuses any that has changed, as fused batch norm's have.
+
+    The others are kept, since they are all that is known of what a loop or a `py_func` returns.
+    """
+
+    def import_leniently(graph_def: tf.GraphDef, *arguments: Any, **options: Any) -> Any:
+        if not any(_SAVED_SHAPES in node.attr for node in getattr(graph_def, "node", ())):
+            return import_strictly(graph_def, *arguments, **options)
+        graph = tf.get_default_graph()
+        with graph._mutation_lock():
+            earlier = len(graph.get_operations())
+            elements = import_strictly(_with_shapes_set_aside(graph_def), *arguments, **options)
+            for op in graph.get_operations()[earlier:]:
+                _restore_shapes(op)
+        return elements
+
+    return import_leniently
+
+
+def _with_shapes_set_aside(graph_def: tf.GraphDef) -> tf.GraphDef:
+    copy = tf.GraphDef()
+    copy.CopyFrom(graph_def)
+    for node in copy.node:
+        if _SAVED_SHAPES in node.attr:
+            node.attr[_SHAPES_SET_ASIDE].CopyFrom(node.attr[_SAVED_SHAPES])
+            del node.attr[_SAVED_SHAPES]
+    return copy
+
+
+def _restore_shapes(op: tf.Operation) -> None:
+    try:
+        shapes = op.get_attr(_SHAPES_SET_ASIDE)
+    except ValueError:
+        return
+    op._clear_attr(_SHAPES_SET_ASIDE)
+    for tensor, shape in zip(op.outputs, map(tf.TensorShape, shapes)):
+        if tensor.shape.is_compatible_with(shape):
+            tensor.set_shape(shape)

@@ -40,8 +40,8 @@ def run(arguments: Sequence[str]) -> None:
 
     runtime.start_tensorflow()
     from ..cpu import kernels
+    from ..tf1.devices import place_every_session
     from ..tf1.script import run_as_main
 
-    if "--nocpu_kernels" not in options:
-        kernels.use_in_every_session()
+    place_every_session(kernels.repairs if "--nocpu_kernels" in options else kernels.faster_kernels)
     run_as_main(script, words[1:], python2="--python2" in options)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
 
-from .branches import where_it_suits
+from .branches import fits, true_shape, where_it_suits
 
 _FRAMES = range(8, 101)  # each adds nodes, and so time at launch
 _FEWEST_WEIGHTS = 2**17
@@ -18,8 +18,10 @@ def faster_lstm_gradient(op: tf.Operation) -> list[tf.Tensor] | None:
         return None
     if time not in _FRAMES or (kernel.shape.num_elements() or 0) < _FEWEST_WEIGHTS:
         return None
+    depth, gates = kernel.shape.as_list()
     uses_all_frames = tf.equal(length, time)
-    return where_it_suits(op, [uses_all_frames] * len(op.inputs), _gradients)
+    has_shapes = fits(true_shape(frames), [time, None, depth - gates // 4]) & fits(true_shape(kernel), [depth, gates])
+    return where_it_suits(op, [uses_all_frames & has_shapes] * len(op.inputs), _gradients)
 
 
 def _gradients(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:

@@ -1,6 +1,6 @@
 """Where in a graph an op cannot be replaced by several."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import tensorflow.compat.v1 as tf
 
@@ -22,7 +22,7 @@ class ControlFlow:
         self._after_writes: set[tf.Operation] = set()
         self._has_write_in_loop = False
 
-    def add(self, ops: Sequence[tf.Operation]) -> None:
+    def add(self, ops: Iterable[tf.Operation]) -> None:
         """Takes the graph's new ops, in the order in which they were built."""
         for op in ops:
             is_plain_so_far = not self._loop_depths and not self._after_writes

@@ -1,7 +1,7 @@
 """Choosing the fastest CPU kernel for a convolution or one of its gradients."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from .._tf.op_replacement import onednn_is_enabled
 from . import processor
 from .blocked_winograd import BlockedWinograd
-from .branches import Compute, where_it_suits
+from .branches import fits, true_shape, where_it_suits
 from .cost import smallest_batch_that_pays, tensorflows_cost
 from .first_layer import GreyImages
 from .geometry import Geometry, geometry_of
@@ -20,14 +20,14 @@ from .winograd import Winograd
 
 class _Pass(NamedTuple):
     method: str  # the algorithm's, which computes it
-    operands: tuple[int, ...]  # which of the op's inputs that takes
-    batched: tuple[int, ...]  # which of them have the batch
+    inputs: tuple[str, ...]  # what each of the op's inputs holds
+    sizes: int | None  # which of them holds only that tensor's sizes
 
 
 _PASSES = {
-    "Conv2D": _Pass("forward", operands=(0, 1), batched=(0,)),
-    "Conv2DBackpropInput": _Pass("input_gradient", operands=(1, 2), batched=(2,)),
-    "Conv2DBackpropFilter": _Pass("kernel_gradient", operands=(0, 2), batched=(0, 2)),
+    "Conv2D": _Pass("forward", ("images", "kernel"), sizes=None),
+    "Conv2DBackpropInput": _Pass("input_gradient", ("images", "kernel", "outputs"), sizes=0),
+    "Conv2DBackpropFilter": _Pass("kernel_gradient", ("images", "kernel", "outputs"), sizes=1),
 }
 OP_TYPES = tuple(_PASSES)
 
@@ -38,36 +38,51 @@ class _Choice(NamedTuple):
     smallest_batch: int  # for which it is faster
 
 
-def faster_convolution(op: tf.Operation) -> list[tf.Tensor] | None:
-    """What computes the op's output sooner, or None where TensorFlow's own kernel is as fast."""
-    geometry = geometry_of(op)
-    if not geometry or geometry.dtype not in (tf.float32, tf.bfloat16):
+def as_matrix_product(op: tf.Operation) -> list[tf.Tensor] | None:
+    """For any convolution: it has TensorFlow's own products, summed in another order."""
+    geometry = _supported_geometry(op)
+    if not geometry or not MatrixProduct.suits(geometry):
         return None
-    if geometry.dtype == tf.bfloat16 and not onednn_is_enabled():
+    return _compute(op, geometry, _matrix_product(geometry, op.type))
+
+
+def faster_layer(op: tf.Operation) -> list[tf.Tensor] | None:
+    """Only for a layer of a net, since these algorithms may disturb exact zeros and spread a NaN."""
+    geometry = _supported_geometry(op)
+    if not geometry or MatrixProduct.suits(geometry):
         return None
-    choice = _choose(geometry, op.type)
+    if GreyImages.suits(geometry) and op.type == "Conv2DBackpropFilter":
+        return _compute(op, geometry, _Choice(GreyImages(geometry), geometry.dtype, 1))
+    return _compute(op, geometry, _winograd(geometry))
+
+
+def _supported_geometry(op: tf.Operation) -> Geometry | None:
+    dtypes = (tf.float32, tf.bfloat16) if onednn_is_enabled() else (tf.float32,)
+    return geometry_of(op) if op.get_attr("T") in dtypes else None
+
+
+def _compute(op: tf.Operation, geometry: Geometry, choice: _Choice | None) -> list[tf.Tensor] | None:
     if not choice:
         return None
-    method, positions, batched = _PASSES[op.type]
+    method, roles, sizes = _PASSES[op.type]
+    shapes: dict[str, Sequence[int | None]] = {
+        "images": [geometry.batch, *geometry.image_shape],
+        "kernel": geometry.kernel_shape,
+        "outputs": [geometry.batch, *geometry.output_shape],
+    }
+    conditions = [
+        fits(tensor if position == sizes else true_shape(tensor), shapes[role], at_least=choice.smallest_batch)
+        for position, (tensor, role) in enumerate(zip(op.inputs, roles))
+    ]
+    if geometry.batch is None:
+        # A batch that is too small should not pay for transforming the kernel either.
+        conditions[roles.index("kernel")] &= conditions[-1 if sizes is not None else 0]
 
     def compute(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        operands = [tf.cast(_checked(inputs[position]), choice.dtype) for position in positions]
+        operands = [tf.cast(tensor, choice.dtype) for position, tensor in enumerate(inputs) if position != sizes]
         return [tf.cast(getattr(choice.algorithm, method)(*operands), geometry.dtype)]
 
-    if isinstance(choice.algorithm, BlockedWinograd):
-        # A script may declare a batch size that its last batch does not have.
-        return _if_batch(lambda size: tf.equal(size, geometry.batch), compute, op, batched)
-    if geometry.batch is None and choice.smallest_batch > 1:
-        return _if_batch(lambda size: size >= choice.smallest_batch, compute, op, batched)
-    return compute(op.inputs)
-
-
-def _choose(geometry: Geometry, op_type: str) -> _Choice | None:
-    if MatrixProduct.suits(geometry):
-        return _matrix_product(geometry, op_type)
-    if GreyImages.suits(geometry) and op_type == "Conv2DBackpropFilter":
-        return _Choice(GreyImages(geometry), geometry.dtype, 1)
-    return _winograd(geometry)
+    return where_it_suits(op, conditions, compute)
 
 
 def _matrix_product(geometry: Geometry, op_type: str) -> _Choice | None:
@@ -112,19 +127,3 @@ def _cheapest_winograd(geometry: Geometry) -> Winograd | BlockedWinograd:
         return Winograd(geometry)
     algorithms: list[Winograd | BlockedWinograd] = [Winograd(geometry), BlockedWinograd(geometry)]
     return min(algorithms, key=lambda algorithm: algorithm.cost().of_batch(geometry.batch or 1))
-
-
-def _checked(tensor: tf.Tensor) -> tf.Tensor:
-    """`set_shape` may have told a falsehood, which reshaping would hide. About the batch, it does no harm."""
-    return tf.ensure_shape(tensor, [None, *tensor.shape.as_list()[1:]])
-
-
-def _if_batch(
-    suits: Callable[[tf.Tensor], tf.Tensor], compute: Compute, op: tf.Operation, batched: Sequence[int]
-) -> list[tf.Tensor]:
-    """Each batched input is switched on its own size, so that a convolution and its gradients share its transform."""
-    conditions = []
-    for position, tensor in enumerate(op.inputs):
-        images = tensor if position in batched else op.inputs[batched[0]]
-        conditions.append(suits(tf.raw_ops.Shape(input=images)[0]))  # tf.shape would believe the declared size
-    return where_it_suits(op, conditions, compute)

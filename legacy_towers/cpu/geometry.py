@@ -42,6 +42,8 @@ def geometry_of(op: tf.Operation) -> Geometry | None:
     """None unless the convolution has channels last, no dilation, one group, and known sizes but for the batch."""
     if op.get_attr("data_format") != b"NHWC" or op.get_attr("dilations") != [1, 1, 1, 1]:
         return None
+    if op.type == "Conv2DBackpropInput" and op.inputs[0].shape.num_elements() != 4:
+        return None  # the raw op also takes a height and width alone
     images, kernel, outputs = {
         "Conv2D": (op.inputs[0], op.inputs[1], op.outputs[0]),
         "Conv2DBackpropInput": (op.outputs[0], op.inputs[1], op.inputs[-1]),
@@ -53,6 +55,8 @@ def geometry_of(op: tf.Operation) -> Geometry | None:
     output_batch, *output_shape = outputs.shape.as_list()
     kernel_shape = kernel.shape.as_list()
     strides = op.get_attr("strides")
+    if 0 in (batch, output_batch):
+        return None
     if not all([*image_shape, *kernel_shape, *output_shape]) or strides[0] != 1 or strides[3] != 1:
         return None
 

@@ -2,55 +2,57 @@
 
 import os
 import platform
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import onednn
-from .._tf.op_replacement import Rule, onednn_is_enabled, replacing_ops
-from .._tf.rewritten_sessions import Rewrite, rewrite_every_session
+from .._tf.op_replacement import onednn_is_enabled, replacing_ops
+from .._tf.rewritten_sessions import Rewrite, chained
 from . import convolutions
 from .block_lstm import faster_lstm_gradient
+from .empty_batches import skip_empty_batches
+from .layers import belongs_to_layer
 from .pooling import pool_early
 from .products import faster_product
-from .rewriter import Rewriter
+from .rewriter import Rewriter, Rule
 
-_RULES: dict[str, Rule] = {
-    **dict.fromkeys(convolutions.OP_TYPES, convolutions.faster_convolution),
-    "MatMul": faster_product,
-    "BlockLSTMGrad": faster_lstm_gradient,
-}
-
-
-def faster_kernels() -> Rewrite | None:
-    """For one Session that computes on the CPU alone."""
-    return _with_onednn(Rewriter(_RULES))
+RULES = [
+    Rule(convolutions.OP_TYPES, convolutions.as_matrix_product),
+    Rule(convolutions.OP_TYPES, convolutions.faster_layer, applies_to=belongs_to_layer),
+    Rule(["MatMul"], faster_product),
+    Rule(["BlockLSTMGrad"], faster_lstm_gradient),
+]
 
 
-def faster_training_step() -> Rewrite | None:
-    """Also reorders layers, which is not for old scripts' own Sessions: they may feed any tensor."""
-    kernels = Rewriter(_RULES)
-    return _with_onednn(lambda ops: kernels(ops) | pool_early(ops))
-
-
-def _with_onednn(rewrite: Rewrite) -> Rewrite | None:
-    """Our kernels need oneDNN's matrix products to be sure of winning, so without it there is no rewrite."""
+def are_available() -> bool:
+    """Our kernels need oneDNN's matrix products to be sure of winning."""
     if platform.machine() not in ("x86_64", "AMD64"):
-        return None
-    if onednn_is_enabled():
-        return rewrite
+        return False
     # On an older CPU, oneDNN is off for good in a script that imported TensorFlow before us, though nobody chose that.
     is_unwanted = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
-    if is_unwanted or not onednn.is_built_in():
-        return None
+    return onednn_is_enabled() or (onednn.is_built_in() and not is_unwanted)
 
-    def rewrite_for_onednn(ops: Sequence[tf.Operation]) -> dict[tf.Operation, list[tf.NodeDef]]:
-        layers = {op: [op.node_def] for op in ops if op.type in onednn.LAYER_TYPES}
-        replacements = layers | rewrite(ops)
-        return {op: onednn.on_onednn(op, nodes) for op, nodes in replacements.items()}
 
-    return rewrite_for_onednn
+def repairs() -> Rewrite:
+    """For one Session that computes on the CPU alone, with TensorFlow's own kernels."""
+    return skip_empty_batches if onednn_is_enabled() else chained()
+
+
+def faster_kernels() -> Rewrite:
+    """For one Session that computes on the CPU alone."""
+    return _on_onednn(Rewriter(RULES))
+
+
+def faster_training_step() -> Rewrite:
+    """Also reorders layers, which is not for old scripts' own Sessions: they may feed any tensor."""
+    return _on_onednn(chained(Rewriter(RULES), pool_early))
+
+
+def _on_onednn(rewrite: Rewrite) -> Rewrite:
+    if not are_available():
+        return repairs()
+    return chained(rewrite, repairs()) if onednn_is_enabled() else onednn.by_hand(rewrite)
 
 
 def faster_loops() -> AbstractContextManager[None]:
@@ -59,13 +61,4 @@ def faster_loops() -> AbstractContextManager[None]:
     def product_in_function(op: tf.Operation) -> tf.Tensor | None:
         return faster_product(op) if op.type == "MatMul" and op.graph.building_function else None
 
-    return replacing_ops(product_in_function)
-
-
-def use_in_every_session() -> None:
-    """For the rest of the process, but for Sessions that may compute on a GPU or on another machine."""
-    rewrite_every_session(lambda session: faster_kernels() if _is_on_this_cpu(session) else None)
-
-
-def _is_on_this_cpu(session: tf.Session) -> bool:
-    return not session.sess_str and all("CPU" in device.device_type for device in session.list_devices())
+    return replacing_ops(product_in_function) if are_available() else nullcontext()

@@ -1,6 +1,6 @@
 """Moving max pooling ahead of a layer's bias and ReLU. A maximum commutes with both, which then have less to do."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -22,7 +22,7 @@ class _Layer(NamedTuple):
         return f"{self.pool.name}/cpu_kernel/MaxPool"
 
 
-def pool_early(ops: Sequence[tf.Operation]) -> Replacements:
+def pool_early(ops: Collection[tf.Operation]) -> Replacements:
     """A `Rewrite`. The layer's activations can still be fetched, but no longer fed: the step now goes round them."""
     replacements: Replacements = {}
     new_ops = set(ops)
@@ -47,11 +47,11 @@ def _layer_ending_in(pool: tf.Operation) -> _Layer | None:
 
 
 def _reordered(layer: _Layer) -> Replacements:
-    """Nothing, if a gradient reaches the activations by another way than through the pooling."""
+    """Nothing, unless the layer is trained and its gradient reaches the activations only through the pooling."""
     activations = layer.relu.outputs[0]
     readers = [op for op in activations.consumers() if op is not layer.pool]
     relu_gradients = [op for op in readers if op.type == "ReluGrad"]
-    if not all(_follows_pool_gradient(op, layer) for op in relu_gradients):
+    if not relu_gradients or not all(_follows_pool_gradient(op, layer) for op in relu_gradients):
         return {}
 
     replacements = {layer.pool: _forward(layer)}

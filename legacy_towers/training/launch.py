@@ -13,7 +13,7 @@ from .._tf.rewritten_sessions import Rewrite
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
-from ..cpu.kernels import faster_loops, faster_training_step
+from ..cpu.kernels import faster_loops, faster_training_step, repairs
 from ..distributed.cluster import find_cluster, take_gpus
 from ..distributed.workers import job_of
 from ..graph.walk import ancestors
@@ -94,7 +94,7 @@ class Launch:
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
                 inputs = TowerInputs(self._plan.inputs, share)
                 rewrite = self._rewrite()
-                with faster_loops() if rewrite else nullcontext():
+                with faster_loops() if rewrite and self._options.cpu_kernels else nullcontext():
                     step = self._build(inputs)
                 has_followers = job.size > 1 and job.is_chief
                 session = TrainingSession(job.target, config, rewrite, tracking=has_followers, copy_ops=step.copy_ops)
@@ -117,8 +117,9 @@ class Launch:
         return self._loop(session, step, saver, share, start, folder)
 
     def _rewrite(self) -> Rewrite | None:
-        is_on_cpu = all("GPU" not in device for device in self._placement.towers)
-        return faster_training_step() if self._options.cpu_kernels and is_on_cpu else None
+        if any("GPU" in device for device in self._placement.towers):
+            return None
+        return faster_training_step() if self._options.cpu_kernels else repairs()
 
     def _add_validation(self, folder: RunFolder | None) -> None:
         inference = self._plan.inference

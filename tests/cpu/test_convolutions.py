@@ -3,20 +3,25 @@
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
-from cpu_kernels import MARKS, compare, fed, session_with, traced, with_gradients, with_v1_control_flow
+from cpu_kernels import MARKS, compare, fed, is_replaced, session_with, traced, with_gradients, with_v1_control_flow
 
-from legacy_towers.cpu import blocked_winograd, convolutions, processor
+from legacy_towers.cpu import blocked_winograd, convolutions, kernels, processor
 from legacy_towers.cpu.blocked_winograd import BlockedWinograd
 from legacy_towers.cpu.kernels import faster_kernels
+from legacy_towers.cpu.rewriter import Rule
 from legacy_towers.cpu.winograd import Winograd
 
 pytestmark = MARKS
 
 
 @pytest.fixture
-def from_two_images(monkeypatch):
-    """Winograd's algorithm is chosen for layers of any size, so that small ones can test it."""
-    monkeypatch.setattr(convolutions, "smallest_batch_that_pays", lambda _ours, _theirs: 2)
+def in_any_use(monkeypatch):
+    """Convolutions are replaced whatever makes their kernel and reads their output."""
+    monkeypatch.setattr(kernels, "RULES", [Rule(rule.op_types, rule.build) for rule in kernels.RULES])
+
+
+@pytest.fixture
+def from_two_images(small_layers_gain, in_any_use, monkeypatch):
     monkeypatch.setattr(convolutions, "_cheapest_winograd", Winograd)
 
 
@@ -70,21 +75,21 @@ def test_random_convolutions_in_blocks(seed, in_blocks):
     assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds)
 
 
-@pytest.mark.parametrize(("images", "is_replaced"), [(4, True), (3, False), (5, False)])
-def test_blocks_are_for_the_declared_batch_alone(images, is_replaced, in_blocks):
+@pytest.mark.parametrize(("images", "gains"), [(4, True), (3, False), (5, False)])
+def test_blocks_are_for_the_declared_batch_alone(images, gains, in_blocks):
     feeds = fed([None, 6, 6, 4], [3, 3, 4, 4])
     x, kernel = feeds
     claimed = tf.identity(x)
     claimed.set_shape([4, 6, 6, 4])
     y = plain(claimed, kernel)
     feeds[x] = np.random.RandomState(0).randn(images, 6, 6, 4)
-    assert compare([y, *tf.gradients(y, kernel, y)], feeds) == is_replaced
+    assert compare([y, *tf.gradients(y, kernel, y)], feeds) == gains
 
 
-@pytest.mark.parametrize(("padding", "is_replaced"), [("SAME", True), ("VALID", False)])
-def test_a_first_layer_on_grey_images(padding, is_replaced):
+@pytest.mark.parametrize(("padding", "gains"), [("SAME", True), ("VALID", False)])
+def test_a_first_layer_on_grey_images(padding, gains, in_any_use):
     feeds = fed([None, 50, 70, 1], [3, 3, 1, 64])
-    assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds) == is_replaced
+    assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds) == gains
 
 
 def gradient_penalty(x, kernel):
@@ -134,9 +139,9 @@ USES = {
 
 @pytest.mark.parametrize("use", USES)
 def test_what_nets_do_with_convolutions(use, from_two_images):
-    build, is_replaced = USES[use]
+    build, gains = USES[use]
     feeds = fed([2, 6, 6, 4], [3, 3, 4, 4])
-    assert compare(with_gradients(build(*feeds), feeds), feeds) == is_replaced
+    assert compare(with_gradients(build(*feeds), feeds), feeds) == gains
 
 
 def test_an_unknown_batch_is_judged_as_it_runs(from_two_images):
@@ -152,7 +157,7 @@ def test_an_unknown_batch_is_judged_as_it_runs(from_two_images):
 
 
 @pytest.mark.parametrize(
-    ("images", "kernel", "is_replaced"),
+    ("images", "kernel", "gains"),
     [
         ([16, 8, 8, 256], [3, 3, 256, 256], True),
         ([1, 8, 8, 128], [3, 3, 128, 128], False),
@@ -162,9 +167,9 @@ def test_an_unknown_batch_is_judged_as_it_runs(from_two_images):
         ([8, 7, 7, 512], [7, 7, 512, 64], True),
     ],
 )
-def test_only_layers_that_gain_are_replaced(images, kernel, is_replaced):
+def test_only_layers_that_gain_are_replaced(images, kernel, gains, in_any_use):
     y = tf.nn.conv2d(tf.placeholder(tf.float32, images), tf.placeholder(tf.float32, kernel), 1, "VALID")
-    assert (y.op in faster_kernels()(y.graph.get_operations())) == is_replaced
+    assert is_replaced(y.op) == gains
 
 
 def test_the_graph_stays_as_built_and_may_grow(graph, from_two_images):
@@ -214,10 +219,10 @@ def statistics_moved(_kernel):
 
 
 @pytest.mark.parametrize(
-    ("write", "factor", "is_replaced"),
+    ("write", "factor", "gains"),
     [(doubled, 2, False), (doubled_in_a_loop, 2, False), (statistics_moved, 1, True)],
 )
-def test_a_layer_that_runs_after_an_update_sees_the_new_weights(write, factor, is_replaced, from_two_images):
+def test_a_layer_that_runs_after_an_update_sees_the_new_weights(write, factor, gains, from_two_images):
     (x,) = feeds = fed([2, 6, 6, 32])
     kernel = tf.Variable(tf.random_normal([3, 3, 32, 32]), use_resource=False)
     before = plain(x, kernel)
@@ -230,18 +235,28 @@ def test_a_layer_that_runs_after_an_update_sees_the_new_weights(write, factor, i
         session.run(tf.global_variables_initializer())
         old, new = session.run([before, after], feeds)
     np.testing.assert_allclose(new, factor * old, atol=1e-3)
-    assert (after.op in faster_kernels()(x.graph.get_operations())) == is_replaced
+    assert is_replaced(after.op) == gains
 
 
-def test_a_false_static_shape_gives_no_wrong_answer(from_two_images):
-    feeds = fed([None, None, None, 4], [3, 3, 4, 4])
+@pytest.mark.parametrize("size", [3, 1])
+@pytest.mark.parametrize("shape", [[8, 4, 6, 4], [3, 4, 6, 4], [8, 6, 4, 4], [8, 5, 5, 4]])
+def test_a_false_static_shape_gives_tensorflows_result(shape, size, from_two_images):
+    feeds = fed([None, None, None, 4], [size, size, 4, 4])
     x, kernel = feeds
     claimed = tf.identity(x)
     claimed.set_shape([8, 4, 6, 4])
     y = plain(claimed, kernel)
-    assert compare([y], feeds | {x: np.ones([3, 4, 6, 4])})
-    with session_with(faster_kernels()) as session, pytest.raises(tf.errors.InvalidArgumentError, match="Shape"):
-        session.run(y, feeds | {x: np.ones([3, 6, 4, 4])})
+    feeds[x] = np.random.RandomState(0).randn(*shape)
+    assert compare([y, *tf.gradients(y, [claimed, kernel], y)], feeds) == (shape == [8, 4, 6, 4])
+
+
+def test_static_shapes_that_contradict_each_other(from_two_images):
+    feeds = fed([2, None, None, None], [3, 3, 3, 4])
+    x, kernel = feeds
+    claimed = tf.identity(x)
+    y = plain(claimed, kernel)
+    claimed.set_shape([2, 3, 3, 7])
+    assert not compare([y], feeds)
 
 
 @pytest.mark.skipif(not processor.has_avx512(), reason="without oneDNN's kernels, TensorFlow adds up in sixteen bits")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
-from cpu_kernels import MARKS, compare, fed, looped, session_with, with_gradients, with_v1_control_flow
+from cpu_kernels import MARKS, compare, fed, looped, replacements, session_with, with_gradients, with_v1_control_flow
 
 from legacy_towers.cpu import lstm, processor
 from legacy_towers.cpu.kernels import faster_kernels, faster_loops
@@ -34,7 +34,7 @@ def test_the_gradient_through_a_dense_layer(repeat, has_avx512, monkeypatch, gra
         for ours, theirs in zip(session.run(fetches, feeds), expected):
             np.testing.assert_allclose(ours, theirs, atol=5e-5 * np.abs(theirs).max())
 
-    as_run = [graph.as_graph_def().library, faster_kernels()(graph.get_operations())]
+    as_run = [graph.as_graph_def().library, replacements(graph)]
     assert ("BatchMatMulV2" in str(as_run)) == has_avx512
 
 

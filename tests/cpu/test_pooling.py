@@ -66,6 +66,11 @@ def test_activations_that_the_step_goes_round_can_be_fetched_but_not_fed():
     feeds = fed([3, 8, 10, 4], [4])
     activations = biased(*feeds)
     y = pooled(activations)
-    assert compare([y, activations], feeds, kernels=faster_training_step)
+    assert compare([*with_gradients(y, feeds), activations], feeds, kernels=faster_training_step)
     with session_with(faster_training_step()) as session, pytest.raises(ValueError, match="may not be fed"):
         session.run(y, feeds | {activations: np.ones([3, 8, 10, 4])})
+
+
+def test_activations_of_a_net_that_is_not_trained_can_be_fed():
+    activations = biased(*fed([3, 8, 10, 4], [4]))
+    compare([pooled(activations)], {activations: -np.ones([3, 8, 10, 4])}, kernels=faster_training_step)

@@ -1,0 +1,61 @@
+"""Running an old script on the devices that exist, whichever it names."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+
+import tensorflow.compat.v1 as tf
+
+from .._tf.rewritten_sessions import Nodes, Rewrite, chained, rewrite_every_session
+from ..console import counted, note
+
+
+def place_every_session(cpu_rewrite: Callable[[], Rewrite]) -> None:
+    """For the rest of the process, in a Supervisor's Session too. The graph keeps the devices that the script wrote.
+
+    Args:
+        cpu_rewrite: Makes a further rewrite for each Session that has only CPUs.
+    """
+
+    def rewrite_for(session: tf.Session) -> Rewrite | None:
+        if session.sess_str:  # asking a cluster for its devices would wait for every task
+            return None
+        present = Counter(device.device_type for device in session.list_devices())
+        move = _move_from_absent_devices(present)
+        return chained(cpu_rewrite(), move) if all("CPU" in kind for kind in present) else move
+
+    rewrite_every_session(rewrite_for)
+
+
+def _move_from_absent_devices(present: Counter[str]) -> Rewrite:
+    """Soft placement alone gives up where a queue or variable and the op that uses it name different devices."""
+
+    def move(nodes: Nodes) -> Nodes:
+        asked = {device: tf.DeviceSpec.from_string(device) for device in {op.device for op in nodes}}
+        absent = {device: spec for device, spec in asked.items() if _is_absent(spec, present)}
+        gpus = [(spec.device_index or 0) + 1 for spec in absent.values() if spec.device_type == "GPU"]
+        if gpus:
+            wanted = counted(max(gpus), "GPU")
+            _note_once(f"the script asks for {wanted} and has {present['GPU']}, so its ops share the devices.")
+
+        places = {device: _stand_in(spec, present) for device, spec in absent.items()}
+        return {op: [_on(places[op.device], node) for node in nodes[op]] for op in nodes if op.device in places}
+
+    return move
+
+
+def _is_absent(spec: tf.DeviceSpec, present: Counter[str]) -> bool:
+    """CPUs can be absent too: "/cpu" inside "/gpu:1" names CPU 1."""
+    return spec.device_type in ("CPU", "GPU") and (spec.device_index or 0) >= present[spec.device_type]
+
+
+def _stand_in(spec: tf.DeviceSpec, present: Counter[str]) -> str:
+    kind = spec.device_type if present[spec.device_type] else "CPU"
+    return spec.replace(device_type=kind, device_index=(spec.device_index or 0) % present[kind]).to_string()
+
+
+def _on(device: str, node: tf.NodeDef) -> tf.NodeDef:
+    return tf.NodeDef(name=node.name, op=node.op, input=node.input, device=device, attr=node.attr)
+
+
+_note_once = cache(note)
