@@ -31,13 +31,12 @@ from ..towers.randomness import seed_by_name
 from ..towers.replicated import suggest_replication
 from ..towers.review import review_step
 from ..towers.step import BuiltStep, TrainingSpec, build_step
-from . import origin
 from .failures import Diagnosis
 from .flag_rules import check_validation_flags
 from .hooks import Hook, Requests, Run, restore_hooks
 from .loop import Loop
 from .profile import Profile
-from .restore import restore
+from .restore import RestoreSource, find_source, restore
 from .saving import Saver
 from .session import TrainingSession
 from .validation import Validation
@@ -160,17 +159,17 @@ class Launch:
             facts["data"] = {"examples": len(inputs.examples), "fingerprint": inputs.examples.fingerprint}
         return descriptions.describe(self._plan.settings, **facts)
 
-    def _open_folder(self) -> tuple[RunFolder | None, origin.Origin]:
+    def _open_folder(self) -> tuple[RunFolder | None, RestoreSource]:
         """Only worker 0 has a run folder."""
         options = self._options
         path = self._plan.train_dir
         policy = self._plan.policy
         policy = replace(policy, checkpoint_every=options.checkpoint_every or policy.checkpoint_every)
         if not self._job.is_chief:
-            return None, origin.Origin(policy)
+            return None, RestoreSource(policy)
 
         folder = self._stack.enter_context(RunFolder(path, policy.prefix_in(path).parent))
-        start = origin.choose(path, options, policy)
+        start = find_source(path, options, policy)
         keep = policy.max_checkpoints if options.max_checkpoints is None else options.max_checkpoints
         prefix = start.policy.prefix_in(path)
         folder.keep_checkpoints(prefix, keep=keep, hourly=policy.hourly, numbered_from=start.policy.numbered_from or 0)
@@ -199,7 +198,7 @@ class Launch:
         step: BuiltStep,
         saver: Saver,
         share: Share,
-        start: origin.Origin,
+        start: RestoreSource,
         folder: RunFolder | None,
     ) -> Loop:
         job = self._job
