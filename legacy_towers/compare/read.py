@@ -14,7 +14,8 @@ import numpy as np
 from .. import files, text
 from ..console import listing
 from ..errors import Failure
-from ..runs import description, history, names
+from ..inputs import record_index
+from ..runs import description, metrics, names
 from . import logs, table
 from .series import FIRST_TOWER, LAST_TOWER, MEAN, Curve, Rows, Series, quantity_of
 
@@ -46,10 +47,17 @@ def read_curve(
         return curve
     if not path.is_file():
         raise Failure(f"there is no file or folder {path}.")
-    if history.holds_records(path):
+    if _holds_records(path):
         start_tensorflow()
         return _read_events([path], tag)
     return _read_text(path, tag)
+
+
+def _holds_records(path: Path) -> bool:
+    """Tells an event file from text by its content, whatever it was renamed to."""
+    with path.open("rb") as file:
+        header = file.read(record_index.HEADER_BYTES)
+    return record_index.stated_length(header) is not None
 
 
 def _read_folder(folder: Path, tag: str | None, start_tensorflow: Callable[[], None]) -> Curve:
@@ -76,7 +84,7 @@ def _read_text(path: Path, tag: str | None) -> Curve:
     first_lines = list(islice(rest, _LINES_BEFORE_ROWS))
     lines = chain(first_lines, rest)
 
-    if first_lines and history.is_metrics_line(first_lines[0][1]):
+    if first_lines and metrics.is_metrics_line(first_lines[0][1]):
         curve = _read_metrics(lines, path, tag)
         if path == names.metrics(path.parent):
             curve.description = description.read(path.parent)
@@ -92,7 +100,7 @@ def _read_metrics(lines: Iterable[tuple[int, str]], path: Path, tag: str | None)
     steps: dict[str, array[int]] = defaultdict(lambda: array("q"))
     values: dict[str, array[float]] = defaultdict(lambda: array("d"))
     tags: set[str] = set()
-    for row in history.read_metrics(lines, path):
+    for row in metrics.read_rows(lines, path):
         # Legacy files show only the first tower or the last.
         losses = {MEAN: row.loss, FIRST_TOWER: row.tower_losses[0], LAST_TOWER: row.tower_losses[-1]}
         if tag and tag in row.scalars:
@@ -112,10 +120,12 @@ def _read_metrics(lines: Iterable[tuple[int, str]], path: Path, tag: str | None)
 
 
 def _read_events(paths: list[Path], tag: str | None) -> Curve:
+    from ..runs import events  # late, since it imports TensorFlow
+
     found: dict[str, Series] = defaultdict(Series)
     tags = set()
-    for event in history.read_events(paths):
-        if isinstance(event, history.Restart):
+    for event in events.read_events(paths):
+        if isinstance(event, events.Restart):
             for series in found.values():
                 series.forget_from(event.step)
             continue

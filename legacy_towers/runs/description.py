@@ -20,11 +20,11 @@ from . import names
 
 FORMAT_VERSION = 1
 
-Description = dict[str, Any]
-Differences = dict[str, tuple[Any, Any]]
+Description = dict[str, Any]  # as JSON gives it
+Differences = dict[str, tuple[object, object]]
 
 
-def describe(settings: Flags, **facts: Any) -> Description:
+def describe(settings: Flags, **facts: object) -> Description:
     """A launch's description, as it will read back from the file."""
     versions = {"python": platform.python_version()}
     for package in ("tensorflow", "numpy", "legacy-towers", "tf-slim"):
@@ -69,7 +69,7 @@ def read(folder: Path) -> Description:
     return description
 
 
-def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differences:
+def differences(before: Description, after: Description) -> Differences:
     """The settings that both descriptions have, that shape a curve, and that differ."""
     bookkeeping = {
         *with_role(ScriptFlags(), "bookkeeping"),
@@ -85,11 +85,11 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differen
     return found | _differing(facts, after)
 
 
-def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> Differences:
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> Differences:
     return {name: (old[name], new[name]) for name in old if name in new and old[name] != new[name]}
 
 
-def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differences:
+def changes(before: Description, after: Description) -> Differences:
     """The differences, less those that only follow from another: more towers also make a larger batch."""
     changed = differences(before, after)
     ratios = {name: _ratio(*values) for name, values in changed.items()}
@@ -106,6 +106,6 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Differences:
     return {name: values for name, values in changed.items() if not follows.get(name)}
 
 
-def _ratio(old: Any, new: Any) -> Fraction | None:
-    are_counts = type(old) is int and type(new) is int and old > 0
-    return Fraction(new, old) if are_counts else None
+def _ratio(old: object, new: object) -> Fraction | None:
+    """Of two counts; None for any other setting."""
+    return Fraction(new, old) if type(old) is int and type(new) is int and old > 0 else None

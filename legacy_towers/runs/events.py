@@ -1,19 +1,25 @@
-"""Writing TensorBoard event files. Each launch adds one, and none is ever rewritten."""
+"""Writing and reading TensorBoard event files. Each launch adds one, and none is ever rewritten."""
 
 import os
 import re
 import socket
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from google.protobuf.message import DecodeError
 
 from .. import files
-from ..inputs.record_index import framed
+from ..console import warn
+from ..errors import Failure
+from ..inputs import record_index
 from . import names
 
+_LARGEST_EVENT = 2 << 30
 # TensorFlow's own buckets: each a tenth wider than the last, from 1e-12 to 1e20.
 _POSITIVE = np.append(1e-12 * 1.1 ** np.arange(774), np.finfo(np.float64).max)
 _LIMITS = np.concatenate([-_POSITIVE[::-1], [0.0], _POSITIVE])
@@ -42,6 +48,8 @@ def histogram(values: np.ndarray) -> tf.HistogramProto:
 
 
 class EventFile:
+    """One launch's summaries."""
+
     def __init__(self, folder: Path, first_step: int, graph: tf.Graph) -> None:
         # TensorBoard reads files in the order of their names, whatever the clock has done.
         stamps = [re.search(r"tfevents\.(\d+)", file.name) for file in names.event_files(folder)]
@@ -83,4 +91,53 @@ class EventFile:
 
     def _write(self, **content: object) -> None:
         event = tf.Event(wall_time=time.time(), **content)
-        files.write_all(self._file, framed(event.SerializeToString()))
+        files.write_all(self._file, record_index.framed(event.SerializeToString()))
+
+
+class Scalar(NamedTuple):
+    step: int
+    tag: str
+    value: float
+
+
+class Restart(NamedTuple):
+    """Training went back to this step, so what was logged from it on no longer counts."""
+
+    step: int
+
+
+def read_events(paths: Iterable[Path]) -> Iterator[Scalar | Restart]:
+    """Streams the scalars of TensorFlow 1 and 2 summaries."""
+    # A tensor summary may name its plugin only the first time that its tag is written.
+    scalar_tags = set()
+    for path in paths:
+        for number, record in enumerate(_records(path)):
+            try:
+                event = tf.Event.FromString(record)
+            except DecodeError:
+                raise Failure(f"{path}, record {number}: this is not a TensorBoard event.") from None
+
+            if event.session_log.status == tf.SessionLog.START:
+                yield Restart(event.step)
+
+            for value in event.summary.value:
+                kind = value.WhichOneof("value")
+                if value.metadata.plugin_data.plugin_name == "scalars":
+                    scalar_tags.add(value.tag)
+
+                if kind == "simple_value":
+                    yield Scalar(event.step, value.tag, value.simple_value)
+                elif kind == "tensor" and value.tag in scalar_tags:
+                    yield Scalar(event.step, value.tag, float(tf.make_ndarray(value.tensor).item()))
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    try:
+        with suppress(record_index.CutShort):  # every killed run leaves one
+            for offset in record_index.scan(path, longest=_LARGEST_EVENT):
+                record = record_index.read_record(path, offset, longest=_LARGEST_EVENT)
+                if record is None:
+                    raise Failure("a checksum is wrong")
+                yield record
+    except Failure:
+        warn(f"{path} is corrupt part of the way through; only what comes before is read.")

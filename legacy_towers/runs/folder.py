@@ -1,30 +1,35 @@
 """Writing a run folder: nothing is overwritten, and the writing is off the step's path."""
 
+import errno
+import fcntl
 import os
 import shutil
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .. import files
+from .._tf import patches
 from ..checkpoints import find
 from ..checkpoints.write import Stored
-from ..console import note
+from ..console import note, warn
+from ..errors import Failure
 from . import description as descriptions
 from . import metrics, names, validations
 from .checkpoint_store import CheckpointStore, finish_interrupted_saves
+from .description import Description
 from .events import EventFile
-from .lock import locked
 
 _WRITES_PENDING = 3
+# As Lustre answers without its flock option, and NFS without a lock daemon.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class RunFolder:
@@ -41,7 +46,7 @@ class RunFolder:
     def __enter__(self) -> "RunFolder":
         with ExitStack() as stack:
             for folder in self._folders:
-                stack.enter_context(locked(folder))
+                stack.enter_context(_locked(folder))
                 finish_interrupted_saves(folder)
                 files.clear_scratch(folder)
             self.earlier = descriptions.read(self.path)
@@ -49,7 +54,7 @@ class RunFolder:
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *raised: Any) -> None:
+    def __exit__(self, *raised: object) -> None:
         self._stack.close()
 
     def keep_checkpoints(self, prefix: Path, *, keep: int, hourly: bool, numbered_from: int) -> None:
@@ -59,7 +64,7 @@ class RunFolder:
         self._prefix = prefix
         self._store = CheckpointStore(prefix, keep=keep, hourly=hourly, set_aside=self._set_aside)
 
-    def begin(self, resumed_from: Path | None, step: int, description: dict[str, Any], graph: tf.Graph) -> None:
+    def begin(self, resumed_from: Path | None, step: int, description: Description, graph: tf.Graph) -> None:
         """Sets aside whatever a run from this step would overwrite, and opens the files."""
         went_back = self._store.rewind_to(resumed_from)
         self.best.rewind_to(step + self._numbered_from)
@@ -177,3 +182,23 @@ class RunFolder:
             for path in paths:
                 shutil.move(path, self._aside)
             files.sync(self._aside)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """One trainer at a time, in a folder that is made if need be. The system drops the lock when the process ends."""
+    with files.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        file = names.lock(folder).open("a")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(f"another trainer is using {folder}. Stop it, or choose another folder.") from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            warn(f"the file system of {folder} has no locks, so nothing stops a second trainer from using it.")
+        # A process that a hook forks would share the lock, and keep it if it outlived the run.
+        patches.FORK_HOOKS(after_in_child=file.close)
+        yield

@@ -1,11 +1,12 @@
-"""Writing metrics.jsonl: one line per step, each step once."""
+"""Writing and reading metrics.jsonl: one line per step, each step once."""
 
 import json
 import math
 import mmap
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import files
 from ..errors import Failure
@@ -76,3 +77,51 @@ def length_before(path: Path, step: int) -> int:
                 pass  # torn by a crash
             end = start
         return end
+
+
+class Row(NamedTuple):
+    """One row of metrics.jsonl."""
+
+    step: int
+    loss: float
+    tower_losses: list[float]
+    scalars: dict[str, float]  # every top-level number but the step, named losses included
+
+
+def is_metrics_line(line: str) -> bool:
+    return line.lstrip().startswith("{") and '"step"' in line
+
+
+def read_rows(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Row]:
+    """Parses numbered lines. A crash or a live run leaves a torn last line, which is skipped."""
+    torn_line = None
+    is_empty = True
+    for number, line in lines:
+        if torn_line:
+            raise _bad_line(path, torn_line)
+        try:
+            row = _parse_row(line)
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+            torn_line = number
+            continue
+        is_empty = False
+        yield row
+
+    if is_empty:
+        raise _bad_line(path, torn_line or 1)
+
+
+def _bad_line(path: Path, number: int) -> Failure:
+    return Failure(f"{path}, line {number}: expected JSON with a step and a loss.")
+
+
+def _parse_row(line: str) -> Row:
+    row = json.loads(line)
+    step = int(row.pop("step"))
+    if step.bit_length() > 62:
+        raise OverflowError
+
+    loss = float(row["loss"])
+    tower_losses = [float(value) for value in row.get("tower_losses") or [loss]]
+    scalars = {name: float(value) for name, value in row.items() if type(value) in (int, float)}
+    return Row(step, loss, tower_losses, scalars)

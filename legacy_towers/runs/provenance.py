@@ -13,9 +13,9 @@ from ..checkpoints import find
 from ..errors import Failure
 from ..text import numbered_lines
 from . import description as descriptions
-from . import history, names
+from . import metrics, names
+from .checkpoint_store import Ledger
 from .description import Description
-from .ledger import Ledger
 
 
 class Location(NamedTuple):
@@ -136,7 +136,7 @@ def _foreign(checkpoint: Path, folder: Path, run: Description) -> Provenance:
 def _logged_steps(folder: Path) -> Iterator[int]:
     path = names.metrics(folder)
     with suppress(Failure, FileNotFoundError):
-        for row in history.read_metrics(numbered_lines(path), path):
+        for row in metrics.read_rows(numbered_lines(path), path):
             yield row.step
 
 

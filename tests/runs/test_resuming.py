@@ -20,7 +20,7 @@ from samples import TINY_CAPTCHA, assert_same_run, contents, losses, metrics, pu
 from toy import legacy_checkpoint
 
 from legacy_towers import Failure, Hook
-from legacy_towers.runs import ledger
+from legacy_towers.runs import checkpoint_store
 from legacy_towers.runs import metrics as metrics_file
 from legacy_towers.runs.checkpoint_store import CheckpointStore
 
@@ -208,7 +208,7 @@ def test_a_legacy_name_that_ran_ahead_of_its_step_is_not_overwritten():
 
 def test_an_hourly_checkpoint_is_never_pruned(home, monkeypatch):
     for number in range(9):
-        monkeypatch.setattr(ledger.time, "time", lambda number=number: number * 1300.0)
+        monkeypatch.setattr(checkpoint_store.time, "time", lambda number=number: number * 1300.0)
         CheckpointStore(home / "net", keep=1, hourly=True, set_aside=list).save({"w": np.float32(0)}, number)
     assert saved(home) == [3, 6, 8]
 

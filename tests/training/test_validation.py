@@ -14,7 +14,7 @@ from pinned import RECORDED
 from processes import Process, program, refusal, run
 
 import legacy_towers as lt
-from legacy_towers.runs.history import Scalar, read_events
+from legacy_towers.runs.events import Scalar, read_events
 
 # By steps done, in twos: the best is after 6 steps, and 8 ties with it.
 ERRORS = {2: 5.0, 4: 6.0, 6: 3.0, 8: 3.0, 10: 4.0, 12: 3.5, 14: 1.0, 16: 2.0}
