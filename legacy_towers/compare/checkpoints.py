@@ -19,6 +19,8 @@ _LARGEST_ERROR = 2.0
 
 @dataclass(frozen=True)
 class Difference:
+    """The verdict on two checkpoints, which prints as the report of `legacy-towers compare`."""
+
     same: bool
     steps: tuple[int, int]
     compared: int

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from ..console import listing
 from ..errors import Failure, UsageError
 from ..runs import description
-from . import evidence, smoothed, stepwise
-from .points import Judgement, Points, at_common_steps, at_nearest_steps
+from . import smoothed, stepwise
+from .points import Judgement, Points, at_common_steps, at_nearest_steps, caveats, shortfall, too_little
 from .read import read_curve
 from .series import MEAN, Curve, Series
 
@@ -46,7 +45,7 @@ class Comparison:
     first_difference: int | None
     worst_error: float
     worst_step: int
-    settings: dict[str, tuple[Any, Any]]
+    settings: description.Differences
     notes: list[str]
     _judgement: Judgement = field(repr=False, compare=False)
     _points: Points = field(repr=False, compare=False)
@@ -125,15 +124,15 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
     sides = [(first.name, one), (second.name, other)]
     points = at_common_steps(one, other) if is_stepwise else at_nearest_steps(one, other)
     fewest = stepwise.FEWEST_POINTS if is_stepwise else smoothed.FEWEST_POINTS
-    shortfall = evidence.shortfall(points, one, other, fewest)
-    if shortfall:
-        raise evidence.too_little(method, shortfall, sides)
+    reason = shortfall(points, one, other, fewest)
+    if reason:
+        raise too_little(method, reason, sides)
 
     judgement = stepwise.judge(points, tolerance) if is_stepwise else smoothed.judge(points)
     same = not judgement.failed.any()
     if same and not is_stepwise and smoothed.is_too_noisy(judgement):
         reason = f"{len(points)} losses this noisy would hide a fourfold difference"
-        raise evidence.too_little(method, reason, sides)
+        raise too_little(method, reason, sides)
 
     worst = int(judgement.error.argmax())
     return Comparison(
@@ -147,7 +146,7 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
         worst_error=float(judgement.error[worst]),
         worst_step=int(judgement.steps[worst]),
         settings=settings,
-        notes=notes + evidence.caveats(points, one, other, method),
+        notes=notes + caveats(points, one, other, method),
         _judgement=judgement,
         _points=points,
     )
@@ -187,10 +186,10 @@ def _choose_quantities(first: Curve, second: Curve) -> tuple[str, str]:
     return min(shared or first.series, key=mean_first), min(shared or second.series, key=mean_first)
 
 
-def _started_alike(one: Series, other: Series, settings: dict[str, Any] | None) -> bool:
+def _started_alike(one: Series, other: Series, settings: description.Differences | None) -> bool:
     """Whether the runs had the same weights and order: by their settings, or else by their first losses."""
     points = at_common_steps(one, other)
-    if evidence.shortfall(points, one, other, stepwise.FEWEST_POINTS):
+    if shortfall(points, one, other, stepwise.FEWEST_POINTS):
         return False
     if settings is not None and not settings.keys() & _FIX_THE_START:
         return True

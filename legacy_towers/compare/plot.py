@@ -1,13 +1,17 @@
 """A picture of two curves and their difference."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import files
 from ..errors import UsageError, require
 from .curves import Comparison
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_POINTS = 4000
 _COLOURS = ("#1f6fb2", "#e07b1a")
@@ -22,8 +26,8 @@ def plot(comparison: Comparison, names: tuple[str, str], path: Path) -> None:
         figure.savefig(temporary)
 
 
-def draw(comparison: Comparison, names: tuple[str, str]) -> Any:
-    """Returns a matplotlib figure."""
+def draw(comparison: Comparison, names: tuple[str, str]) -> "Figure":
+    """Both runs' losses above, and their difference below."""
     figure = require("matplotlib.figure", "plot").Figure(figsize=(8, 5.5), dpi=110, layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     _draw_losses(top, comparison, names)
@@ -38,7 +42,7 @@ def draw(comparison: Comparison, names: tuple[str, str]) -> Any:
     return figure
 
 
-def _draw_losses(axes: Any, comparison: Comparison, names: tuple[str, str]) -> None:
+def _draw_losses(axes: "Axes", comparison: Comparison, names: tuple[str, str]) -> None:
     points = comparison._points
     judgement = comparison._judgement
 
@@ -59,7 +63,7 @@ def _draw_losses(axes: Any, comparison: Comparison, names: tuple[str, str]) -> N
     axes.set_title(str(comparison).splitlines()[0], loc="left")
 
 
-def _draw_difference(axes: Any, comparison: Comparison) -> None:
+def _draw_difference(axes: "Axes", comparison: Comparison) -> None:
     judgement = comparison._judgement
     shown = _thinned(judgement.steps)
     axes.plot(judgement.steps[shown], judgement.error[shown], color="0.15", label="difference")

@@ -16,13 +16,23 @@ from ..console import listing
 from ..errors import Failure
 from ..inputs import record_index
 from ..runs import description, metrics, names
-from . import logs, table
+from . import printed, table
 from .series import FIRST_TOWER, LAST_TOWER, MEAN, Curve, Rows, Series, quantity_of
 
 # A progress bar redrawn for days, or a list of every op, makes very long lines in a saved log.
 _LONGEST_LINE = 16 << 20
 _LINES_BEFORE_ROWS = 30
 _LOSS_TAG = re.compile(r"loss|tower__\d+/add_1_1|(tower_\d+/)?total_loss(_1)*")
+
+_STEP = r"(\d{1,15})"
+_LOSS = r"(-?(?:\d{1,40}(?:\.\d{0,40})?(?:[eE][-+]?\d{1,3})?|nan|inf))"
+# Each legacy line, the loss that it shows, and the number that it gives the first step.
+_LOG_LINES = (
+    (re.compile(rf"step {_STEP}, loss = {_LOSS}(?=[ ,])"), LAST_TOWER, 0),
+    (re.compile(rf"Step {_STEP} run_train: loss = {_LOSS} "), LAST_TOWER, 0),
+    (re.compile(rf"step {_STEP}, epoch \d+, loss {_LOSS},"), MEAN, 1),
+)
+_CAPSNET_LINE = re.compile(r"\d+\.\d+ \d+")
 
 
 class NoLossTag(Failure):
@@ -93,7 +103,7 @@ def _read_text(path: Path, tag: str | None) -> Curve:
     heading = table.find_heading(first_lines, tag)
     if heading:
         return table.read_table(heading, lines, path, tag)
-    return logs.read_log(lines, path)
+    return _read_log(lines, path)
 
 
 def _read_metrics(lines: Iterable[tuple[int, str]], path: Path, tag: str | None) -> Curve:
@@ -146,3 +156,42 @@ def _read_events(paths: list[Path], tag: str | None) -> Curve:
     wanted = f"tag {tag}" if tag else "loss"
     advice = f"Choose one of its scalars with --tag: {listing(sorted(tags), 12)}." if tags else "It has no scalars."
     raise NoLossTag(f"{listing(paths, 1)} holds no {wanted}. {advice}")
+
+
+def _read_log(lines: Iterable[tuple[int, str]], path: Path) -> Curve:
+    """From what the legacy scripts printed."""
+    steps: dict[str, list[int]] = defaultdict(list)
+    losses: dict[str, list[str]] = defaultdict(list)
+    has_timings = False
+    for _, raw_line in lines:
+        line = raw_line.strip()
+        if _CAPSNET_LINE.fullmatch(line):
+            has_timings = True
+        if "loss" not in line:
+            continue
+        for pattern, quantity, first_step in _LOG_LINES:
+            # A log saved without line ends has many steps on one line.
+            for step, loss in pattern.findall(line):
+                steps[quantity].append(int(step) - first_step)
+                losses[quantity].append(loss)
+
+    if steps:
+        return Curve(
+            str(path), {quantity: _logged_series(steps[quantity], losses[quantity], path) for quantity in steps}
+        )
+    if has_timings:
+        raise Failure(f"{path} is a CapsNet log, which has times and no losses. Compare the event file in its logdir.")
+    raise Failure(
+        f"{path} holds no losses: it is no metrics.jsonl, event file, legacy log, or CSV with step and loss columns."
+    )
+
+
+def _logged_series(steps: list[int], losses: list[str], path: Path) -> Series:
+    values = np.array([float(loss) for loss in losses])
+    rows = Rows(np.array(steps), values, printed.rounding(losses))
+
+    # Log viewers export the newest line first, and no run restarts that often.
+    moves = np.diff(rows.steps)
+    if 3 * np.sum(moves < 0) > len(steps):
+        return rows.in_step_order(path)
+    return rows.as_logged()

@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..errors import Failure
+from ..runs.description import Description
 
 # Which loss a series is. A file may hold several, and a tower's own is "tower N".
 MEAN = "mean over towers"
@@ -46,9 +46,11 @@ class Series:
 
 @dataclass
 class Curve:
+    """All the losses that one file or run folder holds, by which loss each is."""
+
     name: str
     series: dict[str, Series]
-    description: dict[str, Any] = field(default_factory=dict)  # run.json, for a run of ours
+    description: Description = field(default_factory=dict)  # run.json, for a run of ours
     has_tag: bool = False  # whether the tag that was asked for chose the series
     tags: list[str] = field(default_factory=list)  # what a tag could choose
 
