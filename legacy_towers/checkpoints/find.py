@@ -3,10 +3,17 @@
 import os
 import re
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+from google.protobuf import message, text_format
 
 from ..errors import Failure
-from . import model_files, state_file
+from ..files import write_text
+from . import model_files
+
+# TensorFlow's list of a folder's checkpoints, through which old scripts find the latest.
+STATE_FILE = "checkpoint"
 
 # What follows a checkpoint's name: the parts of the V2 format, and the shards of the V1 format.
 _V2_PART = re.compile(r"\.index$|\.data-\d+-of-\d+$")
@@ -102,14 +109,37 @@ def in_folder(folder: Path) -> list[Path]:
 
 
 def named_as_latest(folder: Path) -> str | None:
-    """The bare name of the checkpoint that the folder's `checkpoint` file calls the latest."""
-    name = state_file.read_latest(folder)
+    """The bare name that the `checkpoint` file calls the latest. Its folder is ignored: the run may have moved."""
+    path = folder / STATE_FILE
+    if not path.is_file():
+        return None
+    try:
+        state = text_format.Merge(path.read_text("utf-8-sig", errors="replace"), _empty_state())
+    except text_format.ParseError:
+        return None
+    # A Windows path splits at either kind of slash.
+    name = PureWindowsPath(state.model_checkpoint_path).name
     return prefix_of(Path(name)).name if name else None
+
+
+def write_state_file(folder: Path, newest_first: Sequence[Path]) -> None:
+    """It holds bare names, so that the folder can move."""
+    state = _empty_state()
+    state.model_checkpoint_path = newest_first[0].name
+    state.all_model_checkpoint_paths.extend(path.name for path in reversed(newest_first))
+    write_text(folder / STATE_FILE, text_format.MessageToString(state, as_utf8=True))
+
+
+def _empty_state() -> message.Message:
+    # Imported late: it takes seconds, and `compare` looks for checkpoints before it knows that it needs TensorFlow.
+    from .._tf.compat import CheckpointState
+
+    return CheckpointState()
 
 
 def candidates(path: Path, number: int | None = None) -> list[Path]:
     """What a user may mean by a folder, a prefix or one of a checkpoint's files, newest first."""
-    if path.name == state_file.NAME and path.is_file():
+    if path.name == STATE_FILE and path.is_file():
         path = path.parent
     if path.is_dir():
         found = in_folder(path)

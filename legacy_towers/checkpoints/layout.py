@@ -3,42 +3,53 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Mapping
+from dataclasses import replace
 from itertools import count, takewhile
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf.graphs import partition_of
+from ..towers.ema import is_average
 from ..towers.names import EXACT_STEP, OWN_SCOPE
 from ..towers.variables import GLOBAL_STEP
 from .policy import CheckpointPolicy
-from .read import Tensors
+from .read import Checkpoint, Tensors
 from .write import Slice, Stored
 
 # TensorFlow 1.2 renamed the RNN cells' tensors.
 _OLD_CELL_NAME = re.compile(r"(?<=_cell/)(weights|biases)(?=/|$)")
 _NEW_CELL_NAME = {"weights": "kernel", "biases": "bias"}
-_SLOT_ENDING = re.compile(r"(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl|ExponentialMovingAverage)(_\d+)?$")
-_BETA_POWER = re.compile(r"beta\d_power")
+# How the names of TensorFlow's own optimizers' variables end.
+SLOT = re.compile(r"/(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)(_\d+)?$")
+BETA_POWER = re.compile(r"(^|/)beta\d_power(_\d+)?$")
 
 
 def pack(values: Tensors, step: int, policy: CheckpointPolicy, variables: Mapping[str, tf.Variable]) -> Stored:
     """The variables' values and the step, as the old script would have stored them."""
-    stored: dict[Any, Any] = {}
+    whole: Tensors = {}
     slices = defaultdict(list)
     for name, value in values.items():
         partition = partition_of(variables[name]) if name in variables else None
         if partition:
             slices[partition.name].append(Slice(partition.spec, value))
         else:
-            stored |= _rows(name, value, policy.stacks)
+            whole |= _rows(name, value, policy.stacks)
 
-    stored = {_renamed(name, policy.renames): value for name, value in (stored | slices).items()}
-    has_own_name = policy.step_variable and policy.step_variable not in variables
-    stored[policy.step_variable if has_own_name else GLOBAL_STEP] = np.array(step, policy.step_dtype or np.int64)
+    tensors: Stored = {**whole, **slices}
+    stored = {_renamed(name, policy.renames): value for name, value in tensors.items()}
+
+    # A variable of the net keeps its name, even if the old step had that name.
+    step_name = policy.step_variable if policy.step_variable not in variables else None
+    stored[step_name or GLOBAL_STEP] = np.array(step, policy.step_dtype or np.int64)
     stored[EXACT_STEP] = np.array(step, np.int64)
     return stored
+
+
+def migrated(checkpoint: Checkpoint, policy: CheckpointPolicy, variables: Container[str]) -> Checkpoint:
+    """The checkpoint under the graph's names, and then as the policy's `migrate` changes it."""
+    checkpoint = replace(checkpoint, tensors=unpack(checkpoint.tensors, policy, variables))
+    return policy.migrate(checkpoint) if policy.migrate else checkpoint
 
 
 def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Container[str] = ()) -> Tensors:
@@ -61,10 +72,10 @@ def without_scopes(names: Collection[str]) -> dict[str, str]:
 
     def plain(name: str) -> str:
         *scopes, ending = name.split("/")
-        if _BETA_POWER.fullmatch(ending):
+        if BETA_POWER.search(name) and ending.endswith("_power"):
             return ending
         weights = ("/".join(scopes[start:]) for start in range(len(scopes)))
-        weight = next(filter(known.__contains__, weights), None) if _SLOT_ENDING.match(ending) else None
+        weight = next(filter(known.__contains__, weights), None) if SLOT.search(name) or is_average(name) else None
         return f"{weight}/{ending}" if weight and not name.startswith(OWN_SCOPE) else name
 
     plain_names = {name: plain(name) for name in names}

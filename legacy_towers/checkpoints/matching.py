@@ -11,10 +11,9 @@ from ..errors import Failure
 from ..towers import ema
 from ..towers.names import OWN_SCOPE
 from ..towers.variables import initializers_in_order
+from .layout import BETA_POWER, SLOT
 from .read import Tensors
 
-_SLOT = re.compile(r"/(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)(_\d+)?$")
-_OPTIMIZER_SCALAR = re.compile(r"(^|/)beta\d_power(_\d+)?$")
 # The CIFAR-10 example, and so its descendants, kept an average of each loss under this name.
 _LOSS_AVERAGE = re.compile(r"/avg(/biased|/local_step)?(_\d+)?$")
 
@@ -69,7 +68,7 @@ def weights_only(tensors: Tensors) -> Tensors:
 def is_optimizer_state(name: str, tensors: Tensors) -> bool:
     if ema.is_average(name) or name.startswith(OWN_SCOPE):
         return False
-    if _SLOT.search(name) or _OPTIMIZER_SCALAR.search(name):
+    if SLOT.search(name) or BETA_POWER.search(name):
         return True
     # Any optimizer names a slot after its variable, with a capital as in a class's name, and gives it that shape.
     variable, _, slot = name.rpartition("/")

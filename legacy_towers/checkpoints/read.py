@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..console import listing, warn
-from ..errors import Failure
+from ..errors import Failure, cause_of
 from ..towers.names import EXACT_STEP
 from ..towers.variables import GLOBAL_STEP
 from . import find
@@ -51,7 +51,7 @@ def read(path: Path) -> Checkpoint:
             reader = tf.train.load_checkpoint(name)
             tensors = {key: np.asarray(reader.get_tensor(key)) for key in reader.get_variable_to_shape_map()}
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
-        cause = re.split(r"[\n;]", getattr(error, "message", str(error)))[0]
+        cause = cause_of(error).partition(";")[0]
         raise Failure(f"{path} is damaged, cut short or not a checkpoint ({cause}).") from None
     if not tensors:
         raise Failure(f"{path} holds no tensors.")

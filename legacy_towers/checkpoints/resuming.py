@@ -107,9 +107,7 @@ def match(
 
 
 def _by_name(checkpoint: Checkpoint, policy: CheckpointPolicy, variables: Mapping[str, tf.Variable]) -> Checkpoint:
-    checkpoint = replace(checkpoint, tensors=layout.unpack(checkpoint.tensors, policy, variables))
-    if policy.migrate:
-        checkpoint = policy.migrate(checkpoint)
+    checkpoint = layout.migrated(checkpoint, policy, variables)
     if checkpoint.step_variable in variables.keys() - {GLOBAL_STEP}:
         raise Failure(
             f"{checkpoint.step_variable!r} was taken for the step of {checkpoint.path}, but the net has a variable "

@@ -103,9 +103,7 @@ class Trained:
 
     def _weights_for(self, net: Net, policy: CheckpointPolicy) -> Checkpoint:
         """From the stored tensors to those that the net's variables take."""
-        checkpoint = replace(self.checkpoint, tensors=layout.unpack(self.checkpoint.tensors, policy, net.variables))
-        if policy.migrate:
-            checkpoint = policy.migrate(checkpoint)
+        checkpoint = layout.migrated(self.checkpoint, policy, net.variables)
         tensors = {name: value for name, value in checkpoint.tensors.items() if name != policy.step_variable}
         if self._uses_ema:
             tensors = ema.averaged_weights(tensors, checkpoint.path)

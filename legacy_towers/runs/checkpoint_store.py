@@ -11,7 +11,7 @@ from pathlib import Path
 import tensorflow.compat.v1 as tf
 
 from .. import files
-from ..checkpoints import find, state_file
+from ..checkpoints import find
 from ..checkpoints.write import Stored, write_bundle
 from ..console import warn
 from ..errors import Failure, cause_of_file_error
@@ -113,9 +113,9 @@ class CheckpointStore:
         self._ledger.forget_absent()
 
     def _write_state(self, newest_first: list[Path]) -> None:
-        path = self._folder / state_file.NAME
+        path = self._folder / find.STATE_FILE
         if newest_first:
-            state_file.write(self._folder, newest_first)
+            find.write_state_file(self._folder, newest_first)
         elif path.is_file():
             self._set_aside([path])
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ...checkpoints import find, state_file
+from ...checkpoints import find
 from ...checkpoints.model_files import ModelFile, identify
 from ...checkpoints.read import read
 from ...console import counted, listing
@@ -21,7 +21,7 @@ def describe(path: Path) -> Findings:
         yield from _describe_model_file(model_file)
     elif path.is_dir():
         yield from _describe_folder(path)
-    elif find.is_checkpoint(path) or not path.exists() or path.name == state_file.NAME:
+    elif find.is_checkpoint(path) or not path.exists() or path.name == find.STATE_FILE:
         yield from describe_checkpoints(lambda: find.candidates(path)[:1])
     elif path.suffix == ".py":
         yield from describe_code(path.parent, [path])
@@ -82,7 +82,7 @@ def _describe_folder(folder: Path) -> Findings:
 
 
 def _has_state_file(folder: Path) -> bool:
-    return os.path.isfile(folder / state_file.NAME)
+    return os.path.isfile(folder / find.STATE_FILE)
 
 
 def _check_state_file(folder: Path) -> Findings:
