@@ -213,10 +213,14 @@ class Pairing:
         for weight, place in list(self.places.items()):
             in_port = self._port.optimizer_ops(place.variable)
             for rule, in_old in self._old.optimizer_ops(weight).items():
-                for old, new in zip(in_old, in_port[rule]) if len(in_old) == len(in_port[rule]) else ():
-                    for part in old.slots.keys() & new.slots.keys():
-                        row = None if part.endswith("_power") else place.row
-                        self.places[old.slots[part]] = Place(new.slots[part], row)
+                if len(in_old) == len(in_port[rule]):
+                    for old, new in zip(in_old, in_port[rule]):
+                        self._pair_slots(old, new, place.row)
+
+    def _pair_slots(self, old: Apply, new: Apply, row: int | None) -> None:
+        """A stack's slots are stacks too, but all weights share the beta powers."""
+        for part in old.slots.keys() & new.slots.keys():
+            self.places[old.slots[part]] = Place(new.slots[part], None if part.endswith("_power") else row)
 
     def _pair_with_their_weights(self) -> None:
         """An average, or a slot that no optimizer's op names, has its weight's name with an ending."""

@@ -81,7 +81,7 @@ def differences(before: Description, after: Description) -> Differences:
     for kind in ("flags", "absl_flags"):
         differing = _differing(before.get(kind, {}), after.get(kind, {}))
         found |= {f"--{name}": values for name, values in differing.items() if name not in bookkeeping}
-    facts = {key: before[key] for key in ("model", "towers", "batch", "data") if key in before}
+    facts: Description = {key: before[key] for key in ("model", "towers", "batch", "data") if key in before}
     return found | _differing(facts, after)
 
 
