@@ -45,7 +45,7 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
 
     runtime.start_tensorflow()
     from ..inference.evaluation import predict_all
-    from ..inputs.images import find_images
+    from ..inputs.image_folders import find_images
 
     paths = find_images(line.words)
     trained = source.load(line.values)

@@ -1,9 +1,11 @@
 """tf.data pipelines that read each step's examples by position, so that a resumed run is exact."""
 
-from collections.abc import Callable
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,28 +13,27 @@ import tensorflow.compat.v1 as tf
 from ..console import listing, note, warn
 from ..errors import Failure, UsageError
 from ..towers.random_ops import RandomOps
-from . import padding as paddings
-from .examples import Arrays, Example, Examples, Items, UnusableExample, stack
+from .examples import Arrays, Example, Examples, Indexable, Items, UnusableExample, stack
 from .order import Order, Share
-from .python_parse import ParsedInPython, is_plain_python
-from .reading import inside_tf_data
-from .towers import PerTower
-from .values import joined_for_tensorflow, tensor_type
+from .python_parse import Parse, ParsedInPython, is_plain_python
+from .towers import PerTower, needs_padding, padded_batches
+from .values import Nest, joined_for_tensorflow, tensor_type
 
 Inputs = Callable[[Share], tf.data.Dataset]
-Parse = Callable[[Any, tf.Tensor], Any]
 
 _SUBSTITUTES_TRIED = 1000
 _FOR_EVER = np.iinfo(np.int64).max
+_OPEN = "[failure]"
+_CLOSE = "[/failure]"
 
 
 def example_inputs(
-    examples: Any,
+    examples: Indexable,
     *,
     batch_size: int,
     parse: Parse | None = None,
     python: bool | None = None,
-    padding: Any = None,
+    padding: Nest = None,
     shuffle_block: int = 1,
     readers: int = 2,
 ) -> Inputs:
@@ -77,7 +78,7 @@ class StepInputs:
         batch_size: int,
         *,
         parse: Parse | None = None,
-        padding: Any = None,
+        padding: Nest = None,
         block: int = 1,
         readers: int = 2,
     ) -> None:
@@ -106,14 +107,14 @@ class StepInputs:
             return self._chunks(share, order).map(lambda _positions, batch: batch).prefetch(1)
 
         examples = self._parsed(share, order)
-        if not paddings.is_needed(examples.element_spec, self._padding):
+        if not needs_padding(examples.element_spec, self._padding):
             return examples.batch(size, drop_remainder=True).prefetch(1)
 
         # Each tower pads its own batch, so that it is the same whichever towers share its machine.
         towers = []
         for index in range(share.first_tower, share.first_tower + share.local_towers):
             own = self._parsed(replace(share, first_tower=index, local_towers=1), order)
-            towers.append(paddings.padded_batches(own, self.batch_size, self._padding))
+            towers.append(padded_batches(own, self.batch_size, self._padding))
         if self._padding is None:
             note("examples that differ in length are padded with zeros, to the longest in each tower's batch")
         return tf.data.Dataset.zip(PerTower(tuple(towers))).prefetch(1)
@@ -144,7 +145,7 @@ class StepInputs:
             with inside_tf_data():
                 return positions, *self._read_all(order, positions)
 
-        def chunk(number: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        def chunk(number: tf.Tensor) -> tuple[tf.Tensor, Nest]:
             positions, *parts = tf.numpy_function(read, [number], [tf.int64, *self._types])
             shaped = [tf.ensure_shape(part, [size, *shape]) for part, shape in zip(parts, self._shapes)]
             return tf.ensure_shape(positions, [size]), self.examples._pack_parts(shaped)
@@ -156,7 +157,7 @@ class StepInputs:
     def _parsed(self, share: Share, order: Order) -> tf.data.Dataset:
         parse = self._parse or (lambda example, _seed: example)
 
-        def parse_one(position: tf.Tensor, example: Any) -> Any:
+        def parse_one(position: tf.Tensor, example: Nest) -> Nest:
             # An example's draws follow its position, so they are the same on any machine and after a resume.
             tf.get_default_graph().seed = None
             random_ops = RandomOps((share.seed, "inputs"), position)
@@ -219,5 +220,30 @@ class StepInputs:
 
 
 @tf.autograph.experimental.do_not_convert
-def _only_row(*chunk: Any) -> Any:
+def _only_row(*chunk: Nest) -> Nest:
     return tf.nest.map_structure(lambda part: tf.squeeze(part, 0), chunk)
+
+
+@contextmanager
+def inside_tf_data() -> Iterator[None]:
+    """Carries a reader's error through tf.data, which keeps only the text of a Python exception."""
+    try:
+        yield
+    except Exception as error:
+        text = _described(error).encode(errors="backslashreplace").decode()
+        raise RuntimeError(f"{_OPEN}{text}{_CLOSE}") from None
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, Failure):
+        return str(error)
+    # The user's own reader failed. The line to show is its last one, not a library's.
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+    return f"the inputs failed: {type(error).__name__}: {error} ({theirs[-1].filename}, line {theirs[-1].lineno})."
+
+
+def failure_inside(error: tf.errors.OpError) -> Failure | None:
+    """The Failure that a reader raised inside tf.data, if that is what this error reports."""
+    found = re.search(f"{re.escape(_OPEN)}(.*?){re.escape(_CLOSE)}", error.message, re.DOTALL)
+    return Failure(found[1]) if found else None

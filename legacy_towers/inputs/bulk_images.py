@@ -17,7 +17,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngStream
 
 from .. import limits
-from .examples import BulkReader, Piece, UnusableExample, batched
+from .examples import BulkReader, PartialBatch, UnusableExample, batched
 from .images import ImageReader, host_session
 
 # An example's file and label. It may raise UnusableExample.
@@ -55,7 +55,7 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
     # Two readers that open files at once would hand the GIL back and forth at every system call.
     reading_files = threading.Lock()
 
-    def read_piece(places_and_indices: list[tuple[int, int]]) -> Piece | None:
+    def read_group(places_and_indices: list[tuple[int, int]]) -> PartialBatch | None:
         found = []
         with _held_unless_busy(reading_files):
             for place, index in places_and_indices:
@@ -70,11 +70,11 @@ def bulk_image_reader(reader: ImageReader, entry: Entry) -> BulkReader | None:
             transformed = session.run(images, {files: encoded})
         except tf.errors.OpError:
             return None  # one of them is damaged, and only reading each alone tells which
-        return Piece(plain_places, (transformed, np.array(labels)))
+        return PartialBatch(plain_places, (transformed, np.array(labels)))
 
-    def read(indices: np.ndarray) -> list[Piece]:
+    def read(indices: np.ndarray) -> list[PartialBatch]:
         groups = batched(enumerate(indices.tolist()), _FILES_PER_CALL)
-        return [piece for piece in map(read_piece, groups) if piece]
+        return [piece for piece in map(read_group, groups) if piece]
 
     return read
 

@@ -20,7 +20,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _ADVICE = "Free some space, or set XDG_CACHE_HOME to a folder on another disk."
 
 
-class Copies:
+class DecompressedCopies:
     """The copies of one data set's files, in the user's cache. One line says that some are being made."""
 
     def __init__(self, name: str, *, tfrecord: bool) -> None:

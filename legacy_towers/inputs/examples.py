@@ -6,14 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
 from .. import files
 from ..console import progress, warn
 from ..errors import Failure, UsageError
-from .values import Shape, Signature, as_bytes, warn_if_stacked
+from .values import Nest, Shape, Signature, as_bytes, warn_if_stacked
 
 Example = tuple[np.ndarray, ...]
 T = TypeVar("T")
@@ -23,7 +24,15 @@ _BULK_PROBES = 16
 _FINGERPRINTED = 64
 
 
-class Piece(NamedTuple):
+class Indexable(Protocol):
+    """What a user may give as examples: a list, an array, or a class that loads one example."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Nest: ...
+
+
+class PartialBatch(NamedTuple):
     """Some of a batch's examples: their places in it, in rising order, and their stacked arrays."""
 
     places: Sequence[int]
@@ -32,7 +41,7 @@ class Piece(NamedTuple):
 
 # Reads what it can of the examples with these numbers, with little time in Python. It reports no faults:
 # whatever it leaves out is read by `[index]`, and all that it gives must equal what `[index]` gives.
-BulkReader = Callable[[np.ndarray], list[Piece]]
+BulkReader = Callable[[np.ndarray], list[PartialBatch]]
 
 
 class UnusableExample(Failure):
@@ -88,7 +97,7 @@ class Examples(ABC):
     def _static_shapes(self, sample: Example) -> list[Shape]:
         return [np.shape(part) for part in sample]
 
-    def _pack_parts(self, parts: Sequence[Any]) -> Any:
+    def _pack_parts(self, parts: Sequence[tf.Tensor]) -> Nest:
         return tuple(parts)
 
 
@@ -128,9 +137,9 @@ class Arrays(Examples):
         return tuple(as_bytes(array[index, ...]) for array in self._arrays)
 
     def _bulk_reader(self) -> BulkReader:
-        def read(indices: np.ndarray) -> list[Piece]:
+        def read(indices: np.ndarray) -> list[PartialBatch]:
             parts = tuple(as_bytes(array[indices]) for array in self._arrays)
-            return [Piece(range(len(indices)), parts)]
+            return [PartialBatch(range(len(indices)), parts)]
 
         return read
 
@@ -138,7 +147,7 @@ class Arrays(Examples):
 class Items(Examples):
     """The items of any sequence. They may differ in length and, if they are padded or parsed, in any size."""
 
-    def __init__(self, sequence: Any, *, padded: bool, parsed: bool) -> None:
+    def __init__(self, sequence: Indexable, *, padded: bool, parsed: bool) -> None:
         self._sequence = sequence
 
         samples = usable_among(sequence, checked_indices(sequence), self.name)
@@ -163,22 +172,22 @@ class Items(Examples):
     def __getitem__(self, index: int) -> Example:
         return self._arrays(self._sequence[index], index)
 
-    def _arrays(self, item: Any, index: int) -> Example:
+    def _arrays(self, item: Nest, index: int) -> Example:
         return self._signature.arrays(item, f"example {index}", "If the examples vary in length, pass padding=0.")
 
     def _static_shapes(self, sample: Example) -> list[Shape]:
         return self._signature.shapes
 
-    def _pack_parts(self, parts: Sequence[Any]) -> Any:
+    def _pack_parts(self, parts: Sequence[tf.Tensor]) -> Nest:
         return self._signature.pack(parts)
 
 
-def checked_indices(sequence: Any) -> Sequence[int]:
+def checked_indices(sequence: Indexable) -> Sequence[int]:
     """All of what is in memory is checked at start-up. What may be read from disk is only sampled."""
     return range(len(sequence)) if _is_in_memory(sequence) else spread(len(sequence))
 
 
-def _is_in_memory(sequence: Any) -> bool:
+def _is_in_memory(sequence: Indexable) -> bool:
     is_ragged_array = isinstance(sequence, np.ndarray) and sequence.dtype.kind == "O"
     return isinstance(sequence, list | tuple) or is_ragged_array
 
@@ -199,7 +208,7 @@ def spread(count: int, most: int = _PROBES) -> list[int]:
     return np.unique(np.linspace(0, count - 1, min(most, count), dtype=int)).tolist()
 
 
-def usable_among(examples: Any, indices: Sequence[int], name: str = Examples.name) -> Iterator[tuple[int, Any]]:
+def usable_among(examples: Indexable, indices: Sequence[int], name: str = Examples.name) -> Iterator[tuple[int, Nest]]:
     """Yields at least one example with its number, or says why there is none."""
     if not indices:
         raise Failure(f"{name} holds no examples.")

@@ -4,8 +4,8 @@ import gzip
 import math
 import struct
 import zlib
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def find_idx(folder: Path, name: str) -> Path | None:
     return next((path for path in spellings if path.is_file()), None)
 
 
-def open_unzipped(path: Path) -> IO[bytes] | Any:
+def open_unzipped(path: Path) -> BufferedIOBase:
     """Goes by content, since browsers often unzip a download and keep its name."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
@@ -47,7 +47,7 @@ def read_idx(path: Path) -> np.ndarray:
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
-def _read_shape(file: IO[bytes], path: Path) -> tuple[int, ...]:
+def _read_shape(file: BufferedIOBase, path: Path) -> tuple[int, ...]:
     magic = file.read(4)
     if len(magic) < 4 or magic[:3] != UNSIGNED_BYTES or not 1 <= magic[3] <= 4:
         raise Failure(f"{path} is not an IDX file of unsigned bytes.")

@@ -8,8 +8,6 @@ import tensorflow.compat.v1 as tf
 
 from .decoding import read_rgb
 from .examples import Example, Examples
-from .image_folders import ENDINGS as ENDINGS
-from .image_folders import find_images as find_images
 
 Transform = Callable[[tf.Tensor], tf.Tensor]
 

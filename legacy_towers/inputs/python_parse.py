@@ -1,24 +1,25 @@
-"""A `parse` function that is plain Python, such as augmentation written with NumPy or OpenCV, and telling one."""
+"""The two ways to run a user's `parse`, traced or called in Python, and checking one against the other."""
 
 import random
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..console import note, warn
 from ..errors import Failure, UsageError
-from ..towers.dependencies import ancestors
+from ..graph.walk import ancestors
 from ..towers.randomness import seeded_python
-from .examples import Example, Items, UnusableExample, checked_indices, spread, usable_among
+from .examples import Example, Indexable, Items, UnusableExample, checked_indices, spread, usable_among
 from .images import host_session
-from .values import Signature, arrays_of, copied, tensor_type
+from .values import Nest, Signature, arrays_of, copied, tensor_type
 
-Parse = Callable[[Any, Any], Any]
+# The seed is a tensor where `parse` is traced, and an int where it is called in Python.
+Parse = Callable[[Nest, Nest], Nest]
 
 _EXAMPLES_COMPARED = 32
 _SHARED_DRAWS = "parse is traced once, so all examples share what it draws from `random` or NumPy. Use tf.random."
@@ -27,7 +28,7 @@ _SHARED_DRAWS = "parse is traced once, so all examples share what it draws from 
 class ParsedInPython(Items):
     """A sequence's items, each passed through `parse(item, seed)` as it is read. The seed is an int."""
 
-    def __init__(self, sequence: Any, parse: Parse, *, padded: bool) -> None:
+    def __init__(self, sequence: Indexable, parse: Parse, *, padded: bool) -> None:
         self._parsed = _Parsed(sequence, parse)
         super().__init__(self._parsed, padded=padded, parsed=False)
 
@@ -36,23 +37,23 @@ class ParsedInPython(Items):
 
 
 class _Parsed:
-    def __init__(self, sequence: Any, parse: Parse) -> None:
+    def __init__(self, sequence: Indexable, parse: Parse) -> None:
         self._sequence = sequence
         self._parse = parse
 
     def __len__(self) -> int:
         return len(self._sequence)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Nest:
         """For judging the shapes, any seed will do."""
         return self.with_seed(index, index)
 
-    def with_seed(self, index: int, seed: int) -> Any:
+    def with_seed(self, index: int, seed: int) -> Nest:
         # Without the copy, `image -= mean` would change the data at each reading.
         return self._parse(copied(self._sequence[index]), seed)
 
 
-def is_plain_python(parse: Parse, sequence: Any) -> bool:
+def is_plain_python(parse: Parse, sequence: Indexable) -> bool:
     """Whether to call `parse` in Python, for a user who has not said. Tracing wins wherever it gives the same."""
     with tf.Graph().as_default() as graph, seeded_python(0):
         before = _global_generators()
@@ -79,7 +80,7 @@ def is_plain_python(parse: Parse, sequence: Any) -> bool:
         return _tracing_misleads(trace, parse, sequence, is_python=is_python)
 
 
-def _error_in_python(parse: Parse, sequence: Any) -> Exception | None:
+def _error_in_python(parse: Parse, sequence: Indexable) -> Exception | None:
     """The first error, if `parse` fails on every example that is tried. It stops trying once an op is built."""
     errors = []
     for _, example in usable_among(sequence, spread(len(sequence))):
@@ -100,12 +101,12 @@ def _global_generators() -> object:
     return random.getstate(), np.asarray(key).tobytes(), position
 
 
-def always_traced(parse: Callable[[tf.Tensor], Any]) -> Parse:
+def always_traced(parse: Callable[[tf.Tensor], Nest]) -> Parse:
     """For `record_inputs`, whose `parse` gets a tensor. It warns of any Python that tracing freezes."""
     warn_once = cache(warn)
 
     @tf.autograph.experimental.do_not_convert
-    def review(result: Any, generators_before: object) -> None:
+    def review(result: Nest, generators_before: object) -> None:
         if _global_generators() != generators_before:
             warn_once(_SHARED_DRAWS)
         for number, part in enumerate(tf.nest.flatten(result)):
@@ -116,7 +117,7 @@ def always_traced(parse: Callable[[tf.Tensor], Any]) -> Parse:
                 )
                 return
 
-    def traced(example: tuple[tf.Tensor], _seed: tf.Tensor) -> Any:
+    def traced(example: tuple[tf.Tensor], _seed: tf.Tensor) -> Nest:
         before = _global_generators()
         result = parse(*example)
         review(result, before)
@@ -128,8 +129,8 @@ def always_traced(parse: Callable[[tf.Tensor], Any]) -> Parse:
 class _Difference(NamedTuple):
     example: int
     part: int
-    traced: Any
-    python: Any
+    traced: Nest
+    python: Nest
 
     def __str__(self) -> str:
         return (
@@ -147,7 +148,7 @@ class _Trace:
         constant: The parts that are the same whatever the example and the seed.
     """
 
-    def __init__(self, parse: Parse, sequence: Any) -> None:
+    def __init__(self, parse: Parse, sequence: Indexable) -> None:
         samples = dict(usable_among(sequence, spread(len(sequence), _EXAMPLES_COMPARED)))
         signature = Signature((f"example {index}", example) for index, example in samples.items())
         rows = [signature.arrays(example, f"example {index}", "") for index, example in samples.items()]
@@ -155,10 +156,10 @@ class _Trace:
         examples = tf.data.Dataset.from_generator(lambda: rows, output_signature=specs)
         calls = []
 
-        def with_seed(*parts: tf.Tensor) -> tuple[Any, tf.Tensor]:
+        def with_seed(*parts: tf.Tensor) -> tuple[Nest, tf.Tensor]:
             return signature.pack(parts), tf.zeros([2], tf.int64)
 
-        def recorded(example: Any, seed: tf.Tensor) -> Any:
+        def recorded(example: Nest, seed: tf.Tensor) -> Nest:
             result = parse(example, seed)
             calls.append((example, seed, result))
             return result
@@ -177,11 +178,11 @@ class _Trace:
             if part is not None and seed.op not in ops and not any(op.op_def.is_stateful for op in ops):
                 (self.reading if ops & inputs else self.constant).append(number)
 
-    def parts_of(self, result: Any) -> list[Any]:
+    def parts_of(self, result: Nest) -> list[Nest]:
         """tf.data takes a list that is the whole result for a tuple."""
         return _parts(tuple(result) if self._is_list and isinstance(result, list) else result)
 
-    def results(self, session: tf.Session) -> Iterator[tuple[int, list[Any]]]:
+    def results(self, session: tf.Session) -> Iterator[tuple[int, list[Nest]]]:
         """Yields each example's number and parts. Training will report one that fails."""
         iterator = tf.data.make_initializable_iterator(self._results)
         parts = [() if part is None else part for part in _parts(iterator.get_next())]
@@ -195,7 +196,7 @@ class _Trace:
             session.run(tf.raw_ops.DestroyResourceOp(resource=iterator.initializer.inputs[1]))
 
 
-def _tracing_misleads(trace: _Trace, parse: Parse, sequence: Any, *, is_python: bool) -> bool:
+def _tracing_misleads(trace: _Trace, parse: Parse, sequence: Indexable, *, is_python: bool) -> bool:
     """Whether Python must be used after all. Where both readings are sensible and differ, only the user knows."""
     if not is_python and not trace.constant:
         return False
@@ -223,7 +224,7 @@ def _tracing_misleads(trace: _Trace, parse: Parse, sequence: Any, *, is_python: 
     return True
 
 
-def _first_difference(trace: _Trace, parse: Parse, sequence: Any, *, is_python: bool) -> _Difference | None:
+def _first_difference(trace: _Trace, parse: Parse, sequence: Indexable, *, is_python: bool) -> _Difference | None:
     seed = 0 if is_python else tf.zeros([2], tf.int64)
     with host_session() as session:
         traced = dict(trace.results(session))
@@ -253,7 +254,9 @@ def _first_difference(trace: _Trace, parse: Parse, sequence: Any, *, is_python: 
     return None
 
 
-def _result_in_python(parse: Parse, sequence: Any, index: int, seed: Any, *, may_refuse: bool) -> Any:
+def _result_in_python(
+    parse: Parse, sequence: Indexable, index: int, seed: int | tf.Tensor, *, may_refuse: bool
+) -> Nest:
     """None where there is no result to compare."""
     try:
         example = sequence[index]
@@ -267,7 +270,7 @@ def _result_in_python(parse: Parse, sequence: Any, index: int, seed: Any, *, may
         return None
 
 
-def _parts(result: Any) -> list[Any]:
+def _parts(result: Nest) -> list[Nest]:
     """Tuples and dicts nest; a list is one array."""
     if isinstance(result, Mapping):
         return [part for key in sorted(result) for part in _parts(result[key])]
@@ -276,7 +279,7 @@ def _parts(result: Any) -> list[Any]:
     return [result]
 
 
-def _agree(traced: Any, python: Any) -> bool:
+def _agree(traced: Nest, python: Nest) -> bool:
     """Up to rounding, since Python and NumPy compute in float64. What is no array cannot be held against it."""
     try:
         (first,), (second,) = arrays_of(traced, "it"), arrays_of(python, "it")
@@ -290,5 +293,5 @@ def _agree(traced: Any, python: Any) -> bool:
     return np.array_equal(first, second)
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return reprlib.repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)

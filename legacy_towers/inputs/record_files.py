@@ -11,7 +11,7 @@ from typing import TypeVar
 from .. import limits
 from ..console import warn
 from ..errors import Failure, UsageError
-from .compressed import Copies
+from .compressed import DecompressedCopies
 from .record_index import HEADER_BYTES, is_compressed, read_record, record_offsets, unframed
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ _GZIP = b"\x1f\x8b\x08"
 class TFRecordFile:
     damage = "its checksum is wrong, so it is corrupt or has changed"
 
-    def __init__(self, path: Path, *, cache: bool, copies: Copies | None) -> None:
+    def __init__(self, path: Path, *, cache: bool, copies: DecompressedCopies | None) -> None:
         self.path = path
         self.uncompressed = path
         source = None
@@ -66,7 +66,7 @@ class FixedLength:
 class FixedLengthFile:
     damage = "the file has been cut short since it was opened"
 
-    def __init__(self, path: Path, layout: FixedLength, *, copies: Copies | None) -> None:
+    def __init__(self, path: Path, layout: FixedLength, *, copies: DecompressedCopies | None) -> None:
         self.path = path
         self.uncompressed = path
         self._layout = layout

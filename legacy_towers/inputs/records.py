@@ -17,12 +17,12 @@ from .. import files
 from ..console import listing, progress, warn
 from ..errors import Failure, UsageError, cause_of_file_error
 from .batches import Inputs, StepInputs
-from .compressed import Copies
-from .examples import BulkReader, Example, Examples, Piece
+from .compressed import DecompressedCopies
+from .examples import BulkReader, Example, Examples, PartialBatch
 from .python_parse import always_traced
 from .record_files import FixedLength, FixedLengthFile, Span, TFRecordFile, read_records
 from .record_index import remedy
-from .values import aligned_empty
+from .values import Nest, aligned_empty
 
 FeatureMap = Mapping[str, tf.train.Feature]
 
@@ -119,7 +119,7 @@ class Records(Examples):
         self._decode = decode
         self._framed = not fixed_length
         self._files: Sequence[TFRecordFile | FixedLengthFile]
-        copies = Copies(self.name, tfrecord=self._framed) if decompress else None
+        copies = DecompressedCopies(self.name, tfrecord=self._framed) if decompress else None
         with progress(paths, "opening", unit=" files", delay=0 if len(paths) > 1 else math.inf) as opened:
             if fixed_length:
                 self._files = [FixedLengthFile(path, fixed_length, copies=copies) for path in opened]
@@ -154,9 +154,9 @@ class Records(Examples):
                 return self._decode(BulkFeatures(read_records(places, _feature_map, framed=self._framed)))
             return (np.array(read_records(places, bytes, framed=self._framed), object),)
 
-        def read(indices: np.ndarray) -> list[Piece]:
+        def read(indices: np.ndarray) -> list[PartialBatch]:
             try:
-                return [Piece(range(len(indices)), decode(indices))]
+                return [PartialBatch(range(len(indices)), decode(indices))]
             except (ValueError, DecodeError, Failure, OSError):
                 return []  # reading them one at a time names the fault
 
@@ -186,7 +186,7 @@ class Records(Examples):
 
 def record_inputs(
     paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    parse: Callable[..., Any],
+    parse: Callable[[tf.Tensor], Nest],
     *,
     batch_size: int,
     record_bytes: int | None = None,

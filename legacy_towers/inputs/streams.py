@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from functools import cache
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -13,10 +12,9 @@ from .._tf import compat
 from ..console import note, progress
 from ..errors import Failure, UsageError
 from ..towers.review import stateful_ops_in, warn_of_stateful_ops
-from .batches import Inputs
+from .batches import Inputs, inside_tf_data
 from .order import Share
-from .reading import inside_tf_data
-from .values import Signature, tensor_type, warn_if_stacked
+from .values import Nest, Signature, tensor_type, warn_if_stacked
 
 # A generator's shapes are judged from this many batches.
 _BATCHES_INSPECTED = 8
@@ -41,7 +39,7 @@ def dataset_inputs(dataset: tf.data.Dataset) -> Inputs:
 
 
 def generator_inputs(
-    make_batches: Callable[[], Iterable[Any]], *, shapes: Any = None, skip_on_resume: bool = True
+    make_batches: Callable[[], Iterable[Nest]], *, shapes: Nest = None, skip_on_resume: bool = True
 ) -> Inputs:
     """Inputs from Python. The function is called again whenever its batches run out.
 
@@ -85,7 +83,7 @@ def generator_inputs(
     return inputs
 
 
-def _repeated(make_batches: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+def _repeated(make_batches: Callable[[], Iterable[Nest]]) -> Iterator[Nest]:
     note_once = cache(note)
     while True:
         is_empty = True
@@ -99,7 +97,7 @@ def _repeated(make_batches: Callable[[], Iterable[Any]]) -> Iterator[Any]:
             raise Failure("make_batches() yielded no batch. Each call must start a new pass over the data.")
 
 
-def _is_list_of_parts(batch: Any) -> bool:
+def _is_list_of_parts(batch: Nest) -> bool:
     """As in `yield [images, labels]`: arrays with the same number of rows, which would not make one array."""
     if not isinstance(batch, list) or not all(isinstance(part, np.ndarray) and part.ndim for part in batch):
         return False
@@ -114,7 +112,7 @@ def _say_what_resuming_does(skip_on_resume: bool) -> None:
     note(f"a generator cannot be resumed by position: a resumed run {outcome}")
 
 
-def _flat_shapes(shapes: Any, signature: Signature) -> list[tuple[int | None, ...]]:
+def _flat_shapes(shapes: Nest, signature: Signature) -> list[tuple[int | None, ...]]:
     structure = signature.pack(range(len(signature.shapes)))
     try:
         flat = [tuple(shape) for shape in _parts(structure, shapes)]
@@ -125,7 +123,7 @@ def _flat_shapes(shapes: Any, signature: Signature) -> list[tuple[int | None, ..
     return flat
 
 
-def _parts(structure: Any, shapes: Any) -> list[Any]:
+def _parts(structure: Nest, shapes: Nest) -> list[Nest]:
     """What `shapes` has at each of the structure's leaves. `tf.nest` would flatten the shapes too."""
     if isinstance(structure, dict):
         return [part for key in sorted(structure) for part in _parts(structure[key], shapes[key])]
@@ -134,7 +132,7 @@ def _parts(structure: Any, shapes: Any) -> list[Any]:
     return [shapes]
 
 
-def _check_batch_size(batch: Any, signature: Signature, share: Share) -> None:
+def _check_batch_size(batch: Nest, signature: Signature, share: Share) -> None:
     for array in signature.arrays(batch, "batch 0", "Mend `shapes`."):
         if not array.ndim or len(array) % share.total_towers:
             raise Failure(
@@ -150,7 +148,7 @@ def _own_part(steps: tf.data.Dataset, share: Share) -> tf.data.Dataset:
         towers = tf.split(batch, share.total_towers)
         return tf.concat(towers[share.first_tower : share.first_tower + share.local_towers], 0)
 
-    def own(*parts: Any) -> Any:
+    def own(*parts: Nest) -> Nest:
         return tf.nest.pack_sequence_as(steps.element_spec, [rows_of(part) for part in tf.nest.flatten(parts)])
 
     is_shared = share.local_towers < share.total_towers

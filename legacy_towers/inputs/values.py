@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,6 +11,8 @@ import tensorflow.compat.v1 as tf
 from ..console import warn
 from ..errors import Failure
 
+# An array, a tensor or a Python value, or tuples and dicts of them, as `tf.nest` walks them.
+Nest: TypeAlias = Any
 Shape = tuple[int | None, ...]
 
 # Copying this much takes longer than a call from Python.
@@ -29,7 +31,7 @@ class Signature:
         dtypes, shapes: Those of each array, in the order of `tf.nest.flatten`. A size that varies is None.
     """
 
-    def __init__(self, samples: Iterable[tuple[str, Any]]) -> None:
+    def __init__(self, samples: Iterable[tuple[str, Nest]]) -> None:
         rest = iter(samples)
         self._first, value = next(rest)
         self._structure = _structure_of(value)
@@ -43,7 +45,7 @@ class Signature:
         for name, value in rest:
             self._widen(name, value)
 
-    def arrays(self, value: Any, name: str, advice: str) -> tuple[np.ndarray, ...]:
+    def arrays(self, value: Nest, name: str, advice: str) -> tuple[np.ndarray, ...]:
         """The value's arrays, which must fit. `advice` is for one of another size."""
         converted = []
         for position, array in enumerate(self._checked(value, name)):
@@ -52,7 +54,7 @@ class Signature:
             converted.append(self._cast(position, array, name))
         return tuple(converted)
 
-    def pack(self, parts: Iterable[Any]) -> Any:
+    def pack(self, parts: Iterable[object]) -> Nest:
         return tf.nest.pack_sequence_as(self._structure, list(parts))
 
     def _cast(self, position: int, array: np.ndarray, name: str) -> np.ndarray:
@@ -84,7 +86,7 @@ class Signature:
             warn(f"{self._disagreement(position, array, name)} Such values are rounded to {_type_name(dtype)}.")
         return cast
 
-    def _widen(self, name: str, value: Any) -> None:
+    def _widen(self, name: str, value: Nest) -> None:
         for position, array in enumerate(self._checked(value, name)):
             # An empty list has no type of its own.
             if array.size:
@@ -101,7 +103,7 @@ class Signature:
                     self.first_varying[position, axis] = self._disagreement(position, array, name)
             self.shapes[position] = tuple(sizes)
 
-    def _checked(self, value: Any, name: str) -> list[np.ndarray]:
+    def _checked(self, value: Nest, name: str) -> list[np.ndarray]:
         if _structure_of(value) != self._structure:
             raise Failure(f"{name} is not made of the same tuples and dict keys as {self._first}.")
         arrays = arrays_of(value, name)
@@ -119,7 +121,7 @@ class Signature:
         return f" in part {position}" if len(self.shapes) > 1 else ""
 
 
-def warn_if_stacked(value: Any, name: str) -> None:
+def warn_if_stacked(value: Nest, name: str) -> None:
     """A list is one array, though `[inputs, targets]` was hardly meant as one."""
     if not isinstance(value, list) or len(value) < 2:
         return
@@ -132,7 +134,7 @@ def warn_if_stacked(value: Any, name: str) -> None:
         )
 
 
-def copied(value: Any) -> Any:
+def copied(value: Nest) -> Nest:
     """A copy of the arrays and of the plain containers round them. Other objects are shared."""
     if isinstance(value, np.ndarray):
         return value.copy(order="K")
@@ -185,13 +187,13 @@ def as_bytes(array: np.ndarray) -> np.ndarray:
     return encoded.reshape(array.shape)
 
 
-def _encode(item: Any) -> bytes:
+def _encode(item: object) -> bytes:
     if not isinstance(item, str | os.PathLike):
         raise Failure(f"an example may hold numbers, arrays of them and strings, not a {type(item).__name__}.")
     return os.fspath(item).encode(errors="surrogateescape")
 
 
-def _structure_of(value: Any) -> Any:
+def _structure_of(value: Nest) -> Nest:
     if isinstance(value, Mapping):
         return {key: _structure_of(part) for key, part in value.items()}
     if isinstance(value, tuple):
@@ -200,7 +202,7 @@ def _structure_of(value: Any) -> Any:
     return 0
 
 
-def arrays_of(value: Any, name: str) -> list[np.ndarray]:
+def arrays_of(value: Nest, name: str) -> list[np.ndarray]:
     if isinstance(value, Mapping):
         return [array for key in sorted(value) for array in arrays_of(value[key], name)]
     if isinstance(value, tuple):
@@ -219,7 +221,7 @@ def arrays_of(value: Any, name: str) -> list[np.ndarray]:
     return [as_bytes(array)]
 
 
-def _is_plain_python(value: Any) -> bool:
+def _is_plain_python(value: Nest) -> bool:
     while isinstance(value, list) and value:
         value = value[0]
     return type(value) in (float, int, list)

@@ -9,9 +9,8 @@ import tensorflow.compat.v1 as tf
 from ..console import listing
 from ..distributed.job import Job
 from ..errors import Failure, cause_of
-from ..inputs.batches import Inputs, StepInputs
+from ..inputs.batches import Inputs, StepInputs, failure_inside
 from ..inputs.order import Share
-from ..inputs.reading import failure_inside
 from ..inputs.towers import SPLIT_OP
 from ..runs.folder import RunFolder
 from ..towers.tower import LOSS

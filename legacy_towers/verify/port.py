@@ -20,9 +20,8 @@ from ..graph.editor import Formula
 from ..graph.nodes import Nodes, node_of
 from ..graph.walk import ancestors
 from ..graph.writes import Apply, as_apply
-from ..inputs.batches import Inputs, StepInputs
+from ..inputs.batches import Inputs, StepInputs, failure_inside
 from ..inputs.order import Share
-from ..inputs.reading import failure_inside
 from ..inputs.towers import TowerInputs
 from ..towers.builder import ForwardPass
 from ..towers.collectives import Collectives

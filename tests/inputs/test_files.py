@@ -20,7 +20,8 @@ from legacy_towers import Failure, Share
 from legacy_towers.inputs import record_index
 from legacy_towers.inputs.batches import StepInputs
 from legacy_towers.inputs.examples import Arrays
-from legacy_towers.inputs.images import ImageReader, find_images
+from legacy_towers.inputs.image_folders import find_images
+from legacy_towers.inputs.images import ImageReader
 from legacy_towers.inputs.order import Order
 from legacy_towers.inputs.records import Records, write_records
 from legacy_towers.recipes.capsnet import data as capsnet

@@ -15,7 +15,8 @@ from small_files import encoded, picture
 
 from legacy_towers import Failure
 from legacy_towers.inference.model import InferenceModel
-from legacy_towers.inputs.images import ImageReader, decode, find_images
+from legacy_towers.inputs.image_folders import find_images
+from legacy_towers.inputs.images import ImageReader, decode
 from legacy_towers.inputs.records import Records
 from legacy_towers.recipes import recipe_of
 

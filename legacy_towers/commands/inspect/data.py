@@ -9,6 +9,7 @@ from ...compare.read import NoLossTag, read_curve
 from ...console import counted, listing, progress
 from ...errors import Failure
 from ...inputs import idx, images
+from ...inputs.image_folders import ENDINGS
 from ...inputs.lists import Column
 from ...inputs.records import Records
 from ...recipes import MODELS, recipe_of
@@ -37,7 +38,7 @@ def describe_file(path: Path) -> Findings:
         yield from _idx(path)
     elif path.suffix in _RECORD_ENDINGS or starts_like_records:
         yield from _records(path)
-    elif path.suffix.lower() in images.ENDINGS:
+    elif path.suffix.lower() in ENDINGS:
         height, width, _ = images.ImageReader()(path).shape
         yield f"{path}: an image of {width} x {height}"
     else:
@@ -104,7 +105,7 @@ def _text(path: Path) -> Findings:
     readers = listing(model for model in MODELS if recipe_of(model).reads_lists)
     first = column[int(column.filled.argmax())]
     middle = column[len(column) // 2]
-    if first.lower().endswith(images.ENDINGS):
+    if first.lower().endswith(ENDINGS):
         yield f"{path}: {lines} of images, as {readers} lists them"
     elif first.isdigit() and middle.isdigit():
         yield f"{path}: {lines} of labels, as {readers} lists them"
