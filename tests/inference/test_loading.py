@@ -83,6 +83,6 @@ def test_a_recipes_policy_migrates_as_a_users_does():
         checkpoint_policy = lt.CheckpointPolicy(migrate=migrate)
 
     write_bundle(Path("old/net-0"), {f"old/{name}": value for name, value in captcha_weights().items()})
-    recipe = Renamed(Renamed.settings_type(alphabet="ab"))
+    recipe = Renamed(Renamed.spec.settings_type(alphabet="ab"))
     with recipe.trained(read_newest(Path("old"))).open() as model:
         assert model.predict(np.zeros([48, 128], np.uint8))["label"].tolist() == ["bbbbb"]
