@@ -45,8 +45,8 @@ def _import_tensorflow() -> None:
     """Leaves Keras until it is used: with SciPy and Matplotlib, which it brings, it is a quarter of the import."""
     if "tensorflow" in sys.modules:
         return
-    # TensorFlow imports these ahead of need, and goes on if it cannot. None makes an import fail.
-    postponed = {"keras.src.optimizers", "tf_keras.src.optimizers"} - sys.modules.keys()
+    # None makes an import fail.
+    postponed = patches.EARLY_KERAS_IMPORTS - sys.modules.keys()
     sys.modules.update(dict.fromkeys(postponed))  # type: ignore[arg-type]
     try:
         import_module("tensorflow")

@@ -121,6 +121,9 @@ _PRIVATE = "tensorflow.python"
 _FILES = f"{_PRIVATE}.lib.io._pywrap_file_io"
 _SESSION = f"{_PRIVATE}.client.session:BaseSession"
 
+# TensorFlow imports these ahead of need, and goes on if it cannot. Commands hold them back until its import is over.
+EARLY_KERAS_IMPORTS = {"keras.src.optimizers", "tf_keras.src.optimizers"}
+
 # Starting TensorFlow quickly and quietly.
 ALLOCATOR = Setting(By.COMMANDS, f"{__name__}:mallopt")
 GARBAGE_THRESHOLD = Setting(By.COMMANDS, "gc:set_threshold")
