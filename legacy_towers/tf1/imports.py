@@ -23,8 +23,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .. import runtime
-from .._tf import notices, patches, slim
-from .._tf.shapes import use_v1_shapes
+from .._tf import patches, v1_behaviour
 from ..errors import OLD_CODE
 from .missing import MissingModule, MissingName
 from .names import views_for
@@ -49,10 +48,7 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     TensorFlow 1's tensor shapes (`shape[0].value`) are switched on for the whole process.
     """
     runtime.check_numpy()
-    use_v1_shapes()
-    slim.repair_slim()
-    slim.repair_metric_learning()
-    notices.hide_layer_notices()
+    v1_behaviour.for_old_modules()
     # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
     patches.WARNING_FILTER("ignore", message="invalid escape sequence")
     with _finding_old_code(python2):

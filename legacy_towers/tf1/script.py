@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from .._tf import notices, patches
+from .._tf import v1_behaviour
 from ..console import note
 from ..errors import Failure
 from . import deletion
@@ -20,7 +20,7 @@ _LAUNCHERS = ("imports.py", "script.py", "source.py")
 
 def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
     """Ends as Python would: with the script's own exit status, or with its traceback and status 1."""
-    _behave_as_tensorflow_1()
+    v1_behaviour.for_old_script()
     deletion.protect_folders()
 
     path = os.path.abspath(script)
@@ -59,8 +59,3 @@ def _without_our_frames(entry: TracebackType | None) -> TracebackType | None:
     for entry in reversed(entries):
         kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return kept
-
-
-def _behave_as_tensorflow_1() -> None:
-    notices.log_all_but_notices()
-    patches.V1_BEHAVIOUR()

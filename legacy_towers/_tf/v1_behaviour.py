@@ -1,21 +1,42 @@
-"""TensorFlow 1's tensor shapes, for the whole process."""
+"""Switching TensorFlow 1's behaviour back on, for the whole process, without the notices that it is deprecated."""
 
+import logging
+import sys
 from collections.abc import Callable
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from . import patches
+from . import patches, slim
 
 _SAVED_SHAPES = "_output_shapes"
 _SHAPES_SET_ASIDE = "_saved_output_shapes"
 
+_LIBRARIES = ("tensorflow", "tf_keras", "tf_slim")
+_LOGGING_MODULES = (__name__, "logging", "tensorflow.python.platform.tf_logging")
 
-def use_v1_shapes() -> None:
+
+def for_old_modules() -> None:
+    """What old code needs, and a program for today's TensorFlow can live with."""
     patches.V1_SHAPES()
     patches.WHOLE_FLOAT_SIZES.apply(_accepting_whole_floats)
     patches.OUTDATED_SHAPES.apply(_accepting_outdated_shapes)
+    slim.repair_slim()
+    slim.repair_metric_learning()
+
+    # Each old layer and cell would tell the user to rewrite it for Keras.
+    patches.WARNING_FILTER("ignore", message=r"`(tf|layer)\.\S+` is deprecated(,? and will be rem|\. This class)")
+
+
+def for_old_script() -> None:
+    """The rest: graph mode, and a logger that shows what it did then, such as a script's own `tf.logging` lines."""
+    patches.DEPRECATED_FUNCTIONS.apply(lambda _: False)
+    patches.DEPRECATED_NAMES.apply(lambda _: 0)
+    patches.LOG_LEVEL(logging.NOTSET)
+    patches.LOG_FILTER(lambda record: not _is_notice(record))
+    patches.V1_BEHAVIOUR()
 
 
 def _accepting_whole_floats(initialize: Callable[..., None]) -> Callable[..., None]:
@@ -67,3 +88,13 @@ def _restore_shapes(op: tf.Operation) -> None:
     for tensor, shape in zip(op.outputs, map(tf.TensorShape, shapes)):
         if tensor.shape.is_compatible_with(shape):
             tensor.set_shape(shape)
+
+
+def _is_notice(record: logging.LogRecord) -> bool:
+    """Scripts write to TensorFlow's logger too, so this looks at who called it."""
+    message = str(record.msg)
+    if " is deprecated" not in message and "Instructions for" not in message:
+        return False
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    caller = next((module for module in modules if module not in _LOGGING_MODULES), "")
+    return caller.partition(".")[0] in _LIBRARIES
