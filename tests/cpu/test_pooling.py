@@ -47,7 +47,7 @@ POOLINGS = {
     "overlapping": (lambda x, bias: pooled(biased(x, bias), size=3, padding="VALID"), True),
     "ties": (lambda x, bias: pooled(biased(x + tf.stop_gradient(tf.round(4 * x) - x), bias)), True),
     "earlier_shortcut": (with_an_earlier_shortcut, True),
-    "v1_loop": (with_v1_control_flow(pooled_in_a_loop), True),
+    "v1_loop": (with_v1_control_flow(pooled_in_a_loop), False),
     "gradient_penalty": (pooled_gradient_penalty, False),
     "shortcut": (with_a_shortcut, False),
     "twice": (pooled_twice, False),
