@@ -93,4 +93,4 @@ def test_a_run_to_resume_comes_before_init_checkpoint():
 
 def test_ema_weights_of_a_checkpoint_with_none():
     toy.train(1)
-    assert "holds no moving averages" in refusal("evaluate", "face", "--checkpoint=run", "--ema")
+    assert "holds no moving averages" in refusal("export", "face", "exported", "--checkpoint=run", "--ema")
