@@ -1,16 +1,15 @@
 """Comparing what a Session computes with our CPU kernels and with TensorFlow's own."""
 
-import re
-
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
 from legacy_towers._tf.rewritten_sessions import RewritingSession
-from legacy_towers.cpu.kernels import are_available, faster_kernels
+from legacy_towers.cpu.kernels import faster_kernels
+from legacy_towers.cpu.processor import has_onednn
 
 MARKS = [
-    pytest.mark.skipif(not are_available(), reason="our kernels need oneDNN"),
+    pytest.mark.skipif(not has_onednn(), reason="our kernels need oneDNN"),
     pytest.mark.usefixtures("graph"),
 ]
 
@@ -22,12 +21,12 @@ def session_with(rewrite):
 
 
 def traced(session, fetches, feeds):
-    """The results, and whether any of our kernels computed something."""
+    """The results, and whether our kernels computed them, with no fallback to TensorFlow's."""
     metadata = tf.RunMetadata()
     results = session.run(fetches, feeds, tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), metadata)
     nodes = [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
-    ran = {re.sub(r".*/cpu_kernel/|[_\d]*$", "", node.node_name) for node in nodes if "/cpu_kernel/" in node.node_name}
-    return results, bool(ran & {"Reshape", "MaxPool"}) and "Conv2D" not in ran
+    ran = {node.node_name.partition("/cpu_kernel/")[2] for node in nodes} - {""}
+    return results, bool(ran) and "fallback" not in ran
 
 
 def replacements(graph):

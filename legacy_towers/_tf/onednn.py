@@ -1,11 +1,12 @@
-"""Running nodes on oneDNN's kernels, by their private names, where TensorFlow was imported with oneDNN off.
+"""Whether oneDNN is on, and running nodes on its kernels, by their private names, where it is off.
 
-It does by itself what is done here if oneDNN is on, but it cannot be turned on after the import.
+With oneDNN on, TensorFlow does that by itself, but it cannot be turned on after the import.
 """
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.util import _pywrap_util_port
 
-from .kernels import has_kernel
+from .op_registry import has_kernel
 from .rewritten_sessions import Nodes, Rewrite
 
 _NAMES = {
@@ -22,11 +23,15 @@ _ATTRIBUTES_FOR_XLA = ("grad_a", "grad_b", "grad_x", "grad_y")
 _LAYER_TYPES = ("FusedBatchNormV3", "FusedBatchNormGradV3", "MaxPoolGrad")
 
 
+def is_enabled() -> bool:
+    return _pywrap_util_port.IsMklEnabled()
+
+
 def is_built_in() -> bool:
     return all(map(has_kernel, _NAMES.values()))
 
 
-def by_hand(rewrite: Rewrite) -> Rewrite:
+def on_its_kernels(rewrite: Rewrite) -> Rewrite:
     """Also puts the nodes that `rewrite` builds, and some layers, on oneDNN's kernels where it has any."""
 
     def rewrite_for_onednn(nodes: Nodes) -> Nodes:

@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
-from tensorflow.python.util import _pywrap_util_port
 
 # Given a new op, a rule builds what is to stand for its output or outputs, or returns None to keep the op.
 Rule = Callable[[tf.Operation], tf.Tensor | Sequence[tf.Tensor] | None]
@@ -19,10 +18,6 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
-
-
-def onednn_is_enabled() -> bool:
-    return _pywrap_util_port.IsMklEnabled()
 
 
 @contextmanager

@@ -43,5 +43,5 @@ def run(arguments: Sequence[str]) -> None:
     from ..tf1.devices import place_every_session
     from ..tf1.script import run_as_main
 
-    place_every_session(kernels.repairs if "--nocpu_kernels" in options else kernels.faster_kernels)
+    place_every_session(kernels.tensorflows_kernels if "--nocpu_kernels" in options else kernels.faster_kernels)
     run_as_main(script, words[1:], python2="--python2" in options)

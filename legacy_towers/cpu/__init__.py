@@ -1,1 +1,1 @@
-"""CPU kernels: faster ways to compute some layers, equal to TensorFlow's own up to rounding."""
+"""Faster CPU kernels for some layers, and ways round oneDNN's faults. Start with the list of rules in kernels.py."""

@@ -7,13 +7,13 @@ not affected, but that of a transposed convolution is itself a Conv2D.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .._tf.op_replacement import onednn_is_enabled, replacing_ops
+from .._tf import onednn
+from .._tf.op_replacement import replacing_ops
 from .geometry import geometry_of
-from .matrix_product import MatrixProduct
+from .matrix_products import MatrixProduct
 from .processor import has_avx512
 
 Outputs = dict[str, tf.Tensor]
@@ -28,7 +28,7 @@ def fast_batch_of_one() -> AbstractContextManager[None]:
 
     The graph is left as it is on a CPU that needs no help, and wherever the batch is known to be larger.
     """
-    return replacing_ops(_replacement) if onednn_is_enabled() and not has_avx512() else nullcontext()
+    return replacing_ops(_replacement) if onednn.is_enabled() and not has_avx512() else nullcontext()
 
 
 def branch_on_batch_of_one(net: Callable[[tf.Tensor], Outputs], images: tf.Tensor) -> Outputs:
@@ -119,7 +119,7 @@ def _with_lone_image_doubled(convolution: tf.Operation, images: tf.Tensor) -> tf
     multiples = tf.stack([copies, 1, 1, 1])
     doubled = tf.tile(images, multiples)
     kernel = convolution.inputs[1]
-    attributes: dict[str, Any] = {name: convolution.get_attr(name) for name in _ATTRIBUTES}
+    attributes = {name: convolution.get_attr(name) for name in _ATTRIBUTES}
 
     if convolution.type == "Conv2D":
         result = tf.raw_ops.Conv2D(input=doubled, filter=kernel, **attributes)

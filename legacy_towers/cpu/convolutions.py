@@ -1,4 +1,4 @@
-"""Choosing the fastest CPU kernel for a convolution or one of its gradients."""
+"""Choosing the fastest CPU kernel for a convolution or one of its gradients, among those that are safe for it."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from .._tf.op_replacement import onednn_is_enabled
+from .._tf import graphs, onednn
+from ..graph.ops import forwards_input, is_variable, keeps_values
+from ..graph.walk import Ops, walk
 from . import processor
-from .blocked_winograd import BlockedWinograd
-from .branches import fits, true_shape, where_it_suits
-from .cost import smallest_batch_that_pays, tensorflows_cost
-from .first_layer import GreyImages
-from .geometry import Geometry, geometry_of
-from .matrix_product import MatrixProduct
-from .winograd import Winograd
+from .geometry import Geometry, geometry_of, smallest_batch_that_pays, tensorflows_cost
+from .matrix_products import GreyIm2col, MatrixProduct
+from .rules import fits, true_shape, with_fallback
+from .winograd import BlockedWinograd, Winograd
+
+_READS_AND_SHUFFLES = ("ReadVariableOp", "Transpose", "BatchToSpaceND")
+_SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike")
+_VARIABLE_COLLECTIONS = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
 
 
 class _Pass(NamedTuple):
@@ -33,7 +36,7 @@ OP_TYPES = tuple(_PASSES)
 
 
 class _Choice(NamedTuple):
-    algorithm: MatrixProduct | GreyImages | Winograd | BlockedWinograd
+    algorithm: MatrixProduct | GreyIm2col | Winograd | BlockedWinograd
     dtype: tf.DType  # what it computes in
     smallest_batch: int  # for which it is faster
 
@@ -51,13 +54,13 @@ def faster_layer(op: tf.Operation) -> list[tf.Tensor] | None:
     geometry = _supported_geometry(op)
     if not geometry or MatrixProduct.suits(geometry):
         return None
-    if GreyImages.suits(geometry) and op.type == "Conv2DBackpropFilter":
-        return _compute(op, geometry, _Choice(GreyImages(geometry), geometry.dtype, 1))
+    if GreyIm2col.suits(geometry) and op.type == "Conv2DBackpropFilter":
+        return _compute(op, geometry, _Choice(GreyIm2col(geometry), geometry.dtype, 1))
     return _compute(op, geometry, _winograd(geometry))
 
 
 def _supported_geometry(op: tf.Operation) -> Geometry | None:
-    dtypes = (tf.float32, tf.bfloat16) if onednn_is_enabled() else (tf.float32,)
+    dtypes = (tf.float32, tf.bfloat16) if onednn.is_enabled() else (tf.float32,)
     return geometry_of(op) if op.get_attr("T") in dtypes else None
 
 
@@ -82,7 +85,7 @@ def _compute(op: tf.Operation, geometry: Geometry, choice: _Choice | None) -> li
         operands = [tf.cast(tensor, choice.dtype) for position, tensor in enumerate(inputs) if position != sizes]
         return [tf.cast(getattr(choice.algorithm, method)(*operands), geometry.dtype)]
 
-    return where_it_suits(op, conditions, compute)
+    return with_fallback(op, conditions, compute)
 
 
 def _matrix_product(geometry: Geometry, op_type: str) -> _Choice | None:
@@ -127,3 +130,65 @@ def _cheapest_winograd(geometry: Geometry) -> Winograd | BlockedWinograd:
         return Winograd(geometry)
     algorithms: list[Winograd | BlockedWinograd] = [Winograd(geometry), BlockedWinograd(geometry)]
     return min(algorithms, key=lambda algorithm: algorithm.cost().of_batch(geometry.batch or 1))
+
+
+def belongs_to_layer(op: tf.Operation) -> bool:
+    """Whether the op, or the one whose gradient it is, has a trained kernel and feeds only a bias or batch norm.
+
+    Winograd's algorithm turns an exact 0 into a tiny number. A bias drowns that, but a test for zeros does not.
+    """
+    convolution = graphs.forward_op(op)
+    if convolution.type not in ("Conv2D", "Conv2DBackpropInput"):
+        return False
+    return _is_trained(convolution.inputs[1]) and _goes_to_bias(convolution)
+
+
+def _is_trained(kernel: tf.Tensor) -> bool:
+    op = kernel.op
+    if is_variable(op.type):
+        return not _is_frozen(op)
+    if op.type in ("Mul", "RealDiv"):
+        # A scale for each filter, as in weight normalisation. A factor for each tap may be a mask.
+        left, right = op.inputs
+        return any(_is_per_channel(scale) and _is_trained(rest) for rest, scale in ((left, right), (right, left)))
+    return _passes_values_on(op) and _is_trained(op.inputs[0])
+
+
+def _is_frozen(variable: tf.Operation) -> bool:
+    """A device's copy of a variable is in no collection, and counts as trained."""
+
+    def is_in(collection: str) -> bool:
+        name = f"{variable.name}:0"
+        return any(member.name == name for member in variable.graph.get_collection(collection))
+
+    return not is_in(tf.GraphKeys.TRAINABLE_VARIABLES) and any(map(is_in, _VARIABLE_COLLECTIONS))
+
+
+def _goes_to_bias(convolution: tf.Operation) -> bool:
+    carriers = set(walk([convolution], lambda op: filter(_carries_output, _readers(op))))
+    ends = [reader for op in carriers for reader in _readers(op) if reader not in carriers]
+    return bool(ends) and all(_is_bias(op, carriers) for op in ends)
+
+
+def _readers(source: tf.Operation) -> list[tf.Operation]:
+    """The ops of the forward pass that read its values."""
+    consumers = (op for tensor in source.outputs for op in tensor.consumers())
+    return [op for op in consumers if op.type not in _SHAPE_READERS and graphs.forward_op(op) is op]
+
+
+def _carries_output(op: tf.Operation) -> bool:
+    return op.type == "MaxPool" or _passes_values_on(op)
+
+
+def _is_bias(op: tf.Operation, carriers: Ops) -> bool:
+    if op.type in ("Add", "AddV2"):
+        return any(term.op not in carriers and _is_per_channel(term) and _is_trained(term) for term in op.inputs)
+    return op.type.startswith(("BiasAdd", "FusedBatchNorm"))
+
+
+def _passes_values_on(op: tf.Operation) -> bool:
+    return forwards_input(op.type) or keeps_values(op.type) or op.type in _READS_AND_SHUFFLES
+
+
+def _is_per_channel(tensor: tf.Tensor) -> bool:
+    return tensor.shape.rank is not None and tensor.shape[:-1].num_elements() == 1

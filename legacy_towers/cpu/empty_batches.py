@@ -20,7 +20,7 @@ _FLOAT_INPUTS = {
 _ONEDNN_TYPES = [dtype.as_datatype_enum for dtype in (tf.float32, tf.bfloat16, tf.float16)]
 
 
-def skip_empty_batches(nodes: Nodes) -> Nodes:
+def guard_empty_batches(nodes: Nodes) -> Nodes:
     """A `Rewrite` of the ops whose batch size is unknown or 0."""
     return {
         op: [new for node in group for new in (_guarded(node) if _is_at_risk(node) else [node])]

@@ -1,8 +1,14 @@
-"""The sizes of a convolution, read alike from its op and from the ops of its gradients."""
+"""The sizes of a convolution, read alike from its op and from its gradients' ops, and the time that it takes."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
+
+from . import processor
+
+_CACHED_WEIGHTS = 2**17
 
 
 @dataclass(frozen=True)
@@ -79,3 +85,34 @@ def _axis(op: tf.Operation, axis: int, length: int, taps: int) -> Axis:
         before = total // 2
         after = total - before
     return Axis(length, taps, stride, before, outputs=(before + length + after - taps) // stride + 1)
+
+
+class Cost(NamedTuple):
+    """The mean time of a convolution and its two gradients, in multiply-adds at the rate of a large matrix product."""
+
+    fixed: float
+    per_image: float
+
+    def of_batch(self, size: int) -> float:
+        return self.fixed + size * self.per_image
+
+
+def move_cost() -> int:
+    """Of reading or writing one value of a tensor that is too large for the cache. AVX2 multiplies half as fast."""
+    return 35 if processor.has_avx512() else 20
+
+
+def tensorflows_cost(geometry: Geometry) -> Cost:
+    """oneDNN first copies the kernel into a layout of its own, which is slow once that is too large for the cache."""
+    weights = math.prod(geometry.kernel_shape)
+    copying = move_cost() * (2 * weights + 4 * max(weights - _CACHED_WEIGHTS, 0))
+    return Cost(fixed=copying, per_image=weights * geometry.down.outputs * geometry.across.outputs)
+
+
+def smallest_batch_that_pays(ours: Cost, theirs: Cost) -> int | None:
+    """From which batch size on ours is clearly cheaper, or None if it never stays so."""
+    margin = 0.92
+    saved_per_image = margin * theirs.per_image - ours.per_image
+    if saved_per_image <= 0:
+        return None
+    return max(math.ceil((ours.fixed - margin * theirs.fixed) / saved_per_image), 1)

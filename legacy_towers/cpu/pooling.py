@@ -1,11 +1,10 @@
 """Moving max pooling ahead of a layer's bias and ReLU. A maximum commutes with both, which then have less to do."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-Replacements = dict[tf.Operation, list[tf.NodeDef]]
+from .._tf.rewritten_sessions import Nodes
 
 
 class _Layer(NamedTuple):
@@ -22,13 +21,12 @@ class _Layer(NamedTuple):
         return f"{self.pool.name}/cpu_kernel/MaxPool"
 
 
-def pool_early(ops: Collection[tf.Operation]) -> Replacements:
+def pool_early(nodes: Nodes) -> Nodes:
     """A `Rewrite`. The layer's activations can still be fetched, but no longer fed: the step now goes round them."""
-    replacements: Replacements = {}
-    new_ops = set(ops)
-    for op in ops:
+    replacements: Nodes = {}
+    for op in nodes:
         layer = _layer_ending_in(op) if op.type == "MaxPool" else None
-        if layer and new_ops.issuperset(filter(None, layer)):
+        if layer and all(member in nodes for member in layer if member):
             replacements |= _reordered(layer)
     return replacements
 
@@ -46,7 +44,7 @@ def _layer_ending_in(pool: tf.Operation) -> _Layer | None:
     return None if any(op.control_inputs for op in layer if op) else layer
 
 
-def _reordered(layer: _Layer) -> Replacements:
+def _reordered(layer: _Layer) -> Nodes:
     """Nothing, unless the layer is trained and its gradient reaches the activations only through the pooling."""
     activations = layer.relu.outputs[0]
     readers = [op for op in activations.consumers() if op is not layer.pool]
@@ -80,7 +78,7 @@ def _forward(layer: _Layer) -> list[tf.NodeDef]:
     return [*nodes, _like(layer.relu, layer.pool.name, nodes[-1].name)]
 
 
-def _backward(layer: _Layer, relu_gradient: tf.Operation) -> Replacements:
+def _backward(layer: _Layer, relu_gradient: tf.Operation) -> Nodes:
     pool_gradient = relu_gradient.inputs[0].op
     name = f"{relu_gradient.name}/cpu_kernel/ReluGrad"
     small = _like(relu_gradient, name, pool_gradient.inputs[2].name, layer.pool.name)

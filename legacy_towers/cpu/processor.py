@@ -1,8 +1,20 @@
-"""Which instructions oneDNN may use on this CPU. Where that cannot be told, the answer is no."""
+"""What this CPU offers our kernels: oneDNN, and the instructions that it may use. If in doubt, the answer is no."""
 
 import os
+import platform
 from functools import cache
 from pathlib import Path
+
+from .._tf import onednn
+
+
+def has_onednn() -> bool:
+    """Our kernels need oneDNN's matrix products to be sure of winning."""
+    if platform.machine() not in ("x86_64", "AMD64"):
+        return False
+    # On an older CPU, oneDNN is off for good in a script that imported TensorFlow before us, though nobody chose that.
+    is_unwanted = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
+    return onednn.is_enabled() or (onednn.is_built_in() and not is_unwanted)
 
 
 def has_avx512() -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._tf.kernels import has_gpu_kernels
+from .._tf.op_registry import has_gpu_kernels
 from ..console import counted, say
 from ..errors import Failure
 from . import cards

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .._tf.kernels import gpu_kernel
+from .._tf.op_registry import gpu_kernel
 from ..graph.walk import Ops
 from ..towers.dependencies import variables_touched
 from ..towers.review import called_nodes

@@ -1,12 +1,13 @@
 """Following a graph's edges: one search, and the walks over a built graph's ops that are made of it."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeAlias, TypeVar
 
 import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
+from .ops import without_ref
 
 T = TypeVar("T", bound=Hashable)
 Ops = set[tf.Operation]
@@ -45,6 +46,29 @@ def ancestors(fetches: Iterable[Fetch], *, stop: Callable[[tf.Operation], bool] 
         return [op for op in ops if not stop(op)]
 
     return set(walk(wanted(map(op_of, fetches)), lambda op: wanted(predecessors(op))))
+
+
+def followers(ops: Iterable[tf.Operation]) -> defaultdict[tf.Operation, list[tf.Operation]]:
+    """For any op, those of `ops` that have it as a predecessor."""
+    found = defaultdict(list)
+    for op in ops:
+        for source in predecessors(op):
+            found[source].append(op)
+    return found
+
+
+def in_v1_loops(ops: Ops) -> Ops:
+    """Those that run inside a v1 loop. `ops` must hold their own ancestors."""
+    after = followers(ops)
+    depth_changes = {"Enter": 1, "Exit": -1}
+
+    def further_inside(place: tuple[tf.Operation, int]) -> list[tuple[tf.Operation, int]]:
+        op, depth = place
+        places = [(other, depth + depth_changes.get(without_ref(other.type), 0)) for other in after[op]]
+        return [(other, depth) for other, depth in places if depth > 0]
+
+    entrances = [(op, 1) for op in ops if without_ref(op.type) == "Enter"]
+    return {op for op, _ in walk(entrances, further_inside)}
 
 
 def built_since(version: int, fetches: Iterable[Fetch]) -> Ops:

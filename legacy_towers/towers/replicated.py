@@ -4,7 +4,6 @@ Model code and optimizers see only the first device's variables, which are the o
 What they build is then pointed at each other device's copies, or repeated there.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import graphs
 from ..console import note
-from ..graph.walk import Ops, ancestors, built_since, in_program_order, predecessors, walk
+from ..graph.walk import Ops, ancestors, built_since, followers, in_program_order, walk
 from . import dependencies
 from .builder import TowerBuilder
 from .collectives import Collectives, packed_sums
@@ -202,12 +201,9 @@ class Replica:
     def _following_from_replicas(self, ops: Ops) -> Ops:
         """The rest, such as a learning rate or a Python function, is computed once and sent here."""
         candidates = {op for op in ops - self._replica_ops.keys() if not op.op_def.is_stateful or variables_touched(op)}
-        followers = defaultdict(list)
-        for op in candidates:
-            for source in predecessors(op):
-                followers[source].append(op)
+        after = followers(candidates)
 
         # A v1 loop cannot be repeated in part.
         starts = [op for op in candidates if op.type == "Enter"]
-        starts += [op for source in followers.keys() & self._replica_ops.keys() for op in followers[source]]
-        return set(walk(starts, lambda op: followers[op]))
+        starts += [op for source in after.keys() & self._replica_ops.keys() for op in after[source]]
+        return set(walk(starts, lambda op: after[op]))

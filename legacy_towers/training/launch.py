@@ -13,7 +13,8 @@ from .._tf.rewritten_sessions import Rewrite
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
-from ..cpu.kernels import faster_loops, faster_training_step, repairs
+from ..cpu.kernels import faster_training_step, tensorflows_kernels
+from ..cpu.matrix_products import faster_loops
 from ..distributed.cluster import find_cluster, take_gpus
 from ..distributed.workers import job_of
 from ..graph.walk import ancestors
@@ -118,7 +119,7 @@ class Launch:
     def _rewrite(self) -> Rewrite | None:
         if any("GPU" in device for device in self._placement.towers):
             return None
-        return faster_training_step() if self._options.cpu_kernels else repairs()
+        return faster_training_step() if self._options.cpu_kernels else tensorflows_kernels()
 
     def _add_validation(self, folder: RunFolder | None) -> None:
         inference = self._plan.inference

@@ -3,13 +3,22 @@
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
-from cpu_kernels import MARKS, compare, fed, is_replaced, session_with, traced, with_gradients, with_v1_control_flow
+from cpu_kernels import (
+    MARKS,
+    compare,
+    fed,
+    is_replaced,
+    looped,
+    session_with,
+    traced,
+    with_gradients,
+    with_v1_control_flow,
+)
 
-from legacy_towers.cpu import blocked_winograd, convolutions, kernels, processor
-from legacy_towers.cpu.blocked_winograd import BlockedWinograd
+from legacy_towers.cpu import convolutions, kernels, processor, winograd
 from legacy_towers.cpu.kernels import faster_kernels
-from legacy_towers.cpu.rewriter import Rule
-from legacy_towers.cpu.winograd import Winograd
+from legacy_towers.cpu.rules import Rule
+from legacy_towers.cpu.winograd import BlockedWinograd, Winograd
 
 pytestmark = MARKS
 
@@ -33,7 +42,7 @@ def in_blocks(monkeypatch, from_two_images):
         return (BlockedWinograd if BlockedWinograd.suits(geometry) else Winograd)(geometry)
 
     monkeypatch.setattr(convolutions, "_cheapest_winograd", blocked)
-    monkeypatch.setattr(blocked_winograd, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr(winograd, "_BLOCK_VALUES", 2000)
 
 
 def plain(x, kernel):
@@ -109,6 +118,10 @@ def in_a_loop(x, kernel):
     return tf.while_loop(lambda turn, _: turn < 2, lambda turn, y: (turn + 1, plain(y, kernel)), (0, x))[1]
 
 
+def after_an_inner_loop(x, kernel):
+    return looped(lambda y: plain(looped(tf.sin, y), looped(tf.sin, kernel)), x)
+
+
 def channels_first(x, kernel):
     return tf.nn.conv2d(tf.transpose(x, [0, 3, 1, 2]), kernel, 1, "SAME", data_format="NCHW")
 
@@ -127,6 +140,7 @@ USES = {
     "around_a_v1_loop": (with_v1_control_flow(lambda x, kernel: plain(in_a_loop(x, kernel), kernel)), True),
     "around_a_loop": (lambda x, kernel: plain(in_a_loop(x, kernel), kernel), True),
     "v1_loop": (with_v1_control_flow(in_a_loop), False),
+    "nested_v1_loops": (with_v1_control_flow(after_an_inner_loop), False),
     "branch": (in_a_branch, False),
     "dilated": (lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME", dilations=2), False),
     "grouped": (lambda x, kernel: plain(x, kernel[:, :, :2]), False),

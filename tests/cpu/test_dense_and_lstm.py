@@ -6,7 +6,8 @@ import tensorflow.compat.v1 as tf
 from cpu_kernels import MARKS, compare, fed, looped, replacements, session_with, with_gradients, with_v1_control_flow
 
 from legacy_towers.cpu import lstm, processor
-from legacy_towers.cpu.kernels import faster_kernels, faster_loops
+from legacy_towers.cpu.kernels import faster_kernels
+from legacy_towers.cpu.matrix_products import faster_loops
 from legacy_towers.recipes.crnn import net as crnn
 
 pytestmark = MARKS

@@ -12,9 +12,9 @@ import tensorflow.compat.v1 as tf
 from processes import ROOT, program, run
 from samples import metrics
 
-from legacy_towers.cpu.kernels import are_available
+from legacy_towers.cpu.processor import has_onednn
 
-pytestmark = pytest.mark.skipif(not are_available(), reason="our kernels need oneDNN")
+pytestmark = pytest.mark.skipif(not has_onednn(), reason="our kernels need oneDNN")
 
 NET = """
     import tensorflow as tf

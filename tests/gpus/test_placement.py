@@ -15,7 +15,7 @@ import toy
 from processes import SCRIPTS
 
 from legacy_towers import Hook, TowerTrainer, Update
-from legacy_towers._tf.kernels import has_gpu_kernels
+from legacy_towers._tf.op_registry import has_gpu_kernels
 from legacy_towers.gpus.simulation import SimulatedPlacement, simulated_gpus
 from legacy_towers.gpus.traffic import HOST
 

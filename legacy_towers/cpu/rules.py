@@ -1,16 +1,24 @@
-"""Turning rules that build with TensorFlow's Python API into the nodes that a Session runs in place of ops.
+"""Rules for faster kernels, and how they become the nodes that a Session runs in place of ops.
 
-A rule is asked once for each kind of op and its shapes, on a copy of the op in a scratch graph. What it builds is then
-stamped out for every op like it, which is many times quicker than building it again.
+A rule builds with TensorFlow's Python API, once for each type of op and its shapes, on a copy of the op in a scratch
+graph. What it builds is a template for every op like it, since copying nodes is many times quicker than building them.
+docs/extending.md shows how to add a rule.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
 from .._tf.rewritten_sessions import Nodes
-from .control_flow import ControlFlow
+from ..graph.ops import without_ref, writes_variable
+from ..graph.walk import Ops, ancestors, followers, in_v1_loops, walk
+
+Compute = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
+
+# Counters and batch norm's statistics are no larger, and the weights of a layer that we transform are.
+_SMALL_VARIABLE = 4096
 
 
 class Rule(NamedTuple):
@@ -24,6 +32,37 @@ class Rule(NamedTuple):
     op_types: Collection[str]
     build: Callable[[tf.Operation], tf.Tensor | Sequence[tf.Tensor] | None]
     applies_to: Callable[[tf.Operation], bool] = lambda _op: True
+
+
+def with_fallback(op: tf.Operation, conditions: Sequence[tf.Tensor], compute: Compute) -> list[tf.Tensor]:
+    """The op's outputs: from `compute` if all the conditions hold, and otherwise from TensorFlow's kernel.
+
+    A rule sees the declared shapes, which `set_shape` may have made false, so a kernel checks here the sizes that it
+    relies on. Each input has a condition of its own, so that ops which read one tensor share what they compute from it.
+    """
+    suits = reduce(tf.logical_and, conditions)
+    checked = [tf.raw_ops.Switch(data=x, pred=condition).output_true for x, condition in zip(op.inputs, conditions)]
+    ours = [tf.raw_ops.Switch(data=output, pred=suits).output_true for output in compute(checked)]
+
+    # Every input is switched, or oneDNN would merge this op with a neighbour, which would then be skipped with it.
+    inputs = [tf.raw_ops.Switch(data=x, pred=suits).output_false for x in op.inputs]
+    dtypes = [output.dtype for output in op.outputs]
+    plain = op.graph.create_op(op.type, inputs, dtypes, name="fallback", attrs=dict(op.node_def.attr))
+    return [tf.raw_ops.Merge(inputs=list(pair)).output for pair in zip(plain.outputs, ours)]
+
+
+def true_shape(tensor: tf.Tensor) -> tf.Tensor:
+    """`tf.shape` would believe the declared shape."""
+    return tf.raw_ops.Shape(input=tensor)
+
+
+def fits(sizes: tf.Tensor, expected: Sequence[int | None], at_least: int = 1) -> tf.Tensor:
+    """Whether the sizes are those expected. None stands for any size from `at_least` on."""
+    if None not in expected:
+        return tf.reduce_all(tf.equal(sizes, expected))
+    least = [at_least if size is None else size for size in expected]
+    most = [tf.int32.max if size is None else size for size in expected]
+    return tf.reduce_all((sizes >= least) & (sizes <= most))
 
 
 class _Node(NamedTuple):
@@ -52,26 +91,19 @@ class Rewriter:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self._templates: dict[Hashable, _Template | None] = {}
-        self._control_flow = ControlFlow()
 
-    def __call__(self, ops: Collection[tf.Operation]) -> Nodes:
-        self._control_flow.add(ops)
+    def __call__(self, nodes: Nodes) -> Nodes:
+        templates = {op: template for op in nodes if (template := self._first_template(op))}
+        kept = _unsafe_to_replace(templates)
         shared: dict[Hashable, str] = {}
-        templates = {op: self._first_template(op) for op in ops}
-        return {op: _stamp(template, op, shared) for op, template in templates.items() if template}
+        return {op: _instantiate(template, op, shared) for op, template in templates.items() if op not in kept}
 
     def _first_template(self, op: tf.Operation) -> _Template | None:
         for rule in self._rules:
             template = self._template(rule, op) if op.type in rule.op_types else None
-            if template and self._may_stand_for(template, op) and rule.applies_to(op):
+            if template and rule.applies_to(op):
                 return template
         return None
-
-    def _may_stand_for(self, template: _Template, op: tf.Operation) -> bool:
-        # Constants could not reach into a v1 loop.
-        if template.has_constants and self._control_flow.is_in_v1_loop(op):
-            return False
-        return not self._control_flow.follows_write(op)
 
     def _template(self, rule: Rule, op: tf.Operation) -> _Template | None:
         # Attributes with an underscore say where or how to run the op.
@@ -83,11 +115,39 @@ class Rewriter:
         return self._templates[signature]
 
 
-def _stamp(template: _Template, op: tf.Operation, shared: dict[Hashable, str]) -> list[tf.NodeDef]:
+def _unsafe_to_replace(templates: Mapping[tf.Operation, _Template]) -> Ops:
+    """The ops that follow a write to a reference variable, and those in a v1 loop, which constants cannot enter.
+
+    An op that runs after such a write sees the new value, even through an earlier read. It may wait for the write
+    through just one of its inputs, and a transform of the other would then see the old value.
+    """
+    if not templates:
+        return set()
+    graph = next(iter(templates)).graph
+    if not any(without_ref(op.type) == "Enter" or _writes_large_reference(op) for op in graph.get_operations()):
+        return set()  # which spares most launches the walks
+
+    earlier = ancestors(templates)
+    after = followers(earlier)
+    after_writes = walk(filter(_writes_large_reference, earlier), lambda op: after[op])
+    in_loops = in_v1_loops(earlier) & templates.keys()
+    return {*after_writes, *(op for op in in_loops if templates[op].has_constants)}
+
+
+def _writes_large_reference(op: tf.Operation) -> bool:
+    if not writes_variable(op.type):
+        return False
+    variable = op.inputs[0]
+    size = variable.shape.num_elements()
+    is_reference = variable.dtype != variable.dtype.base_dtype
+    return is_reference and (size is None or size > _SMALL_VARIABLE)
+
+
+def _instantiate(template: _Template, op: tf.Operation, shared: dict[Hashable, str]) -> list[tf.NodeDef]:
     arguments = {name: tensor.name for name, tensor in zip(template.arguments, op.inputs)}
     control_inputs = [f"^{control.name}" for control in op.control_inputs]
     names: dict[str, str] = {}
-    stamped = []
+    copies = []
     for node in template.nodes:
         inputs = [arguments.get(source) or f"{names[source]}:{index}" for source, index in node.inputs]
         if any(source in arguments for source, _ in node.inputs):
@@ -100,11 +160,11 @@ def _stamp(template: _Template, op: tf.Operation, shared: dict[Hashable, str]) -
             new.name = op.name if is_last else f"{op.name}/cpu_kernel/{node.name}"
             new.device = op.device
             new.input.extend(inputs)
-            stamped.append(new)
+            copies.append(new)
             if not is_last:
                 shared[key] = new.name
         names[node.name] = shared.get(key, op.name)
-    return stamped
+    return copies
 
 
 def _kind(op_type: str, attributes: Mapping[str, tf.AttrValue]) -> bytes:
