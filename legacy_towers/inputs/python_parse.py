@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from ..console import note, warn
 from ..errors import Failure, UsageError
+from ..graph.ops import calls_python
 from ..graph.walk import ancestors
 from ..towers.randomness import seeded_python
 from .examples import Example, Indexable, Items, UnusableExample, checked_indices, spread, usable_among
@@ -22,6 +23,8 @@ from .values import Nest, Signature, arrays_of, copied, tensor_type
 Parse = Callable[[Nest, Nest], Nest]
 
 _EXAMPLES_COMPARED = 32
+# Each call of a parse that builds ops adds to a graph, which is slow.
+_EXAMPLES_BUILT = 8
 _SHARED_DRAWS = "parse is traced once, so all examples share what it draws from `random` or NumPy. Use tf.random."
 
 
@@ -172,9 +175,11 @@ class _Trace:
         self.indices = list(samples)
         self.reading: list[int] = []
         self.constant: list[int] = []
+        self._calls_python = False
         for number, part in enumerate(self.parts_of(result)):
             tensors = filter(tf.is_symbolic_tensor, tf.nest.flatten(part, expand_composites=True))
             ops = ancestors(list(tensors))
+            self._calls_python |= any(calls_python(op.type) for op in ops)
             if part is not None and seed.op not in ops and not any(op.op_def.is_stateful for op in ops):
                 (self.reading if ops & inputs else self.constant).append(number)
 
@@ -184,6 +189,9 @@ class _Trace:
 
     def results(self, session: tf.Session) -> Iterator[tuple[int, list[Nest]]]:
         """Yields each example's number and parts. Training will report one that fails."""
+        # A py_func may keep state, such as a generator, which trying it would change.
+        if self._calls_python:
+            return
         iterator = tf.data.make_initializable_iterator(self._results)
         parts = [() if part is None else part for part in _parts(iterator.get_next())]
         try:
@@ -198,7 +206,7 @@ class _Trace:
 
 def _tracing_misleads(trace: _Trace, parse: Parse, sequence: Indexable, *, is_python: bool) -> bool:
     """Whether Python must be used after all. Where both readings are sensible and differ, only the user knows."""
-    if not is_python and not trace.constant:
+    if not is_python and not trace.constant and not trace.reading:
         return False
     try:
         difference = _first_difference(trace, parse, sequence, is_python=is_python)
@@ -214,14 +222,23 @@ def _tracing_misleads(trace: _Trace, parse: Parse, sequence: Indexable, *, is_py
             )
         return False
     if not is_python:
-        raise UsageError(
+        message = (
             f"{difference}. A parse that builds ops sees only tensors: put that value in the examples, "
             "or compute it with ops too. python=False skips this check."
         )
-    if difference.part not in trace.constant:
+        if difference.part in trace.constant:
+            raise UsageError(message)
+        # Such a parse was written for tensors, and may just be wrong for a list or a string.
+        warn(message)
+        return False
+    if difference.part in trace.constant:
+        note(f"{difference}, so it is called in Python, as with python=True")
+        return True
+    if difference.part in trace.reading:
         raise UsageError(f"{difference}. Say which is meant: pass python=True or python=False.")
-    note(f"{difference}, so it is called in Python, as with python=True")
-    return True
+    # The seed is an int one way and a pair the other, so a right parse can differ too.
+    warn(f"{difference}. It is traced: pass python=False if that is meant, and otherwise python=True.")
+    return False
 
 
 def _first_difference(trace: _Trace, parse: Parse, sequence: Indexable, *, is_python: bool) -> _Difference | None:
@@ -233,12 +250,14 @@ def _first_difference(trace: _Trace, parse: Parse, sequence: Indexable, *, is_py
 
         # A label that tracing made constant may be wrong only for a rare class, so more examples are tried for it.
         any_traced = next(iter(traced.values()))
-        is_widened = is_python and trace.constant
-        trials = [
-            (index, any_traced, trace.constant) for index in (checked_indices(sequence) if is_widened else traced)
-        ]
+        indices = checked_indices(sequence) if is_python else traced
+        trials = [(index, any_traced, trace.constant) for index in indices if trace.constant]
         if is_python:
-            trials += [(index, parts, trace.reading) for index, parts in traced.items()]
+            varying = [number for number in range(len(any_traced)) if number not in trace.constant]
+            trials += [(index, parts, varying) for index, parts in traced.items()]
+        else:
+            few = [list(traced)[place] for place in spread(len(traced), _EXAMPLES_BUILT)]
+            trials += [(index, traced[index], trace.reading) for index in few]
 
         for index, expected, numbers in trials:
             result = _result_in_python(parse, sequence, index, seed, may_refuse=is_python)
@@ -248,9 +267,16 @@ def _first_difference(trace: _Trace, parse: Parse, sequence: Indexable, *, is_py
             if len(found) != len(expected):
                 return _Difference(index, 0, expected, found) if is_python else None
             for number in numbers:
-                value = session.run(found[number]) if tf.is_symbolic_tensor(found[number]) else found[number]
+                value = _evaluated(found[number], session)
                 if not _agree(expected[number], value):
                     return _Difference(index, number, expected[number], value)
+    return None
+
+
+def _evaluated(part: Nest, session: tf.Session) -> Nest:
+    """None for a tensor that cannot be computed."""
+    with suppress(tf.errors.OpError, ValueError):
+        return session.run(part) if tf.is_symbolic_tensor(part) else part
     return None
 
 

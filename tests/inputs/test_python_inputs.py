@@ -233,6 +233,29 @@ def test_a_python_label_beside_tensorflows_ops_is_refused(label):
         example_inputs(PETS, batch_size=1, parse=parse)
 
 
+def test_python_that_is_mixed_with_the_example_or_the_seed(capsys):
+    example_inputs(PETS, batch_size=1, parse=lambda name, _: tf.strings.length(name) + int("cat" in str(name)))
+    assert "warning: for example 0, part 0 of parse's result is 10 in Python and 9" in capsys.readouterr().err
+    example_inputs(PETS, batch_size=1, parse=lambda name, seed: seed % 2 + int("cat" in str(name)))
+    assert "is 1 in Python and [0, 0] when it is traced. It is traced: pass" in capsys.readouterr().err
+
+
+def test_the_check_does_not_run_a_py_func():
+    seen = []
+    example_inputs(PETS, batch_size=1, parse=lambda name, _: (name, tf.numpy_function(seen.append, [name], tf.int64)))
+    assert not seen
+
+
+def test_tensorflows_ops_are_traced_in_silence(capsys):
+    def parse(example, seed):
+        image = tf.image.resize(tf.io.decode_png(example["file"]), [2, 2]) / 255
+        return image, tf.image.random_flip_left_right(image), tf.sparse.from_dense(example["ids"]), example["ids"]
+
+    file = tf.io.encode_png(np.uint8([[[1], [200]]])).numpy()
+    example_inputs([{"file": file, "ids": [n, 0]} for n in range(9)], batch_size=1, parse=parse)
+    assert not capsys.readouterr().err
+
+
 def test_what_a_trace_freezes_is_announced(capsys):
     inputs = example_inputs([1.0], batch_size=1, parse=lambda x, seed: (tf.square(x), 3))
     assert first_batch(inputs) == ([1], [3])
