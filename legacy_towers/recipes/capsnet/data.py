@@ -1,16 +1,21 @@
 """CapsNet's data: MNIST-style IDX files, or a folder of images per class."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...console import note
 from ...errors import Failure
+from ...inputs.class_folders import ImageFolder
 from ...inputs.examples import Arrays, Examples
 from ...inputs.idx import find_idx, read_idx
-from ...inputs.images import to_grey
-from . import folders
+from ...inputs.images import Transform, to_grey
 from .settings import Settings
+
+_HELD_OUT_NAMES = ("test", "val", "valid", "validation")
+_HELD_OUT_SHARE = 0.1
 
 
 def folder_of(dataset: str) -> Path:
@@ -33,7 +38,7 @@ def preprocess(rgb: tf.Tensor, settings: Settings) -> tf.Tensor:
 def class_names(settings: Settings) -> tuple[str, ...]:
     """Those that were given, or else those of the data's folders. IDX files have none."""
     folder = folder_of(settings.dataset)
-    return settings.class_names or (folders.class_names(folder) if _is_image_folder(folder) else ())
+    return settings.class_names or (_class_folders(folder) if _is_image_folder(folder) else ())
 
 
 def examples(settings: Settings, part: str) -> Examples:
@@ -44,12 +49,38 @@ def examples(settings: Settings, part: str) -> Examples:
     classes = class_names(settings)
     if len(classes) != settings.classes:
         raise Failure(f"{folder} has {len(classes)} classes, and the net {settings.classes}. Give its --class_names.")
-    return folders.examples(folder, classes, lambda rgb: preprocess(rgb, settings), held_out=part != "train")
+    return _from_images(folder, classes, lambda rgb: preprocess(rgb, settings), held_out=part != "train")
 
 
 def _is_image_folder(folder: Path) -> bool:
     has_idx = any(find_idx(folder, name) for part in ("train", "t10k") for name in file_names(part))
-    return not has_idx and folders.has_classes(folder)
+    return not has_idx and len(_class_folders(folder)) > 1
+
+
+def _class_folders(folder: Path) -> tuple[str, ...]:
+    return tuple(path.name for path in _subfolders(_training_folder(folder)))
+
+
+def _from_images(folder: Path, classes: Sequence[str], transform: Transform, *, held_out: bool) -> ImageFolder:
+    training = _training_folder(folder)
+    given = [folder / name for name in _HELD_OUT_NAMES if training != folder and (folder / name).is_dir()]
+    if given:
+        return ImageFolder(given[0] if held_out else training, transform, classes=classes)
+
+    to_train_on, to_test_on = ImageFolder(training, transform, classes=classes).split(_HELD_OUT_SHARE)
+    if held_out:
+        return to_test_on
+    note(f"{folder} has no folders train and test, so {_HELD_OUT_SHARE:.0%} of each class is held out")
+    return to_train_on
+
+
+def _training_folder(folder: Path) -> Path:
+    return folder / "train" if _subfolders(folder / "train") else folder
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    inside = folder.iterdir() if folder.is_dir() else ()
+    return sorted(path for path in inside if path.is_dir() and not path.name.startswith((".", "__MACOSX")))
 
 
 def _from_idx(folder: Path, part: str, settings: Settings) -> Arrays:

@@ -9,7 +9,7 @@ from ...console import note, progress, say
 from ...errors import Failure
 from ...inputs.image_folders import find_images
 from ...inputs.records import write_records
-from . import align, people
+from . import align, class_names
 from .lists import Entry, read_entries
 from .settings import Preparation
 
@@ -23,7 +23,7 @@ def prepare(flags: Preparation) -> None:
 
     # Labels depend on who is listed, and not on the order, the seed or which images can be read.
     entries = list(read_entries(Path(flags.list_file), folder) if flags.list_file else _by_folder(folder))
-    names = people.in_label_order((entry.person for entry in entries), keep_numbers=bool(flags.list_file))
+    names = class_names.in_label_order((entry.person for entry in entries), keep_numbers=bool(flags.list_file))
 
     random.Random(flags.seed).shuffle(entries)
     faces = align.Faces([entry.path for entry in entries], [entry.landmarks for entry in entries], flags)
@@ -35,9 +35,9 @@ def prepare(flags: Preparation) -> None:
     )
     with files.atomic_write(output) as temporary:
         count = write_records(temporary, rows)
-        people.write_names(output, names)
+        class_names.write_names(output, names)
     say(f"{count} records in {output}; train with --num_classes={len(names)} --num_images_per_epoch={count}")
-    note(f"the people's names are in {people.names_file(output)}; keep it beside the records")
+    note(f"the people's names are in {class_names.names_file(output)}; keep it beside the records")
 
 
 def _by_folder(folder: Path) -> Iterator[Entry]:

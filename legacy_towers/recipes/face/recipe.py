@@ -24,7 +24,7 @@ from ...training.hooks import PrintProgress
 from ...verify.bridge import Bridge
 from ..base import Recipe, Tensors, existing
 from ..layers import show_images
-from . import SPEC, align, class_names, data, net, people, prepare, report, statistics, verification
+from . import SPEC, align, class_names, data, net, prepare, report, statistics, verification
 from .settings import NETS, FaceEvaluation, Settings
 
 _ANY_LABEL = 2**63
@@ -186,7 +186,7 @@ class Face(Recipe[Settings]):
 
     def _validation(self) -> Records:
         on_records = self._on_valid_file()
-        if self.settings.class_names and not people.names_beside(on_records.settings.records):
+        if self.settings.class_names and not class_names.names_beside(on_records.settings.records):
             warn(f"{self.settings.valid_file} comes without the people's names, so its labels are taken as they are.")
         return on_records._records(self.settings.class_names)
 
@@ -196,10 +196,10 @@ class Face(Recipe[Settings]):
         existing(self.settings.valid_file, "valid_file", "make it with `legacy-towers prepare face`.")
         return Face(replace(self.settings, tfrecord_filename=self.settings.valid_file))
 
-    def _records(self, classes: people.Names = ()) -> Records:
+    def _records(self, classes: class_names.Names = ()) -> Records:
         """The records, with each person's label turned into their place among `classes`."""
         path = existing(self.settings.records, "tfrecord_filename", "make it with `legacy-towers prepare face`.")
-        return Records([path], data.decoder(self.settings.num_classes, people.relabelling(path, classes)))
+        return Records([path], data.decoder(self.settings.num_classes, class_names.relabelling(path, classes)))
 
 
 RECIPE = Face
