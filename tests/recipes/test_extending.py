@@ -20,7 +20,10 @@ import legacy_towers as lt
 from legacy_towers.commands import main
 for command in sys.argv[1:]:
     sys.argv = command.split()
-    main()
+    try:
+        main()
+    except SystemExit as ending:
+        assert not ending.code, command
 print("loaded:", *lt.load("train_dir").predict("pets/test/cat")["label"])
 """
 
