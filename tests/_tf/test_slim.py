@@ -9,8 +9,8 @@ from processes import ROOT, program, run
 
 from legacy_towers._tf import slim
 
-BATCH_NORMS = ROOT / "tests/tf1/programs/batch_norms.py.txt"
-ON_TENSORFLOW_1 = (ROOT / "tests/tf1/recorded/batch_norms.txt").read_text()
+BATCH_NORMS = ROOT / "tests/conformance/programs/batch_norms.py.txt"
+ON_TENSORFLOW_1 = (ROOT / "tests/conformance/recorded/batch_norms.txt").read_text()
 IMPORT_IT = """
     sys.path.insert(0, ".")
     with lt.tf1_imports():

@@ -7,10 +7,10 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
-from processes import Process, refusal, run
+from processes import ROOT, Process, refusal, run
 
-PROGRAMS = Path(__file__).parent / "programs"
-RECORDED = Path(__file__).parent / "recorded"
+PROGRAMS = ROOT / "tests/conformance/programs"
+RECORDED = ROOT / "tests/conformance/recorded"
 
 
 def script(text, name="old.py"):
