@@ -178,6 +178,10 @@ V1_SHAPES = Setting(By.OLD_CODE, f"{_V1}:disable_v2_tensorshape")
 WHOLE_FLOAT_SIZES = Attributes(By.OLD_CODE, f"{_V1}:Dimension.__init__")
 OUTDATED_SHAPES = Attributes(By.OLD_CODE, f"{_PRIVATE}.framework.importer:_import_graph_def_internal")
 
+# Loading TensorFlow 1.15's own Python files.
+IMPORT_FINDER = Setting(By.OLD_CODE, "sys:meta_path.insert")
+AUTOGRAPH_RULES = Attributes(By.OLD_CODE, f"{_PRIVATE}.autograph.core.config:CONVERSION_RULES")
+
 # The rest of TensorFlow 1's behaviour, without the notices that it is deprecated.
 V1_BEHAVIOUR = Setting(By.RUN, f"{_V1}:disable_v2_behavior")
 DEPRECATED_FUNCTIONS = Attributes(By.RUN, f"{_PRIVATE}.util.deprecation:_PRINT_DEPRECATION_WARNINGS")

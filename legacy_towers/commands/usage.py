@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "compare": "A B           say whether two runs, or two checkpoints, are the same",
     "inspect": "PATH          describe old code, a checkpoint, a run folder or a data file",
     "scripts": "MODEL FOLDER  write a model's drop-in scripts",
+    "fetch": "                get TensorFlow 1.15's Python sources, which old code needs",
     "gpus": "                 check this machine's GPUs, and time them",
 }
 _MODELS = f"MODEL is one of {', '.join(MODELS)}."

@@ -29,7 +29,7 @@ from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
 from .source import HELPERS, compile_old
-from .views import View
+from .views import View, Views
 
 # Whether the old code that this thread is importing is Python 2. None while it imports none.
 _python2: ContextVar[bool | None] = ContextVar("python2", default=None)
@@ -141,12 +141,12 @@ def _finding_old_code(python2: bool) -> Iterator[None]:
         _python2.reset(token)
 
 
-class _Importer:
+class Importer:
     """The ways in which old code imports, for one version of Python."""
 
-    def __init__(self, python2: bool) -> None:
+    def __init__(self, views: Views, python2: bool) -> None:
         self.python2 = python2
-        self.views = views_for(python2)
+        self.views = views
 
         # These import on behalf of old code, so what they load is old code too.
         vars(self.views.view("importlib"))["import_module"] = self.import_module
@@ -198,7 +198,7 @@ class _Importer:
     def _has_view(self, top: str) -> bool:
         if top not in self.views.table:
             return False
-        if top in self.views.table[top].sources or top == "tensorflow":
+        if top in self.views.table[top].sources or top.startswith("tensorflow"):
             return True
         # The user may have a module of their own under a name that Python has given up.
         spec = PathFinder.find_spec(top)
@@ -252,7 +252,7 @@ def _old_builtins(python2: bool) -> _Builtins:
     names.update(HELPERS)
     if python2:
         names.update(python2_builtins.NAMES)
-    names["__import__"] = _Importer(python2)
+    names["__import__"] = Importer(views_for(python2), python2)
     names[OLD_CODE] = True
     return names
 

@@ -1,6 +1,6 @@
 """Modules as old code sees them: today's module, with the names that it has lost or changed laid over it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib import import_module
@@ -12,6 +12,7 @@ from ..errors import install_hint
 from .missing import MissingModule, MissingName, located
 
 OURS = __package__
+ORIGINAL = f"{OURS}.original"
 _EXTRA_PACKAGES = ("tf_keras", "scipy")
 
 
@@ -22,10 +23,20 @@ class OldModule:
     sources: tuple[str, ...] = ()  # searched in order; our own modules offer only their `__all__`
     names: Mapping[str, str] = field(default_factory=dict)  # single names, which come first
     same_as: str = ""  # another old module that this one is a second path to
+    rest: str = ""  # searched last, and not by `import *` if there are sources: so the other names never load it
+
+    @property
+    def homes(self) -> tuple[str, ...]:
+        return (*self.sources, self.rest) if self.rest else self.sources
 
 
-def old(*sources: str, **names: str) -> OldModule:
-    return OldModule(sources, names)
+def old(*sources: str, rest: str = "", **names: str) -> OldModule:
+    return OldModule(sources, names, rest=rest)
+
+
+def original(place: str) -> str:
+    """A place in TensorFlow 1.15's own sources, or in Keras's. Its first use fetches them."""
+    return f"{ORIGINAL}.{place}"
 
 
 def picked(place: str, names: str) -> dict[str, str]:
@@ -46,16 +57,18 @@ def fetch(place: str) -> Any:
 class Views:
     """A table of old modules, by their old dotted names."""
 
-    def __init__(self, table: Mapping[str, OldModule], advice: Mapping[str, str]) -> None:
+    def __init__(
+        self, table: Mapping[str, OldModule], advice: Mapping[str, str], is_served: Callable[[str], bool]
+    ) -> None:
         self.table = dict(table)
         self._advice = advice
         self._made: dict[str, View] = {}
 
-        # A package on the way to a listed module is today's package, or empty if that is gone.
+        # A package on the way to a listed module is 1.15's if we load that, or else today's.
         for name in table:
             while "." in name:
                 name = name.rpartition(".")[0]
-                self.table.setdefault(name, old() if is_removed(name) else old(name))
+                self.table.setdefault(name, old(rest=original(name)) if is_served(name) else old(name))
 
     def view(self, name: str) -> "View":
         name = self.table[name].same_as or name
@@ -73,20 +86,15 @@ class Views:
 
         parent_name, _, last = name.rpartition(".")
         parent = self.module(parent_name)
-        found = getattr(parent, last, None)
-        if isinstance(found, ModuleType):
-            return found
+        homes = self.table[parent.__name__].homes if isinstance(parent, View) else (parent.__name__,)
 
-        # A submodule that nothing has imported yet.
-        homes = self.table[parent.__name__].sources if isinstance(parent, View) else [parent.__name__]
-        for home in homes:
-            submodule = f"{fetch(home).__name__}.{last}"
-            try:
-                return import_module(submodule)
-            except ModuleNotFoundError as error:
-                if error.name != submodule:
-                    raise
-        raise MissingModule(located(self.explain_missing(name)))
+        # 1.15's packages often hide a submodule behind another thing of the same name, so its files come first.
+        found = _submodule(filter(_is_original, homes), last) or getattr(parent, last, None)
+        if not isinstance(found, ModuleType):
+            found = _submodule(homes, last)
+        if found is None:
+            raise MissingModule(located(self.explain_missing(name)))
+        return found
 
     def find(self, module: str, name: str) -> Any:
         entry = self.table[module]
@@ -96,23 +104,26 @@ class Views:
         if path in self.table:
             return self.view(path)
 
-        for source in entry.sources:
+        is_special = name.startswith("__")
+        for source in entry.sources if is_special and entry.sources else entry.homes:
             home = fetch(source)
-            if source.startswith(f"{OURS}.") and name not in home.__all__:
+            if source.startswith(f"{OURS}.") and not _is_original(source) and name not in home.__all__:
                 continue
             try:
                 return getattr(home, name)
             except AttributeError:
                 continue
 
-        if name.startswith("__"):
+        if is_special:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        if found := _submodule(filter(_is_original, entry.homes), name):
+            return found
         raise MissingName(located(self.explain_missing(path)))
 
     def public_names(self, module: str) -> list[str]:
         entry = self.table[module]
         names = set(entry.names)
-        for source in entry.sources:
+        for source in entry.sources or entry.homes:
             home = fetch(source)
             declared = getattr(home, "__all__", None)
             names.update(declared or [name for name in dir(home) if not name.startswith("_")])
@@ -142,9 +153,19 @@ class Views:
         return spelling + self._advice.get(module, "")
 
 
-def is_removed(name: str) -> bool:
-    """Whether nothing of this package is left in TensorFlow."""
-    return name.startswith(("tensorflow.contrib", "tensorflow.examples"))
+def _is_original(place: str) -> bool:
+    return place.startswith(f"{ORIGINAL}.")
+
+
+def _submodule(homes: Iterable[str], last: str) -> ModuleType | None:
+    for home in homes:
+        submodule = f"{fetch(home).__name__}.{last}"
+        try:
+            return import_module(submodule)
+        except ModuleNotFoundError as error:
+            if error.name != submodule:
+                raise
+    return None
 
 
 class View(ModuleType):

@@ -3,16 +3,23 @@
 from functools import cache
 
 from ..views import Views
-from . import advice, contrib, core, libraries
+from . import advice, contrib, core, libraries, originals
 
-_PYTHON3 = {**core.MODULES, **contrib.MODULES, **libraries.MODULES}
+_PYTHON3 = {**originals.ROOTS, **core.MODULES, **contrib.MODULES, **libraries.MODULES}
 _PYTHON2 = {**_PYTHON3, **libraries.PYTHON2_MODULES}
 
 
 @cache
 def _views(for_python2: bool) -> Views:
-    return Views(_PYTHON2 if for_python2 else _PYTHON3, advice.ADVICE)
+    return Views(_PYTHON2 if for_python2 else _PYTHON3, advice.ADVICE, originals.is_served)
 
 
 def views_for(python2: bool) -> Views:
     return _views(bool(python2))
+
+
+@cache
+def views_for_originals() -> Views:
+    """What 1.15's own files see: each other, and elsewhere what old code sees."""
+    shared = {name: module for name, module in _PYTHON3.items() if not originals.is_served(name)}
+    return Views({**originals.ROOTS, **shared, **originals.MODULES}, {}, originals.is_served)

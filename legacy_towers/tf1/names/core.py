@@ -41,6 +41,9 @@ MODULES = {
     "tensorflow.io.gfile": old(f"{V1}:io.gfile"),
     "tensorflow.pywrap_tensorflow": OldModule(same_as=f"{_PRIVATE}.pywrap_tensorflow"),
     "tensorflow.core": old("tensorflow.core"),
+    "tensorflow.tools": old("tensorflow.tools"),
+    **dict.fromkeys(["tensorflow.examples", "tensorflow.examples.tutorials"], old()),
+    "tensorflow.examples.tutorials.mnist": old(),
     "tensorflow.examples.tutorials.mnist.input_data": old(f"{OURS}.contrib.mnist"),
     # Private modules that old code commonly imports.
     f"{_PRIVATE}.keras": old(KERAS, f"{_PRIVATE}.keras"),
@@ -64,6 +67,6 @@ MODULES = {
     **_private("ops.array_ops", **picked(V1, "stack unstack")),
     **_private("ops.control_flow_ops", **picked(V1, "cond case switch_case while_loop Assert")),
     **_private("ops.variable_scope", variable=f"{V1}:Variable"),
-    **_private("ops.variables", VariableV1=f"{V1}:Variable", Variable=f"{V1}:Variable"),
+    **_private("ops.variables", VariableV1=f"{V1}:Variable", **picked(V1, "is_variable_initialized")),
     **_private("util.nest", is_sequence=f"{_PRIVATE}.util.nest:is_nested"),
 }

@@ -1,0 +1,74 @@
+"""What TensorFlow 1.15's Python files expect of private modules, where today's have nothing that would do.
+
+Those files share a process with today's TensorFlow, so they must not register anything over its own.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tensorflow.python.autograph.core.config import DoNotConvert
+from tensorflow.python.framework import ops
+from tensorflow.python.trackable import autotrackable
+from tensorflow.python.util import all_util
+
+from ..errors import Failure
+from . import patches
+
+T = TypeVar("T")
+
+
+def keep_autograph_out(package: str) -> None:
+    """AutoGraph knows TensorFlow's own functions, which it must not convert, by their module's name."""
+    patches.AUTOGRAPH_RULES.apply(lambda rules: (DoNotConvert(package), *rules))
+
+
+class Unregistered:
+    """Stands for a decorator that would register or export something."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        pass
+
+    def __call__(self, function: T) -> T:
+        return function
+
+    def export_constant(self, module_name: str, name: str) -> None:
+        pass
+
+
+def register_gradient(op_type: str) -> Callable[[Any], Any]:
+    """An op that has moved into TensorFlow's core keeps the gradient that it has there."""
+    return Unregistered() if op_type in ops._gradient_registry.list() else ops.RegisterGradient(op_type)
+
+
+def no_gradient(op_type: str) -> None:
+    register_gradient(op_type)(None)
+
+
+def remove_undocumented(module_name: str, *arguments: Any, **options: Any) -> None:
+    """`contrib.framework` would strip today's `nest` too."""
+    if not module_name.startswith("tensorflow."):
+        all_util.remove_undocumented(module_name, *arguments, **options)
+
+
+def delete_tracking(owner: Any, name: str) -> None:
+    autotrackable.AutoTrackable._delete_tracking(owner, name)
+
+
+def lazy_module(local_name: str, importer: dict[str, Any], name: str, **options: Any) -> Any:
+    """TensorFlow's LazyLoader imports by name, and would find today's module."""
+    return _LazyModule(lambda: importer["__builtins__"]["__import__"].import_module(name))
+
+
+class _LazyModule:
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load = load
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._load(), name)
+
+
+class Absent:
+    """Stands for something that is gone, which 1.15's files name but need only for features that cannot work."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        raise Failure("this needs a private part of TensorFlow 1.15 that today's TensorFlow does not have.")

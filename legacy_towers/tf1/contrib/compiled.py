@@ -1,0 +1,37 @@
+"""The ops that were compiled into contrib's own libraries, which today's TensorFlow cannot load."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...errors import Failure
+from ..missing import located
+from ..views import fetch
+
+# By the name of an op's Python function in 1.15, the place of a function that takes the same arguments.
+STAND_INS: dict[str, str] = {}
+
+
+def stand_in(name: str) -> Callable[..., Any]:
+    """An op without a stand-in fails only when it is called, so that the rest of its module can be used."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        if name not in STAND_INS:
+            raise Failure(
+                located(f"the op {name} was C++ code in tf.contrib, and today's TensorFlow does not have it.")
+            )
+        return fetch(STAND_INS[name])(*arguments, **options)
+
+    call.__name__ = name
+    return call
+
+
+class OpLibrary:
+    """What `load_op_library` returns to 1.15's files."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return stand_in(name)

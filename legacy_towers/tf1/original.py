@@ -1,0 +1,118 @@
+"""Runs the Python files of TensorFlow 1.15 and of Keras on today's TensorFlow, as submodules of this module.
+
+1.15's `tensorflow.contrib.crf` is `legacy_towers.tf1.original.tensorflow.contrib.crf`, so it meets no installed
+package. What these files import goes through the table in `names/originals.py`.
+"""
+
+import ast
+import builtins
+import re
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from google.protobuf import descriptor_pool
+from google.protobuf.internal import builder
+
+from .._tf import originals, patches
+from ..errors import Failure
+from . import wheels
+from .contrib.compiled import stand_in
+from .imports import Importer
+from .names import views_for_originals
+from .names.originals import FOLDERS, REPAIRS, SERVED, is_served
+from .views import fetch
+
+__path__: list[str] = []
+
+
+@cache
+def _failure_to_fetch() -> str | None:
+    """One attempt for a process, even where old code catches the error and asks again."""
+    try:
+        wheels.fetch()
+    except Failure as failure:
+        return str(failure)
+    return None
+
+
+def _path_of(name: str) -> Path:
+    """A module's file without its suffix, or a package's folder."""
+    package = max((package for package in FOLDERS if f"{name}.".startswith(f"{package}.")), key=len)
+    wheel, folder = FOLDERS[package]
+    if not wheel.folder.is_dir() and (failure := _failure_to_fetch()):
+        raise Failure(failure)
+    return wheel.folder.joinpath(folder, *name.removeprefix(package).split("."))
+
+
+def _old_name(name: str) -> str:
+    return name.removeprefix(f"{__name__}.")
+
+
+@cache
+def _builtins() -> dict[str, Any]:
+    return {**vars(builtins), "__import__": Importer(views_for_originals(), python2=False)}
+
+
+class _Loader(SourceFileLoader):
+    def source_to_code(self, *arguments: Any, **options: Any) -> CodeType:  # type: ignore[override]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of escapes and comparisons that Python 3.7 let pass
+            return super().source_to_code(*arguments, **options)
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = _old_name(self.name)
+        vars(module)["__builtins__"] = _builtins()
+        if name.endswith("_pb2"):
+            self._build_messages(module)
+        elif name.startswith("tensorflow.contrib.") and Path(self.path).name.startswith("gen_"):
+            self._stand_in_for_ops(module)
+        else:
+            super().exec_module(module)
+        if name in REPAIRS:
+            fetch(REPAIRS[name])(module)
+
+    def _build_messages(self, module: ModuleType) -> None:
+        """Today's protobuf refuses old generated code, but reads the description that is inside it."""
+        tree = ast.parse(self.get_data(self.path))
+        imports: list[ast.stmt] = [node for node in tree.body if isinstance(node, ast.ImportFrom)]
+        exec(compile(ast.Module(imports, []), self.path, "exec"), vars(module))
+
+        keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword))
+        call: Any = next(keyword.value for keyword in keywords if keyword.arg == "serialized_pb")
+        file = descriptor_pool.Default().AddSerializedFile(call.args[0].value.encode("latin1"))
+        vars(module)["DESCRIPTOR"] = file
+        builder.BuildTopDescriptorsAndMessages(file, module.__name__, vars(module))
+
+    def _stand_in_for_ops(self, module: ModuleType) -> None:
+        """Such a file only wraps ops that were compiled into contrib."""
+        for function in re.findall(r"^def (\w+)", self.get_data(self.path).decode(), re.MULTILINE):
+            vars(module)[function] = stand_in(function)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not name.startswith(f"{__name__}."):
+            return None
+
+        # These packages stay empty. The first would load all of contrib, and the others all of TensorFlow.
+        old_name = _old_name(name)
+        if old_name == "tensorflow.contrib" or any(served.startswith(f"{old_name}.") for served in SERVED):
+            return ModuleSpec(name, None, is_package=True)
+        if not is_served(old_name):
+            return None
+
+        stem = _path_of(old_name)
+        for file in (stem / "__init__.py", stem.with_suffix(".py")):
+            if file.is_file():
+                return spec_from_file_location(name, file, loader=_Loader(name, str(file)))
+        return None
+
+
+patches.IMPORT_FINDER(0, _Finder())
+originals.keep_autograph_out(__package__)
