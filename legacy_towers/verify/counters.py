@@ -14,7 +14,7 @@ from ..graph.nodes import node_of
 from ..graph.writes import variable_behind, variable_type
 from .program import Port, Program
 from .variables import VariablePairs
-from .verdict import Findings
+from .verdict import Difference, Findings
 
 _NAMED_LIKE_A_COUNTER = re.compile(r"(^|[_/])(epoch|step|iter|iteration|count|counter)s?(_\d+)?$", re.IGNORECASE)
 # Up to here a step number is exact in float32.
@@ -108,23 +108,38 @@ class Counters:
                 "to chance. The check lets it read first. To compare, write the port's update in that order too."
             )
 
+        # Two counters that are paired are set alike, so no step shows where each starts.
+        for name, theirs in old.variables.counters.items():
+            ours = self._port.variables.counters.get(places[name].variable) if name in places else None
+            if ours and ours.start != theirs.start:
+                findings.certain.append(Difference("schedule", f"the start of {name}", theirs.start, ours.start))
+
         for name in self._scalars:
-            stored = self._state[name]
-            if name in self.old and name not in places and name in old.variables.written:
+            if name not in {*old.variables.written, *self._pairs.weights, *self._pairs.rates}:
+                self._report_set_from_python(name, findings)
+            elif name in self.old and name not in places:
+                stored = self._state[name]
                 findings.paired.append(f"The old counter {name} was set from the step. The checkpoint holds {stored}.")
-            if name in {*self.old, *self._pairs.weights, *self._pairs.rates} or name in old.variables.written:
-                continue
-            findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored}.")
-            if name not in places:
-                findings.doubts.append(
-                    f"The old step reads the variable {name}, which only Python changed and the port lacks. Say what "
-                    f"it held, as in --verify_feed={name}={stored}, or {name}=step//N if it grew every N steps."
-                )
 
         changing = [name for name in self._scalars if name in places and name in old.variables.written]
         unswept = [name for name in changing if name not in {*self.old, *self._pairs.weights, *old.variables.slots}]
         if unswept:
             findings.not_seen.append(f"Other values of {listing(unswept, 3)} than those near the checkpoint's.")
+
+    def _report_set_from_python(self, name: str, findings: Findings) -> None:
+        stored = self._state[name]
+        is_shared = name in self._pairs.places
+        if name in self.old:
+            if is_shared:
+                findings.not_seen.append(f"Whether the port changes {name} as the old loop did: the check set both.")
+            return
+
+        findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored}.")
+        if not is_shared:
+            findings.doubts.append(
+                f"The old step reads the variable {name}, which only Python changed and the port lacks. Say what "
+                f"it held, as in --verify_feed={name}={stored}, or {name}=step//N if it grew every N steps."
+            )
 
     def _old_counters(self) -> dict[str, Count]:
         old = self._old_step

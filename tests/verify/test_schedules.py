@@ -53,6 +53,11 @@ def test_a_counter_that_the_port_never_advances_is_a_difference(old_runs):
     assert "count: old updated, port not updated" in str(verdict.differences[0])
 
 
+def test_a_counter_that_starts_elsewhere_is_a_difference(old_runs):
+    verdict = counting(drop_after(30), start=1.0).verify(old_runs / "racing")
+    assert "the start of count: old 0, port 1" in str(verdict.differences[0])
+
+
 def test_a_race_with_the_counter_is_named(old_runs):
     verdict = counting(drop_after(30), adds_first=True).verify(old_runs / "racing")
     assert verdict.verdict == "UNDECIDED", verdict
@@ -88,6 +93,19 @@ def test_an_epoch_that_python_set_is_named_with_the_flag_that_settles_it(old_run
     assert "epoch=step//N" in verify(20).reasons[0]
     assert verify(20, verify_feed=("epoch=step//2",))
     assert verify(21, verify_feed=("epoch=step//2",)).verdict == "DIFFERENT"
+
+
+def test_an_epoch_that_both_sides_keep_is_swept_and_its_changes_are_not_seen(old_runs):
+    def verify(epochs):
+        def loss_of(*batch):
+            epoch = tf.get_variable("epoch", dtype=tf.int32, initializer=0, trainable=False)
+            return ports.classify(*batch) * tf.minimum(tf.cast(epoch + 1, tf.float32) / 20, epochs / 20)
+
+        return ports.small(loss_of).verify(old_runs / "annealed")
+
+    verdict = verify(20)
+    assert verdict and "Whether the port changes epoch" in str(verdict), verdict
+    assert verify(21).verdict == "DIFFERENT"
 
 
 def test_update_ops_that_the_old_script_never_ran_are_named_with_their_flag(old_runs):
