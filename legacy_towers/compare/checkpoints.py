@@ -106,4 +106,4 @@ def _error(a: np.ndarray, b: np.ndarray) -> float:
         error = float(np.linalg.norm(a - b) / size)
 
     # The tensors do differ, even if float64 cannot show it.
-    return max(error, np.finfo(float).tiny) if np.isfinite(size + error) else np.inf
+    return max(error, float(np.finfo(float).tiny)) if np.isfinite(size + error) else np.inf
