@@ -16,7 +16,7 @@ from .matrix_products import GreyIm2col, MatrixProduct
 from .rules import fits, true_shape, with_fallback
 from .winograd import BlockedWinograd, Winograd
 
-_READS_AND_SHUFFLES = ("ReadVariableOp", "Transpose", "BatchToSpaceND")
+_READS_AND_SHUFFLES = ("ReadVariableOp", "Transpose", "Slice", "BatchToSpaceND")
 _SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike")
 _VARIABLE_COLLECTIONS = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
 

@@ -6,7 +6,9 @@ import tensorflow.compat.v1 as tf
 from cpu_kernels import MARKS, is_replaced, with_v1_control_flow
 
 from legacy_towers._tf.rewritten_sessions import RewritingSession
+from legacy_towers.cpu import batch_of_one
 from legacy_towers.cpu.kernels import faster_kernels, faster_training_step
+from legacy_towers.graph.walk import ancestors
 
 pytestmark = [*MARKS, pytest.mark.usefixtures("small_layers_gain")]
 
@@ -77,6 +79,15 @@ def test_only_a_layer_and_its_gradients_get_winograds_algorithm(use, graph):
     x = tf.placeholder(tf.float32, [2, 6, 6, 4])
     tf.gradients((LAYERS | OTHER_USES)[use](x, weights(3, 3, 4, 4)), x)
     assert [is_replaced(op) for op in convolutions_of(graph)] == [use in LAYERS] * 3
+
+
+def test_a_layer_that_may_double_a_lone_image_is_still_a_layer(graph, monkeypatch):
+    monkeypatch.setattr(batch_of_one, "has_avx512", lambda: False)
+    x = tf.placeholder(tf.float32, [None, 6, 6, 4])
+    with batch_of_one.fast_batch_of_one():
+        y = biased(convolved(x, weights(3, 3, 4, 4)))
+    needed = ancestors([y, *tf.gradients(y, x)])
+    assert [is_replaced(op) for op in convolutions_of(graph) if op in needed] == [True, True]
 
 
 def test_each_use_of_a_shared_kernel_is_judged_alone(graph):
