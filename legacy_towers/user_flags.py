@@ -24,7 +24,7 @@ LATER_FLAGS = (
     *VALIDATION_FLAGS,
 )
 
-_FRAMEWORKS = ("absl.", "tensorflow.", "tf_slim.", "tf_keras.", "keras.")
+_FRAMEWORKS = ("absl.", "tensorflow.", "tf_slim.", "tf_keras.", "keras.", "legacy_towers.tf1.original.")
 
 
 def is_programs_own(settings: Flags, name: str) -> bool:

@@ -4,10 +4,11 @@ Those files share a process with today's TensorFlow, so they must not register a
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from tensorflow.python.autograph.core.config import DoNotConvert
-from tensorflow.python.framework import ops
+from tensorflow.python.framework import config, ops
 from tensorflow.python.trackable import autotrackable
 from tensorflow.python.util import all_util
 
@@ -23,7 +24,7 @@ def keep_autograph_out(package: str) -> None:
 
 
 class Unregistered:
-    """Stands for a decorator that would register or export something."""
+    """Stands for a decorator that would register or export something, or say that it is deprecated."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         pass
@@ -52,6 +53,15 @@ def remove_undocumented(module_name: str, *arguments: Any, **options: Any) -> No
 
 def delete_tracking(owner: Any, name: str) -> None:
     autotrackable.AutoTrackable._delete_tracking(owner, name)
+
+
+def list_devices() -> list[str]:
+    return [device.name for device in config.list_logical_devices()]
+
+
+def without_autocast(base_layer_utils: Any) -> None:
+    """Every layer would tell its graph the type in which to read variables, which graphs no longer keep."""
+    base_layer_utils.autocast_context_manager = nullcontext
 
 
 def lazy_module(local_name: str, importer: dict[str, Any], name: str, **options: Any) -> Any:

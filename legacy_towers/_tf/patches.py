@@ -157,6 +157,9 @@ SLIM_METRIC_LEARNING = Attributes(By.OLD_CODE, "tf_slim.losses.metric_learning:c
 LEGACY_KERAS = Variable(By.MODELS, "TF_USE_LEGACY_KERAS")
 LAYER_PENALTIES = Attributes(By.MODELS, f"{_PRIVATE}.keras.legacy_tf_layers.base:Layer._handle_weight_regularization")
 KERAS_PENALTIES = Attributes(By.MODELS, "tf_keras.src.legacy_tf_layers.base:Layer._handle_weight_regularization")
+ORIGINAL_PENALTIES = Attributes(
+    By.MODELS, f"legacy_towers.tf1.original.{_PRIVATE}.layers.base:Layer._handle_weight_regularization"
+)
 
 # Giving the same results every time.
 TENSOR_FLOAT_32 = Setting(By.MODELS, f"{_V1}:config.experimental.enable_tensor_float_32_execution")

@@ -14,7 +14,7 @@ def penalise_instead(copy: tf.Tensor, variable: tf.Variable | None) -> None:
     A layer takes a tensor for a weight that it has not met, so it would add a 16-bit penalty at every use.
     """
     copy._penalised = variable
-    for patch in (patches.LAYER_PENALTIES, patches.KERAS_PENALTIES):
+    for patch in (patches.LAYER_PENALTIES, patches.KERAS_PENALTIES, patches.ORIGINAL_PENALTIES):
         if patch.is_imported():
             patch.apply(_redirecting)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import ModuleType
 
 from .missing import MissingModule
-from .names import contrib, views_for
+from .names import views_for
 from .python2 import syntax
 from .python2.evidence import python2_evidence
 
@@ -18,16 +18,6 @@ class MissingUse:
     line: int
     name: str  # in full, such as tensorflow.contrib.rnn.NASCell
     message: str  # names the nearest replacement
-
-
-def covered_names() -> dict[str, list[str]]:
-    """The functions, classes and constants that each public module of contrib offers."""
-    views = views_for(python2=False)
-    covered = {}
-    for module in contrib.PUBLIC:
-        view = views.view(module)
-        covered[module] = [name for name in view.__all__ if not isinstance(getattr(view, name), ModuleType)]
-    return covered
 
 
 def first_missing(name: str) -> str | None:

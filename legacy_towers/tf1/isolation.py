@@ -13,6 +13,7 @@ from absl import flags
 
 from ..errors import Failure
 from .imports import OldLoader, load_file, tf1_imports
+from .views import ORIGINAL
 
 
 class OldModules:
@@ -87,7 +88,7 @@ class OldModules:
             for name in set(flags.FLAGS) - before:
                 # A library that old code imported keeps its flags.
                 module = flags.FLAGS.find_module_defining_flag(name) or ""
-                if not module.startswith(("absl.", "tensorflow.", "tf_slim.", "tf_keras.")):
+                if not module.startswith(("absl.", "tensorflow.", "tf_slim.", "tf_keras.", f"{ORIGINAL}.")):
                     self._flags[name] = flags.FLAGS[name]
                     delattr(flags.FLAGS, name)
 

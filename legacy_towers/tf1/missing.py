@@ -1,5 +1,8 @@
 """The one message for a name that old code wants and we lack."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 from ..errors import Failure, old_code_frame
 
 
@@ -17,3 +20,12 @@ def located(message: str) -> str:
     if frame is None:
         return message
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}: {message}"
+
+
+def unavailable(path: str) -> str:
+    return f"{path.replace('tensorflow.', 'tf.', 1)} is not available."
+
+
+def nearest_spelling(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name, known, n=1, cutoff=0.75)
+    return f"The nearest name is {close[0]}. " if close else ""

@@ -9,9 +9,10 @@ import builtins
 import re
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.util import find_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -24,6 +25,7 @@ from ..errors import Failure
 from . import wheels
 from .contrib.compiled import stand_in
 from .imports import Importer
+from .missing import MissingName, located, nearest_spelling, unavailable
 from .names import views_for_originals
 from .names.originals import FOLDERS, REPAIRS, SERVED, is_served
 from .views import fetch
@@ -59,6 +61,16 @@ def _builtins() -> dict[str, Any]:
     return {**vars(builtins), "__import__": Importer(views_for_originals(), python2=False)}
 
 
+def _absent_attribute(module: ModuleType, name: str) -> ModuleType:
+    """1.15 loaded all of contrib at once, so old code may name a submodule that it never imported."""
+    path = f"{module.__name__}.{name}"
+    if name.startswith("__"):
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+    if "__path__" in vars(module) and find_spec(path):
+        return import_module(path)
+    raise MissingName(located(f"{unavailable(_old_name(path))} {nearest_spelling(name, vars(module))}".strip()))
+
+
 class _Loader(SourceFileLoader):
     def source_to_code(self, *arguments: Any, **options: Any) -> CodeType:  # type: ignore[override]
         with warnings.catch_warnings():
@@ -76,6 +88,7 @@ class _Loader(SourceFileLoader):
             super().exec_module(module)
         if name in REPAIRS:
             fetch(REPAIRS[name])(module)
+        vars(module)["__getattr__"] = partial(_absent_attribute, module)
 
     def _build_messages(self, module: ModuleType) -> None:
         """Today's protobuf refuses old generated code, but reads the description that is inside it."""

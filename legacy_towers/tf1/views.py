@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from importlib import import_module
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
 from ..errors import install_hint
-from .missing import MissingModule, MissingName, located
+from .missing import MissingModule, MissingName, located, nearest_spelling, unavailable
 
 OURS = __package__
 ORIGINAL = f"{OURS}.original"
@@ -135,8 +134,7 @@ class Views:
 
     def explain_missing(self, path: str) -> str:
         """Says that a name is not there, and what comes nearest."""
-        shown = path.replace("tensorflow.", "tf.", 1)
-        return f"{shown} is not available. {self._nearest(path)}".strip()
+        return f"{unavailable(path)} {self._nearest(path)}".strip()
 
     def _nearest(self, path: str) -> str:
         if path in self._advice:
@@ -144,8 +142,7 @@ class Views:
 
         module, _, name = path.rpartition(".")
         known = [*self.public_names(module), *self.children(module)] if module in self.table else []
-        close = get_close_matches(name, known, n=1, cutoff=0.75)
-        spelling = f"The nearest name is {close[0]}. " if close else ""
+        spelling = nearest_spelling(name, known)
 
         # The advice for the innermost package that has any.
         while module and module not in self._advice:

@@ -137,17 +137,16 @@ def test_what_is_plainly_python2(source, expected):
 
 def test_lacking_names_are_found_without_running_the_file():
     source = b"""import tensorflow as tf
-from tensorflow.contrib import crf, slim
+from tensorflow.contrib import crf, slim, tensor_train
 cells = tf.contrib.rnn
-print slim.conv2d, cells.NASCell, cells.LSTMCell.call, tf.nn.relu, tf.pack
+print slim.conv2d, cells.NASCel, cells.NASCell, crf.crf_decode, cells.LSTMCell.call, tf.nn.relu, tf.pack
 raise SystemExit
 """
     lacks = [(lack.line, lack.name.removeprefix("tensorflow.")) for lack in coverage.missing_names(source, "old.py")]
-    assert lacks == [(2, "contrib.crf"), (4, "contrib.rnn.NASCell"), (4, "pack")]
+    assert lacks == [(2, "contrib.tensor_train"), (4, "contrib.rnn.NASCel"), (4, "pack")]
 
 
 def test_every_name_in_the_tables_exists():
-    assert "LSTMBlockCell" in coverage.covered_names()["tensorflow.contrib.rnn"]
     for python2 in (False, True):
         views = coverage.views_for(python2)
         for module, entry in views.table.items():

@@ -139,9 +139,9 @@ def test_refusals_name_the_cause():
     assert "does not exist" in refusal("run", "absent.py")
     assert "a script is needed" in refusal("run", "--python2", status=2)
 
-    message = refusal("run", script("import tensorflow as tf\ntf.contrib.rnn.NASCell(3)\n"))
-    assert "old.py, line 2: tf.contrib.rnn.NASCell is not available" in message
-    assert "LSTMCell" in message
+    message = refusal("run", script("import tensorflow as tf\ntf.contrib.rnn.NASCel(3)\n"))
+    assert "old.py, line 2: tf.contrib.rnn.NASCel is not available" in message
+    assert "nearest name is NASCell" in message
 
 
 def test_a_scripts_own_log_lines_and_warnings_are_shown_whatever_they_say():

@@ -1,11 +1,10 @@
 """TensorFlow 1 outside contrib. Nearly all of it is `tf.compat.v1`."""
 
-from ..views import OURS, OldModule, old, picked
+from ..views import OURS, OldModule, old, original, picked
 
 V1 = "tensorflow.compat.v1"
 KERAS = "tf_keras.api._v1.keras"
-LAYERS = f"{KERAS}.__internal__.legacy.layers"
-CELLS = (f"{OURS}.contrib.core_cells", f"{KERAS}.__internal__.legacy.rnn_cell")
+LINEAR = original("tensorflow.contrib.rnn.python.ops.core_rnn_cell:_linear")
 _PRIVATE = "tensorflow.python"
 _SPELLINGS = f"{OURS}.spellings"
 
@@ -19,6 +18,7 @@ def _private(name: str, *more_sources: str, **names: str) -> dict[str, OldModule
 _CROSS_ENTROPIES = (
     "softmax_cross_entropy_with_logits sparse_softmax_cross_entropy_with_logits sigmoid_cross_entropy_with_logits"
 )
+_RNNS = "dynamic_rnn bidirectional_dynamic_rnn raw_rnn static_rnn static_bidirectional_rnn static_state_saving_rnn"
 
 MODULES = {
     "tensorflow": old(
@@ -30,9 +30,11 @@ MODULES = {
     "tensorflow.version": old(f"{V1}:version", VERSION=f"{_SPELLINGS}:VERSION"),
     "tensorflow.compat": old(f"{V1}:compat"),
     "tensorflow.compat.v1": OldModule(same_as="tensorflow"),
-    "tensorflow.layers": old(LAYERS),
-    "tensorflow.nn": old(f"{V1}:nn", **picked(_SPELLINGS, f"top_k {_CROSS_ENTROPIES}")),
-    "tensorflow.nn.rnn_cell": old(*CELLS),
+    "tensorflow.layers": old(rest=original("tensorflow._api.v1.layers")),
+    "tensorflow.nn": old(
+        f"{V1}:nn", **picked(_SPELLINGS, f"top_k {_CROSS_ENTROPIES}"), **picked(original(f"{_PRIVATE}.ops.rnn"), _RNNS)
+    ),
+    "tensorflow.nn.rnn_cell": old(rest=original("tensorflow._api.v1.nn.rnn_cell")),
     "tensorflow.app": old(f"{V1}:app"),
     "tensorflow.flags": old(f"{OURS}.flags", f"{V1}:flags"),
     "tensorflow.app.flags": OldModule(same_as="tensorflow.flags"),
@@ -48,14 +50,8 @@ MODULES = {
     # Private modules that old code commonly imports.
     f"{_PRIVATE}.keras": old(KERAS, f"{_PRIVATE}.keras"),
     f"{_PRIVATE}.platform.flags": OldModule(same_as="tensorflow.flags"),
-    f"{_PRIVATE}.layers.normalization": old("tf_keras.src.legacy_tf_layers.normalization"),
     f"{_PRIVATE}.ops.rnn_cell": OldModule(same_as=f"{_PRIVATE}.ops.rnn_cell_impl"),
-    f"{_PRIVATE}.ops.rnn_cell_impl": old(
-        *CELLS,
-        "tf_keras.src.layers.rnn.legacy_cells",
-        f"{_PRIVATE}.ops.rnn_cell_impl",
-        _linear=f"{OURS}.contrib.cells:linear",
-    ),
+    f"{_PRIVATE}.ops.rnn_cell_impl": old(original(f"{_PRIVATE}.ops.rnn_cell_impl"), _linear=LINEAR),
     f"{_PRIVATE}.ops.nccl_ops": old(f"{OURS}.contrib.nccl"),
     f"{_PRIVATE}.training.training_ops": old(f"{_PRIVATE}.ops.gen_training_ops"),
     **_private("pywrap_tensorflow", NewCheckpointReader=f"{V1}:train.NewCheckpointReader"),
@@ -67,6 +63,8 @@ MODULES = {
     **_private("ops.array_ops", **picked(V1, "stack unstack")),
     **_private("ops.control_flow_ops", **picked(V1, "cond case switch_case while_loop Assert")),
     **_private("ops.variable_scope", variable=f"{V1}:Variable"),
-    **_private("ops.variables", VariableV1=f"{V1}:Variable", **picked(V1, "is_variable_initialized")),
+    **_private(
+        "ops.variables", VariableV1=f"{V1}:Variable", Variable=f"{V1}:Variable", **picked(V1, "is_variable_initialized")
+    ),
     **_private("util.nest", is_sequence=f"{_PRIVATE}.util.nest:is_nested"),
 }

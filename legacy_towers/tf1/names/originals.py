@@ -8,6 +8,8 @@ from .core import V1
 _PRIVATE = "tensorflow.python"
 _CONTRIB = "tensorflow.contrib"
 _GONE = "legacy_towers._tf.originals"
+_OLDER = f"{OURS}.contrib.older_arguments"
+_NOTICES = "deprecated deprecated_args deprecated_arg_values"
 _ABSENT = f"{_GONE}:Absent"
 _UNREGISTERED = f"{_GONE}:Unregistered"
 
@@ -25,6 +27,8 @@ SERVED = (
     _CONTRIB,
     "tensorflow._api.v1.layers",
     "tensorflow._api.v1.nn.rnn_cell",
+    "tensorflow.core.framework.remote_fused_graph_execute_info_pb2",
+    "tensorflow.core.kernels",
     f"{_PRIVATE}.distribute.estimator_training",
     f"{_PRIVATE}.estimator",
     f"{_PRIVATE}.feature_column",
@@ -57,7 +61,12 @@ ROOTS.update(dict.fromkeys(["tensorflow._api", "tensorflow._api.v1", "tensorflow
 ROOTS[f"{_PRIVATE}.training.tracking"] = old()
 
 # By a served module's name, the place of a function that is given the module once it has run, and may change it.
-REPAIRS: dict[str, str] = {}
+REPAIRS = {
+    f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
+    f"{_PRIVATE}.ops.rnn_cell_impl": f"{_OLDER}:accept_input_size",
+    f"{_CONTRIB}.seq2seq.python.ops.loss": f"{_OLDER}:accept_positional_losses",
+    f"{_CONTRIB}.legacy_seq2seq.python.ops.seq2seq": f"{_OLDER}:accept_positional_losses",
+}
 
 
 def _private(name: str, *sources: str, **names: str) -> dict[str, OldModule]:
@@ -83,6 +92,9 @@ def _slim(package: str, today: str, children: str) -> dict[str, OldModule]:
 # There is one copy of each of these, tf-slim's, so that an `arg_scope` holds for every path to a function.
 SLIM = {
     **_slim("framework.python.ops", "ops.", "arg_scope"),
+    f"{_CONTRIB}.framework.python.ops.variables": old(
+        "tf_slim.ops.variables", original(f"{_CONTRIB}.framework.python.ops.variables")
+    ),
     **_slim("layers.python.layers", "layers.", "initializers layers normalization regularizers summaries utils"),
 }
 
@@ -91,6 +103,7 @@ MODULES = {
     **SLIM,
     f"{_CONTRIB}.util.loader": old(load_op_library=f"{OURS}.contrib.compiled:OpLibrary"),
     **_private("util.tf_export", **dict.fromkeys(["tf_export", "keras_export", "estimator_export"], _UNREGISTERED)),
+    **_private("util.deprecation", **dict.fromkeys(_NOTICES.split(), _UNREGISTERED)),
     **_private("util.all_util", remove_undocumented=f"{_GONE}:remove_undocumented"),
     **_private("util.lazy_loader", LazyLoader=f"{_GONE}:lazy_module"),
     # A public module wraps itself to warn of deprecated names, unless it is already an instance of this.
@@ -109,13 +122,14 @@ MODULES = {
     **_private("framework.common_shapes", **_absent("call_cpp_shape_fn")),
     **_private("framework.device", DeviceSpec=f"{V1}:DeviceSpec"),
     **_private("ops.resource_variable_ops", **picked(f"{_PRIVATE}.ops.ref_variable", "_to_proto_fn _from_proto_fn")),
+    **_private("ops.variables", Variable=f"{_PRIVATE}.ops.variables:Variable"),
     **_private("ops.random_ops", **picked(V1, "random_crop")),
     **_private("ops.summary_ops_v2", **_absent("create_db_writer")),
     **_private("data.ops.iterator_ops", IteratorV2=f"{_PRIVATE}.data.ops.iterator_ops:OwnedIterator"),
-    **_private("eager.context", list_devices=f"{V1}:config.experimental_list_devices"),
+    **_private("eager.context", list_devices=f"{_GONE}:list_devices"),
     **_private("eager.function", defun=f"{V1}:function", Function=f"{_PRIVATE}.eager.def_function:Function"),
     **_private("pywrap_tensorflow", **_absent("DeleteStatSummarizer NewStatSummarizer StatSummarizer")),
-    **_private("tpu.tpu", _TPU_REPLICATE_ATTR=f"{_PRIVATE}.tpu.tpu_replication:_TPU_REPLICATE_ATTR"),
+    **_private("tpu.tpu", **picked(f"{_PRIVATE}.tpu.tpu_replication", "_TPU_REPLICATE_ATTR outside_compilation")),
     **_moved("data.experimental.ops.threadpool", **_absent("PrivateThreadPool override_threadpool")),
     **_moved("distribute.distribution_strategy_context", "distribute.distribute_lib"),
     **_moved("eager.profiler", **_absent("start stop save")),
@@ -136,6 +150,7 @@ MODULES = {
         delete_tracking=f"{_GONE}:delete_tracking",
     ),
     **_moved("tpu.profiler"),
+    "tensorflow.tools.graph_transforms": old(**_absent("TransformGraph")),
     **_private("tpu.tpu_strategy_util", initialize_tpu_system=f"{V1}:tpu.experimental.initialize_tpu_system"),
     **_private("data.experimental.ops.iterator_ops", **_absent("CheckpointInputPipelineHook")),
     **_private("distribute.input_lib", DatasetIterator=f"{_PRIVATE}.distribute.v1.input_lib:DatasetIterator"),
