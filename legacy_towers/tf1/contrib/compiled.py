@@ -5,10 +5,19 @@ from typing import Any
 
 from ...errors import Failure
 from ..missing import located
-from ..views import fetch
+from ..views import fetch, picked
+
+_KERNELS = f"{__package__}.kernels"
 
 # By the name of an op's Python function in 1.15, the place of a function that takes the same arguments.
-STAND_INS: dict[str, str] = {}
+STAND_INS = {
+    **picked(_KERNELS, "adjust_hsv_in_yiq gather_tree image_projective_transform_v2 resampler sparse_feature_cross"),
+    "sparse_feature_cross_v2": f"{_KERNELS}:sparse_feature_cross",
+}
+
+
+def lacking(op: str) -> Failure:
+    return Failure(located(f"the op {op} was C++ code in tf.contrib, and today's TensorFlow does not have it."))
 
 
 def stand_in(name: str) -> Callable[..., Any]:
@@ -16,9 +25,7 @@ def stand_in(name: str) -> Callable[..., Any]:
 
     def call(*arguments: Any, **options: Any) -> Any:
         if name not in STAND_INS:
-            raise Failure(
-                located(f"the op {name} was C++ code in tf.contrib, and today's TensorFlow does not have it.")
-            )
+            raise lacking(name)
         return fetch(STAND_INS[name])(*arguments, **options)
 
     call.__name__ = name

@@ -1,7 +1,6 @@
 """The nearest replacement for what we lack, by the name or by the package that holds it."""
 
 _CONTRIB = "tensorflow.contrib"
-_ESTIMATOR = "Estimators ended with TensorFlow 2.15. Call the model function from a TowerTrainer's tower_loss."
 
 # Names that were gone by TensorFlow 1.0, or soon after.
 _RENAMED = {
@@ -24,7 +23,6 @@ _RENAMED = {
 
 ADVICE = {
     **{f"tensorflow.{name}": f"Use tf.{today}." for name, today in _RENAMED.items()},
-    "tensorflow.estimator": _ESTIMATOR,
     "tensorflow.models": "The tutorials' models moved to github.com/tensorflow/models. Put the file beside the script.",
     "tensorflow.python": "That was private to TensorFlow. Look for a public name in tf.compat.v1.",
     _CONTRIB: "docs/old-code.md says which parts of contrib are covered.",

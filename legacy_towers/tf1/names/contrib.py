@@ -75,7 +75,6 @@ _MODULES = {
     "gan": old(f"{_OWN}.gan"),
     "gan.eval": old(image_grid=f"{_OWN}.gan:image_grid"),
     "gan.eval.classifier_metrics": old(),
-    "image": old(f"{_OWN}.image"),
     "keras": old(KERAS),
     "learn.python.learn.datasets.mnist": old(f"{_OWN}.mnist"),
     "learn.datasets.mnist": old(f"{_OWN}.mnist"),
@@ -101,7 +100,6 @@ _DEEP_PATHS = {
     "rnn.python.ops.core_rnn_cell_impl": old(f"{_CONTRIB}.rnn", _linear=LINEAR),
     **_gone("data", "data.python.ops.dataset_ops"),
     **_gone("nccl", *_paths("nccl.python.ops", "nccl_ops")),
-    **_gone("image", *_paths("image.python.ops", "image_ops")),
     "nccl.python": old(),
     "learn.datasets": old(rest=f"{_CONTRIB}.learn.python.learn.datasets"),
 }

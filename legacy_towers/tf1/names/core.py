@@ -35,6 +35,8 @@ MODULES = {
         f"{V1}:nn", **picked(_SPELLINGS, f"top_k {_CROSS_ENTROPIES}"), **picked(original(f"{_PRIVATE}.ops.rnn"), _RNNS)
     ),
     "tensorflow.nn.rnn_cell": old(rest=original("tensorflow._api.v1.nn.rnn_cell")),
+    "tensorflow.estimator": old(rest=original("tensorflow_estimator.python.estimator.api._v1.estimator")),
+    "tensorflow.feature_column": old(rest=original("tensorflow._api.v1.feature_column")),
     "tensorflow.app": old(f"{V1}:app"),
     "tensorflow.flags": old(f"{OURS}.flags", f"{V1}:flags"),
     "tensorflow.app.flags": OldModule(same_as="tensorflow.flags"),
@@ -52,6 +54,7 @@ MODULES = {
     f"{_PRIVATE}.platform.flags": OldModule(same_as="tensorflow.flags"),
     f"{_PRIVATE}.ops.rnn_cell": OldModule(same_as=f"{_PRIVATE}.ops.rnn_cell_impl"),
     f"{_PRIVATE}.ops.rnn_cell_impl": old(original(f"{_PRIVATE}.ops.rnn_cell_impl"), _linear=LINEAR),
+    f"{_PRIVATE}.ops.gen_cudnn_rnn_ops": old(f"{OURS}.contrib.cudnn"),
     f"{_PRIVATE}.ops.nccl_ops": old(f"{OURS}.contrib.nccl"),
     f"{_PRIVATE}.training.training_ops": old(f"{_PRIVATE}.ops.gen_training_ops"),
     **_private("pywrap_tensorflow", NewCheckpointReader=f"{V1}:train.NewCheckpointReader"),

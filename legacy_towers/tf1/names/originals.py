@@ -25,6 +25,7 @@ FOLDERS = {
 # The modules and packages that are loaded from there. All others are today's.
 SERVED = (
     _CONTRIB,
+    "tensorflow._api.v1.feature_column",
     "tensorflow._api.v1.layers",
     "tensorflow._api.v1.nn.rnn_cell",
     "tensorflow.core.framework.remote_fused_graph_execute_info_pb2",
@@ -62,6 +63,7 @@ ROOTS[f"{_PRIVATE}.training.tracking"] = old()
 
 # By a served module's name, the place of a function that is given the module once it has run, and may change it.
 REPAIRS = {
+    f"{_CONTRIB}.learn.python.learn.datasets.base": f"{OURS}.contrib.downloads:stay_offline",
     f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
     f"{_PRIVATE}.ops.rnn_cell_impl": f"{_OLDER}:accept_input_size",
     f"{_CONTRIB}.seq2seq.python.ops.loss": f"{_OLDER}:accept_positional_losses",
