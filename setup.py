@@ -20,7 +20,7 @@ EXTRAS = {
     "onnx": ["tf2onnx>=1.17,<2", "onnx>=1.18,<2,!=1.19.0", "onnxruntime>=1.23,<2"],
     "tflite": ["ai-edge-litert>=2.4,<3"],
     "bench": ["torch==2.13.0"],
-    "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless"],
+    "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pyyaml", "scikit-learn"],
     "lint": ["ruff", "mypy", "import-linter"],
 }
 

@@ -191,6 +191,15 @@ DEPRECATED_FUNCTIONS = Attributes(By.RUN, f"{_PRIVATE}.util.deprecation:_PRINT_D
 DEPRECATED_NAMES = Attributes(By.RUN, f"{_PRIVATE}.util.module_wrapper:_PER_MODULE_WARNING_LIMIT")
 LOG_FILTER = Setting(By.RUN, f"{__name__}:tensorflow_logger.addFilter")
 
+# NumPy 1's arithmetic and printing, in every thread. A port gets them only if its user asks.
+NUMPY_RULES = Setting(By.RUN, "numpy:_set_promotion_state")
+NUMPY_PRINTING = Setting(By.RUN, "numpy:set_printoptions")
+NUMPY_RULES_INHERITED = Variable(By.RUN, "NPY_PROMOTION_STATE")
+NUMPY_THREADS = Attributes(
+    By.RUN, "threading:Thread._bootstrap_inner", f"{_PRIVATE}.ops.script_ops:FuncRegistry.__call__"
+)
+NUMPY_RAW_THREADS = Attributes(By.RUN, "_thread:start_new_thread")
+
 # Sessions that run a copy of their graph, on the devices that exist and with faster kernels.
 SESSION_OPENING = Attributes(By.RUN, f"{_SESSION}.__init__")
 SESSION_EXTENDING = Attributes(By.RUN, f"{_SESSION}._extend_graph")

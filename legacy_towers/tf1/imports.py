@@ -25,6 +25,7 @@ from typing import Any
 from .. import runtime
 from .._tf import patches, v1_behaviour
 from ..errors import OLD_CODE
+from .libraries import arithmetic
 from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
@@ -167,6 +168,9 @@ class Importer:
         top = name.partition(".")[0]
         if self.python2 and level == 0 and _is_sibling(top, globals or {}):
             level = 1
+
+        if top == "numpy" and not level and self.views is views_for(self.python2):
+            arithmetic.check_rules()
 
         with _finding_old_code(self.python2):
             if level or not self._has_view(top):

@@ -11,16 +11,18 @@ from ..console import note
 from ..errors import Failure
 from . import deletion
 from .imports import OldLoader, tf1_imports
+from .libraries import arithmetic
 from .python2.evidence import is_python2_error
 from .source import PASS_PYTHON2
 
 # The frames between the user's lines, which Python would not have shown.
-_LAUNCHERS = ("imports.py", "script.py", "source.py")
+_LAUNCHERS = ("imports.py", "script.py", "source.py", "libraries/ragged.py")
 
 
 def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
     """Ends as Python would: with the script's own exit status, or with its traceback and status 1."""
     v1_behaviour.for_old_script()
+    arithmetic.restore_old_rules()
     deletion.protect_folders()
 
     path = os.path.abspath(script)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..console import warn
 from ..errors import UsageError
+from .libraries import methods
 from .python2 import semantics, syntax
 from .python2.builtins import sort_key
 from .python2.evidence import python2_evidence
@@ -74,11 +75,6 @@ def _decode(text: str, encoding: str = "ascii", errors: str = "strict") -> str:
     return as_bytes(text).decode(encoding, errors)
 
 
-_NUMPY: _Methods = {
-    "tostring": ((np.ndarray, np.generic), lambda array: array.tobytes),
-    "ptp": (np.ndarray, lambda array: partial(np.ptp, array)),
-    "newbyteorder": (np.ndarray, lambda array: lambda order="S": array.view(array.dtype.newbyteorder(order))),
-}
 _PYTHON2_CHANGED: _Methods = {
     "keys": (Mapping, _as_list("keys")),
     "values": (Mapping, _as_list("values")),
@@ -86,7 +82,6 @@ _PYTHON2_CHANGED: _Methods = {
     "sort": (list, lambda items: partial(_sort, items) if type(items).sort is list.sort else items.sort),
 }
 _REMOVED: _Methods = {
-    **_NUMPY,
     "iterkeys": (Mapping, _as_iterator("keys")),
     "itervalues": (Mapping, _as_iterator("values")),
     "iteritems": (Mapping, _as_iterator("items")),
@@ -104,6 +99,9 @@ _REMOVED: _Methods = {
 
 
 def _old_attribute(value: Any, name: str) -> Any:
+    if name in methods.NAMES:
+        return methods.find(value, name)
+
     kinds, bind = _PYTHON2_CHANGED.get(name) or _REMOVED[name]
     if isinstance(value, kinds) and (name in _PYTHON2_CHANGED or not _has_own(value, name)):
         return bind(value)
@@ -177,5 +175,5 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _with_removed_methods(tree: ast.Module, python2: bool) -> ast.Module:
-    names = {*_PYTHON2_CHANGED, *_REMOVED} if python2 else set(_NUMPY)
+    names = {*methods.NAMES, *_PYTHON2_CHANGED, *_REMOVED} if python2 else methods.NAMES
     return _Rewriter(names).visit(tree)

@@ -23,6 +23,8 @@ class OldModule:
     names: Mapping[str, str] = field(default_factory=dict)  # single names, which come first
     same_as: str = ""  # another old module that this one is a second path to
     rest: str = ""  # searched last, and not by `import *` if there are sources: so the other names never load it
+    not_starred: frozenset[str] = frozenset()  # names that `import *` leaves out
+    constant: bool = False  # whether each name need be looked up only once
 
     @property
     def homes(self) -> tuple[str, ...]:
@@ -126,7 +128,7 @@ class Views:
             home = fetch(source)
             declared = getattr(home, "__all__", None)
             names.update(declared or [name for name in dir(home) if not name.startswith("_")])
-        return sorted(names)
+        return sorted(names - entry.not_starred)
 
     def children(self, module: str) -> list[str]:
         paths = (path.rpartition(".") for path in self.table)
@@ -177,7 +179,10 @@ class View(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return self._views.public_names(self.__name__)
-        return self._views.find(self.__name__, name)
+        found = self._views.find(self.__name__, name)
+        if self._views.table[self.__name__].constant:
+            vars(self)[name] = found
+        return found
 
     def __setattr__(self, name: str, value: object) -> None:
         # `sys.stdout = log` must reach the real module. A name that only old code sees is set for old code alone.

@@ -36,7 +36,8 @@ def test_every_setting_exists():
 
 
 def test_tensorflow_still_reads_every_variable():
-    unread = {variable.targets[0].encode() for variable in of_kind(patches.Variable)}
+    variables = set(of_kind(patches.Variable)) - {patches.NUMPY_RULES_INHERITED}
+    unread = {variable.targets[0].encode() for variable in variables}
     folder = Path(tf.__file__).parent
     for path in (folder / "__init__.py", *sorted(folder.glob("libtensorflow*"), reverse=True)):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

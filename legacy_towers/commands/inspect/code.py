@@ -112,7 +112,7 @@ def _missing_packages(trees: dict[Path, ast.Module], all_files: list[Path]) -> F
     users: dict[str, list[Path]] = {}
     for file, tree in trees.items():
         for module in sorted(set(_imported(tree)) - own):
-            is_python2s_own = module in offered and module != "scipy"
+            is_python2s_own = module in offered and module not in offered[module].sources
             if not is_python2s_own and not _is_installed(module):
                 users.setdefault(module, []).append(file)
 

@@ -1,26 +1,31 @@
 """NumPy's removed and changed functions."""
 
 from collections.abc import Callable
+from functools import partial
+from inspect import isroutine
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy import load as _load  # scripts replace `np.load` with a function that calls ours
 
 from ..python2.strings import as_bytes, binary_file
-
-__all__ = ["NINF", "NZERO", "PZERO", "asfarray", "asscalar", "cast", "fromstring", "in1d", "load", "msort", "trapz"]
+from .ragged import AcceptingRagged
 
 NINF = -np.inf
 NZERO = -0.0
 PZERO = 0.0
 
 trapz = vars(np).get("trapezoid") or vars(np)["trapz"]  # NumPy 2 renamed it
+loadtxt = partial(np.loadtxt, encoding="bytes")
+genfromtxt = partial(np.genfromtxt, encoding="bytes")
 
 
 def load(
     file: Any, mmap_mode: Any = None, allow_pickle: bool = True, fix_imports: bool = True, encoding: Any = "latin1"
 ) -> Any:
     """The user's own call, with the defaults that let it read the pickles that Python 2 wrote."""
-    return np.load(binary_file(file), mmap_mode, allow_pickle, fix_imports, encoding)
+    return _load(binary_file(file), mmap_mode, allow_pickle, fix_imports, encoding)
 
 
 def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
@@ -51,3 +56,121 @@ class _Casts:
 
 
 cast = _Casts()
+
+
+def array(
+    object: Any, dtype: Any = None, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+) -> Any:
+    """`copy=False` allowed a copy where one was needed."""
+    return np.array(object, dtype, copy=True if copy else _IF_NEEDED, order=order, subok=subok, ndmin=ndmin)
+
+
+_IF_NEEDED = False if np.__version__.startswith("1.") else None
+
+
+def unique(
+    ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False, axis: Any = None
+) -> Any:
+    """The inverse was always flat."""
+    found = np.unique(ar, return_index, return_inverse, return_counts, axis)
+    return (found[0], *(part.ravel() for part in found[1:])) if return_inverse else found
+
+
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0
+) -> Any:
+    """`num` could be a float, and integers were rounded towards zero."""
+    start, stop = (np.multiply(end, 1.0) for end in (start, stop))
+    values, step = np.linspace(start, stop, int(num), endpoint, True, axis=axis)
+    values = values if dtype is None else values.astype(dtype)
+    return (values, step) if retstep else values
+
+
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, normed: Any = None, weights: Any = None, density: Any = None
+) -> Any:
+    counts, edges = np.histogram(a, bins, range, weights=weights, density=density)
+    if normed and density is None:
+        return counts / (counts * np.diff(edges)).sum(), edges
+    return counts, edges
+
+
+def unravel_index(indices: Any, shape: Any = None, order: Any = "C", dims: Any = None) -> Any:
+    return np.unravel_index(indices, dims if shape is None else shape, order)
+
+
+def issubdtype(arg1: Any, arg2: Any) -> bool:
+    """`float` stood for floats of every size, and `int` for signed integers."""
+    is_numpys = isinstance(arg2, type) and issubclass(arg2, np.generic)
+    return np.issubdtype(arg1, arg2 if is_numpys else np.dtype(arg2).type.__mro__[1])
+
+
+def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None) -> Any:
+    return np.argsort(_for_plain_sorting(a) if kind in (None, "quicksort") else a, axis, kind, order)
+
+
+def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
+    return np.argpartition(_for_plain_sorting(a), kth, axis, kind, order)
+
+
+def _for_plain_sorting(a: Any) -> Any:
+    """Today's vectorised sorts put ties in another order, which would renumber a vocabulary sorted by counts.
+
+    No processor has one for long doubles.
+    """
+    if type(a) not in (np.ndarray, list, tuple):
+        return a
+    values = np.asarray(a)
+    return values.astype(np.longdouble) if values.dtype.kind in "iuf" else values
+
+
+def _giving_floats(rounding: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy 2.1 returns integers as they are."""
+
+    def call(x: Any, *arguments: Any, **options: Any) -> Any:
+        result = rounding(x, *arguments, **options)
+        is_integer = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biu"
+        return result.astype(np.promote_types(result.dtype, np.float16)) if is_integer else result
+
+    call.__name__ = call.__qualname__ = rounding.__name__
+    return call
+
+
+def _giving_a_list(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any, **options: Any) -> Any:
+        result = function(*arguments, **options)
+        return list(result) if isinstance(result, tuple) else result
+
+    call.__name__ = call.__qualname__ = function.__name__
+    return call
+
+
+ceil = _giving_floats(np.ceil)
+fix = _giving_floats(np.fix)
+floor = _giving_floats(np.floor)
+trunc = _giving_floats(np.trunc)
+
+broadcast_arrays = _giving_a_list(np.broadcast_arrays)
+gradient = _giving_a_list(np.gradient)
+meshgrid = _giving_a_list(np.meshgrid)
+
+_RESTORED = """
+    NINF NZERO PZERO argpartition argsort array asfarray asscalar broadcast_arrays cast ceil fix floor fromstring
+    genfromtxt gradient histogram in1d issubdtype linspace loadtxt meshgrid msort trapz trunc unique unravel_index
+"""
+
+
+def _old_names() -> SimpleNamespace:
+    # The other ufuncs stay as they are, so that their warnings name the script's line.
+    names = {name: vars(np)[name] for name in ("add", "subtract", "multiply", "divide", "true_divide")}
+    names.update({name: value for name, value in vars(np).items() if isroutine(value) and name in np.__all__})
+    del names["bmat"]  # it reads its caller's variables
+    names.update({name: globals()[name] for name in _RESTORED.split()})
+
+    for name, value in names.items():
+        if isroutine(value) or isinstance(value, np.ufunc):
+            names[name] = AcceptingRagged(value)
+    return SimpleNamespace(**names, __all__=list(names))
+
+
+OLD_NAMES = _old_names()

@@ -1,8 +1,17 @@
-"""NumPy, SciPy, Pillow and the standard library, as they were for old code, and what Python 2 adds to them."""
+"""Other libraries and Python's own, as they were for old code, and what Python 2 adds to them."""
+
+from dataclasses import replace
 
 from ..views import OURS, OldModule, old, picked
 from .core import V1
 
+_ARRAYS = f"{OURS}.libraries.arrays"
+_OLD_NUMPY = f"{_ARRAYS}:OLD_NAMES"
+_NUMERICS = f"{OURS}.libraries.numerics"
+_SCIENCE = f"{OURS}.libraries.science"
+_SPLITS = f"{OURS}.libraries.splits"
+_YAML = f"{OURS}.libraries.yaml_files"
+_EVENTS = "tensorboard.backend.event_processing"
 _IMAGES = f"{OURS}.libraries.images"
 _STANDARD = f"{OURS}.libraries.standard"
 _PICKLE = OldModule(same_as="pickle")
@@ -12,6 +21,18 @@ _NUMPY_ALIASES = {
     "long": "builtins:int",
     "unicode": "builtins:str",
     "math": "math",
+    "alen": "builtins:len",
+    "load": f"{_ARRAYS}:load",
+    "typeDict": "numpy:sctypeDict",
+    "warnings": "warnings",
+    "product": f"{_OLD_NUMPY}.prod",
+    "cumproduct": f"{_OLD_NUMPY}.cumprod",
+    "alltrue": f"{_OLD_NUMPY}.all",
+    "sometrue": f"{_OLD_NUMPY}.any",
+    "round_": f"{_OLD_NUMPY}.round",
+    "row_stack": f"{_OLD_NUMPY}.vstack",
+    "mat": f"{_OLD_NUMPY}.asmatrix",
+    "rank": f"{_OLD_NUMPY}.ndim",
 }
 _NUMPY_RENAMED = {
     "float64": "float_",
@@ -24,14 +45,6 @@ _NUMPY_RENAMED = {
     "uintp": "uint0",
     "nan": "NaN NAN",
     "inf": "Inf Infinity infty PINF",
-    "prod": "product",
-    "cumprod": "cumproduct",
-    "all": "alltrue",
-    "any": "sometrue",
-    "round": "round_",
-    "vstack": "row_stack",
-    "asmatrix": "mat",
-    "ndim": "rank",
     "exceptions.VisibleDeprecationWarning": "VisibleDeprecationWarning",
     "exceptions.ComplexWarning": "ComplexWarning",
     "exceptions.AxisError": "AxisError",
@@ -39,14 +52,74 @@ _NUMPY_RENAMED = {
 for _today, _old_names in _NUMPY_RENAMED.items():
     _NUMPY_ALIASES.update(dict.fromkeys(_old_names.split(), f"numpy:{_today}"))
 
+# These would hide Python's own functions, or those of `math`.
+_SHADOWING = "abs acos acosh asin asinh atan atan2 atanh concat long max min pow round unicode"
+_NOT_STARRED = frozenset(_SHADOWING.split())
+_NUMPY = OldModule((_OLD_NUMPY, "numpy"), _NUMPY_ALIASES, not_starred=_NOT_STARRED, constant=True)
+
+# SciPy offered all of NumPy's names, with these few working on complex numbers.
+_SCIPY_NAMES = {
+    **_NUMPY_ALIASES,
+    **picked("numpy:emath", "arccos arcsin arctanh log log10 log2 power sqrt"),
+    **picked("numpy.random", "rand randn"),
+}
+_WINDOWS = """
+    barthann bartlett blackman blackmanharris bohman boxcar chebwin cosine exponential flattop gaussian
+    general_gaussian hamming hann kaiser nuttall parzen triang tukey
+"""
+
 MODULES = {
-    "numpy": old(f"{OURS}.libraries.arrays", "numpy", **_NUMPY_ALIASES),
-    "numpy.lib": old("numpy.lib", pad="numpy:pad"),
-    "scipy.misc": old(_IMAGES, **picked("scipy.special", "comb factorial logsumexp")),
+    "numpy": _NUMPY,
+    "numpy.fft": old(
+        "numpy.fft", **picked(_NUMERICS, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn irfft irfft2 irfftn")
+    ),
+    "numpy.lib": old("numpy.lib", _OLD_NUMPY),
+    "numpy.linalg": old("numpy.linalg", **picked(_NUMERICS, "lstsq solve")),
+    **dict.fromkeys(["numpy.lib.arraypad", "numpy.lib.function_base", "numpy.lib.shape_base"], old(_OLD_NUMPY)),
+    "scipy": OldModule(("scipy", _OLD_NUMPY, "numpy"), _SCIPY_NAMES, not_starred=_NOT_STARRED),
+    "scipy.integrate": old(
+        "scipy.integrate",
+        simps=f"{_SCIENCE}:simps",
+        trapz="scipy.integrate:trapezoid",
+        cumtrapz="scipy.integrate:cumulative_trapezoid",
+    ),
+    "scipy.linalg": old(
+        "scipy.linalg",
+        pinv2="scipy.linalg:pinv",
+        **picked("numpy", "kron tri tril triu"),
+        **picked(_SCIENCE, "eigh sqrtm"),
+    ),
+    "scipy.misc": old(_IMAGES, **picked("scipy.special", "comb factorial factorial2 factorialk logsumexp")),
     "scipy.ndimage": old("scipy.ndimage", imread=f"{_IMAGES}:imread"),
+    "scipy.signal": old(
+        "scipy.signal", hanning="scipy.signal.windows:hann", **picked("scipy.signal.windows", _WINDOWS)
+    ),
+    "scipy.sparse.linalg.eigen": old("scipy.sparse.linalg"),
+    "scipy.sparse.linalg.eigen.arpack": old("scipy.sparse.linalg"),
+    "scipy.stats": old("scipy.stats", **picked(_SCIENCE, "binom_test itemfreq mode")),
+    "sklearn.cross_validation": old(
+        _SPLITS, **picked("sklearn.model_selection", "cross_val_predict cross_val_score train_test_split")
+    ),
+    "sklearn.datasets.samples_generator": old("sklearn.datasets"),
+    "sklearn.externals.joblib": old("joblib"),
+    "sklearn.externals.six": old("six"),
+    "sklearn.externals.six.moves": OldModule(same_as="six.moves"),
+    "sklearn.grid_search": old(
+        **picked("sklearn.model_selection", "GridSearchCV ParameterGrid ParameterSampler RandomizedSearchCV")
+    ),
+    "sklearn.learning_curve": old(**picked("sklearn.model_selection", "learning_curve validation_curve")),
+    "sklearn.metrics": old("sklearn.metrics", calinski_harabaz_score="sklearn.metrics:calinski_harabasz_score"),
+    "sklearn.utils.linear_assignment_": old(linear_assignment=f"{_SCIENCE}:linear_assignment"),
+    "tensorboard.summary": old("tensorboard.summary.v1", "tensorboard.summary"),
+    "tensorflow.contrib.tensorboard.plugins.projector": old("tensorboard.plugins.projector"),
+    "tensorflow.python.summary.event_accumulator": old(f"{_EVENTS}.event_accumulator"),
+    "tensorflow.python.summary.event_multiplexer": old(f"{_EVENTS}.event_multiplexer"),
+    "tensorflow.tensorboard": old("tensorboard"),
+    "yaml": old("yaml", **picked(_YAML, "load load_all")),
     "PIL.Image": old(
         "PIL.Image", ANTIALIAS="PIL.Image:LANCZOS", LINEAR="PIL.Image:BILINEAR", CUBIC="PIL.Image:BICUBIC"
     ),
+    "PIL.ImageFont": old("PIL.ImageFont", load_default="PIL.ImageFont:load_default_imagefont"),
     "pickle": old(f"{OURS}.libraries.pickles", "pickle"),
     "_pickle": _PICKLE,
     "six.moves": old("six:moves"),
@@ -63,7 +136,7 @@ MODULES = {
     # The importer adds the functions that import.
     "importlib": old("importlib"),
     "importlib.util": old("importlib.util"),
-    "imp": old(reload="importlib:reload"),
+    "imp": old(reload="importlib:reload", new_module="types:ModuleType"),
 }
 
 _LIBRARY = f"{OURS}.python2.library"
@@ -117,6 +190,6 @@ PYTHON2_MODULES = {
         **picked("builtins:str", "maketrans split strip lower upper replace find zfill"),
     ),
     "sys": old("sys", maxint="sys:maxsize", setdefaultencoding=f"{_LIBRARY}:setdefaultencoding"),
-    "numpy": old(*MODULES["numpy"].sources, **MODULES["numpy"].names, divide=f"{_LIBRARY}:divide"),
+    "numpy": replace(_NUMPY, names={**_NUMPY.names, "divide": f"{_LIBRARY}:divide"}),
     "tensorflow.train": old(f"{V1}:train", BytesList=f"{_LIBRARY}:bytes_list"),
 }
