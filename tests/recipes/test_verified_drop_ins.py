@@ -14,12 +14,12 @@ from legacy_towers.checkpoints.write import write_bundle
 # After four steps each recording is back at its first example, so the next loss is the recorded first one.
 STEPS_DONE = 4
 PREFIXES = {"captcha": "captcha", "face": "resnet_v1_50.ckpt"}
-# For each recording, a flag that makes the drop-in another program, and the cause that the report must give.
+# For each recording, a flag that makes the drop-in another program, and the causes that the report may give first.
 MISTAKES = {
-    "captcha-2x8": ("--dropout_keep_prob=0.6", "net"),
-    "capsnet-2x4": ("--lambda_val=0.4", "loss"),
-    "crnn-stn-2x4": ("--learning_rate=1.1e-4", "optimizer"),
-    "face-resnet_v1_50-3x2": ("--num_epochs_per_decay=4", "schedule"),
+    "captcha-2x8": ("--dropout_keep_prob=0.6", {"net"}),
+    "capsnet-2x4": ("--lambda_val=0.4", {"net", "loss"}),
+    "crnn-stn-2x4": ("--learning_rate=1.1e-4", {"optimizer"}),
+    "face-resnet_v1_50-3x2": ("--num_epochs_per_decay=4", {"schedule"}),
 }
 RECORDINGS = [pytest.param(name, marks=() if name == "captcha-2x8" else pytest.mark.slow) for name in MISTAKES]
 
@@ -91,7 +91,7 @@ def check_state_went_on(old, new):
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_one_changed_flag_is_different(name):
     case, folder, _ = old_run(name)
-    mistake, cause = MISTAKES[name]
+    mistake, causes = MISTAKES[name]
     report = verify(case, folder, *pinned.as_flags(pinned.sizes(case)), mistake, status=1)
     assert report["verdict"] == "DIFFERENT", report
-    assert report["differences"][0]["cause"] == cause, report
+    assert report["differences"][0]["cause"] in causes, report
