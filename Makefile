@@ -2,11 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+FETCH := $(BIN)/legacy-towers fetch $(if $(WHEELS),--wheels=$(WHEELS))
 DEMO := $(BIN)/python models/capsnet/distributed_train.py --flagfile=models/capsnet/demo.flags
 
 .PHONY: install demo test test-oldest test-all test-gpu lint bench
 
 install: $(VENV)/with-plot,tf1
+	$(FETCH)
 
 # Each target installs the extras that it needs, once.
 $(VENV)/with-%: setup.py
@@ -17,7 +19,7 @@ $(VENV)/with-%: setup.py
 runs/digits:
 	$(BIN)/python data/draw_digits.py $@.part && mv $@.part $@
 
-demo: install
+demo: $(VENV)/with-plot,tf1
 	@$(MAKE) --no-print-directory runs/digits
 	$(DEMO) --logdir=runs/demo > runs/demo.log
 	$(DEMO) --logdir=runs/demo-one-tower --num_gpu=1 --batch_size_per_gpu=32 --max_steps=20 > /dev/null
@@ -26,6 +28,7 @@ demo: install
 	@echo "The run is in runs/demo. runs/demo.png shows it beside one tower on the joined batch."
 
 test: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite
+	$(FETCH)
 	$(PYTEST) -m "not slow and not gpu"
 
 # TensorFlow 2.15.1 has wheels for Python 3.10 and 3.11 only.
@@ -37,6 +40,7 @@ test-oldest:
 	$(MAKE) --no-print-directory test VENV=.venv-oldest PYTHON=$(OLD_PYTHON) PINS=tensorflow==2.15.1
 
 test-all: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite
+	$(FETCH)
 	$(PYTEST) -m "not gpu"
 
 test-gpu: $(VENV)/with-test,gpu

@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from legacy_towers import runtime
+from legacy_towers.tf1 import wheels
 
+# A test that moves the cache or the home folder must not download TensorFlow 1.15's sources again.
+os.environ[wheels.FOLDER_VARIABLE] = str(wheels.cache_folder())
 runtime.start_tensorflow()
 
 pytest_plugins = ["jobs"]

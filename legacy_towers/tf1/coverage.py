@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
+from .._tf.originals import Absent
+from . import wheels
 from .missing import MissingModule
 from .names import views_for
 from .python2 import syntax
@@ -13,11 +15,12 @@ from .python2.evidence import python2_evidence
 
 @dataclass(frozen=True)
 class MissingUse:
-    """Where a file first uses a TensorFlow name that we do not offer."""
+    """Where a file first uses a TensorFlow name that we do not offer, or cannot check."""
 
     line: int
-    name: str  # in full, such as tensorflow.contrib.rnn.NASCell
+    name: str  # in full, such as tensorflow.contrib.rnn.NASCel
     message: str  # names the nearest replacement
+    is_certain: bool = True  # False if only 1.15's sources could tell, and they have not been fetched
 
 
 def first_missing(name: str) -> str | None:
@@ -39,6 +42,8 @@ def first_missing(name: str) -> str | None:
                 found = views.module(path)
             except MissingModule:
                 return path
+        if isinstance(found, type) and issubclass(found, Absent):
+            return path
     return None
 
 
@@ -49,10 +54,18 @@ def missing_names(source: bytes, path: str) -> list[MissingUse]:
 
     uses: dict[str, MissingUse] = {}
     for line, name in sorted(set(_tensorflow_names(tree))):
-        missing = first_missing(name)
-        if missing and missing not in uses:
-            uses[missing] = MissingUse(line, missing, views_for(python2=False).explain_missing(missing))
+        if use := _judge(line, name):
+            uses.setdefault(use.name, use)
     return list(uses.values())
+
+
+def _judge(line: int, name: str) -> MissingUse | None:
+    try:
+        with wheels.without_fetching():
+            missing = first_missing(name)
+            return MissingUse(line, missing, views_for(python2=False).explain_missing(missing)) if missing else None
+    except wheels.NotFetched:
+        return MissingUse(line, name, "", is_certain=False)
 
 
 def _tensorflow_names(tree: ast.Module) -> Iterator[tuple[int, str]]:

@@ -21,7 +21,6 @@ from google.protobuf import descriptor_pool
 from google.protobuf.internal import builder
 
 from .._tf import originals, patches
-from ..errors import Failure
 from . import wheels
 from .contrib.compiled import stand_in
 from .imports import Importer
@@ -33,23 +32,11 @@ from .views import fetch
 __path__: list[str] = []
 
 
-@cache
-def _failure_to_fetch() -> str | None:
-    """One attempt for a process, even where old code catches the error and asks again."""
-    try:
-        wheels.fetch()
-    except Failure as failure:
-        return str(failure)
-    return None
-
-
 def _path_of(name: str) -> Path:
     """A module's file without its suffix, or a package's folder."""
     package = max((package for package in FOLDERS if f"{name}.".startswith(f"{package}.")), key=len)
     wheel, folder = FOLDERS[package]
-    if not wheel.folder.is_dir() and (failure := _failure_to_fetch()):
-        raise Failure(failure)
-    return wheel.folder.joinpath(folder, *name.removeprefix(package).split("."))
+    return wheels.unpacked(wheel).joinpath(folder, *name.removeprefix(package).split("."))
 
 
 def _old_name(name: str) -> str:

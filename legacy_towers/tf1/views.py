@@ -63,6 +63,7 @@ class Views:
     ) -> None:
         self.table = dict(table)
         self._advice = advice
+        self._is_served = is_served
         self._made: dict[str, View] = {}
 
         # A package on the way to a listed module is 1.15's if we load that, or else today's.
@@ -144,6 +145,8 @@ class Views:
 
         module, _, name = path.rpartition(".")
         known = [*self.public_names(module), *self.children(module)] if module in self.table else []
+        if self._is_served(module):
+            known += dir(self.module(module))
         spelling = nearest_spelling(name, known)
 
         # The advice for the innermost package that has any.

@@ -12,18 +12,26 @@ import sys
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ..console import note, progress
 from ..errors import Failure
-from ..files import atomic_write, clear_scratch, scratch_folder, writing
+from ..files import atomic_write, clear_scratch, scratch_folder
 
 FOLDER_VARIABLE = "LEGACY_TOWERS_SOURCES"
 
 # A wheel's METADATA names its licence, where it has no file for it.
 _KEPT = re.compile(r".*\.py|[^/]*\.dist-info/(LICENSE.*|METADATA)")
 _PIP_DOWNLOAD = "download --no-deps --only-binary=:all: --python-version=3.7 --platform=manylinux2010_x86_64"
+
+_may_fetch = ContextVar("may_fetch", default=True)
+
+
+class NotFetched(Exception):
+    """See `without_fetching`."""
 
 
 @dataclass(frozen=True)
@@ -83,14 +91,50 @@ def fetch(local: Path | None = None) -> None:
     """Fills the cache, from the wheels in a local folder or else from pip's package index."""
     if not missing():
         return
-    with writing(cache_folder()), _alone_in(cache_folder()):
-        # Another process may have done the work while this one waited.
-        wheels = missing()
-        if local:
-            for wheel in wheels:
-                _unpack(wheel, local / wheel.file)
-        elif wheels:
-            _download(wheels)
+    try:
+        with _alone_in(cache_folder()):
+            # Another process may have done the work while this one waited.
+            wheels = missing()
+            if local:
+                for wheel in wheels:
+                    _unpack(wheel, local / wheel.file)
+            elif wheels:
+                _download(wheels)
+    except OSError as error:
+        raise Failure(
+            f"could not write TensorFlow 1.15's sources to {cache_folder()} ({error}). "
+            f"To keep them elsewhere, set {FOLDER_VARIABLE} to that folder."
+        ) from None
+
+
+def unpacked(wheel: Wheel) -> Path:
+    """The folder of a wheel's files. The first use fetches them."""
+    if not os.path.isdir(wheel.folder):
+        if not _may_fetch.get():
+            raise NotFetched
+        if failure := _failure_to_fetch():
+            raise Failure(failure)
+    return wheel.folder
+
+
+@contextmanager
+def without_fetching() -> Iterator[None]:
+    """Inside, a name that needs files which are not in the cache raises NotFetched."""
+    token = _may_fetch.set(False)
+    try:
+        yield
+    finally:
+        _may_fetch.reset(token)
+
+
+@cache
+def _failure_to_fetch() -> str | None:
+    """One attempt for a process, even where old code catches the error and asks again."""
+    try:
+        fetch()
+    except Failure as failure:
+        return str(failure)
+    return None
 
 
 @contextmanager

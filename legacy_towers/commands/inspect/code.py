@@ -68,9 +68,7 @@ def describe_code(folder: Path, files: list[Path]) -> Findings:
 
     # What it needs that is not here.
     yield from _missing_packages(trees, python_files(folder))
-    for file in trees:
-        for missing in coverage.missing_names(file.read_bytes(), str(file)):
-            yield Failure(f"{file}, line {missing.line}: {missing.message}")
+    yield from _missing_names(list(trees))
 
     # What to run next.
     run = ["run", "--python2"] if python2 else ["run"]
@@ -101,6 +99,20 @@ def _is_script(file: Path, tree: ast.Module) -> bool:
 def _has_towers(file: Path) -> bool:
     source = file.read_bytes()
     return any(sign in source for sign in _SIGNS_OF_TOWERS)
+
+
+def _missing_names(files: list[Path]) -> Findings:
+    unchecked = set()
+    for file in files:
+        for missing in coverage.missing_names(file.read_bytes(), str(file)):
+            if missing.is_certain:
+                yield Failure(f"{file}, line {missing.line}: {missing.message}")
+            else:
+                unchecked.add(missing.name.replace("tensorflow.", "tf.", 1))
+    if unchecked:
+        names = listing(sorted(unchecked - {name.rpartition(".")[0] for name in unchecked}), 3)
+        yield Caveat(f"  not checked, since TensorFlow 1.15's sources have not been fetched: {names}")
+        yield next_step("get them, and then inspect again", "fetch")
 
 
 def _missing_packages(trees: dict[Path, ast.Module], all_files: list[Path]) -> Findings:
