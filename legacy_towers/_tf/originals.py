@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from tensorflow.python.autograph.core.config import DoNotConvert
-from tensorflow.python.framework import config, ops
+from tensorflow.python.framework import config, op_def_registry, ops
 from tensorflow.python.trackable import autotrackable
 from tensorflow.python.util import all_util
 
@@ -75,6 +75,11 @@ class _LazyModule:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._load(), name)
+
+
+class RegisteredOps:
+    def __getitem__(self, op_type: str) -> Any:
+        return op_def_registry.get(op_type)
 
 
 class Absent:

@@ -30,7 +30,7 @@ from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
 from .source import HELPERS, compile_old
-from .views import View, Views
+from .views import View, Views, is_original
 
 # Whether the old code that this thread is importing is Python 2. None while it imports none.
 _python2: ContextVar[bool | None] = ContextVar("python2", default=None)
@@ -179,9 +179,8 @@ class Importer:
             module = self._import_viewed(name)
             if not fromlist:
                 return self.views.view(top)
-            if isinstance(module, View):
-                self._check_names(module, fromlist)
-                return module
+            if isinstance(module, View) or is_original(module.__name__):
+                self._check_names(name, module, fromlist)
             return builtins.__import__(module.__name__, fromlist=fromlist) if _is_package(module) else module
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
@@ -219,16 +218,20 @@ class Importer:
                 vars(parent)[last] = module
         return module
 
-    def _check_names(self, view: View, names: Sequence[str]) -> None:
+    def _check_names(self, path: str, module: ModuleType, names: Sequence[str]) -> None:
         """Python would replace our message for a missing name with its own."""
         for name in names:
             try:
-                getattr(view, "__all__" if name == "*" else name)
+                getattr(module, "__all__" if name == "*" else name)
             except MissingName as error:
                 try:
-                    self._import_viewed(f"{view.__name__}.{name}")
+                    self._import_viewed(f"{path}.{name}")
                 except MissingModule:
                     raise MissingModule(str(error)) from None
+            except AttributeError:
+                # One of 1.15's modules may have no `__all__`, or be only half loaded.
+                if isinstance(module, View):
+                    raise
 
 
 def _is_package(module: ModuleType) -> bool:

@@ -91,7 +91,7 @@ class Views:
         homes = self.table[parent.__name__].homes if isinstance(parent, View) else (parent.__name__,)
 
         # 1.15's packages often hide a submodule behind another thing of the same name, so its files come first.
-        found = _submodule(filter(_is_original, homes), last) or getattr(parent, last, None)
+        found = _submodule(filter(is_original, homes), last) or getattr(parent, last, None)
         if not isinstance(found, ModuleType):
             found = _submodule(homes, last)
         if found is None:
@@ -109,7 +109,7 @@ class Views:
         is_special = name.startswith("__")
         for source in entry.sources if is_special and entry.sources else entry.homes:
             home = fetch(source)
-            if source.startswith(f"{OURS}.") and not _is_original(source) and name not in home.__all__:
+            if source.startswith(f"{OURS}.") and not is_original(source) and name not in home.__all__:
                 continue
             try:
                 return getattr(home, name)
@@ -118,7 +118,7 @@ class Views:
 
         if is_special:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        if found := _submodule(filter(_is_original, entry.homes), name):
+        if found := _submodule(filter(is_original, entry.homes), name):
             return found
         raise MissingName(located(self.explain_missing(path)))
 
@@ -155,7 +155,7 @@ class Views:
         return spelling + self._advice.get(module, "")
 
 
-def _is_original(place: str) -> bool:
+def is_original(place: str) -> bool:
     return place.startswith(f"{ORIGINAL}.")
 
 

@@ -9,6 +9,7 @@ from legacy_towers.cpu import lstm, processor
 from legacy_towers.cpu.kernels import faster_kernels
 from legacy_towers.cpu.matrix_products import faster_loops
 from legacy_towers.recipes.crnn import net as crnn
+from legacy_towers.tf1.views import fetch, original
 
 pytestmark = MARKS
 
@@ -49,6 +50,16 @@ def test_the_fused_lstms_gradient(frames, peephole, is_replaced):
     gradients = tf.gradients(loss, list(feeds))
     gradients[0] = gradients[0][:frames]  # TensorFlow leaves the rest unset
     assert compare(gradients, feeds) == is_replaced
+
+
+def test_contribs_fused_cell_gets_that_gradient():
+    feeds = fed([9, 2, 200], [328, 512], [512])
+    frames, kernel, bias = feeds
+    given = {"kernel": kernel, "bias": bias}
+    with tf.variable_scope("net", custom_getter=lambda getter, name, **_: given[name.rpartition("/")[2]]):
+        cell = fetch(original("tensorflow.contrib.rnn:LSTMBlockFusedCell"))(128)
+        outputs, _ = cell(frames, dtype=tf.float32, sequence_length=[9, 4])
+    assert compare(with_gradients(outputs, feeds), feeds)
 
 
 def test_the_unrolled_lstm():

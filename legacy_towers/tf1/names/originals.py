@@ -124,6 +124,7 @@ MODULES = {
     ),
     **_private("framework.common_shapes", **_absent("call_cpp_shape_fn")),
     **_private("framework.load_library", load_file_system_library=_UNREGISTERED),
+    **_private("framework.op_def_registry", get_registered_ops=f"{_GONE}:RegisteredOps"),
     **_private("framework.device", DeviceSpec=f"{V1}:DeviceSpec"),
     **_private("ops.resource_variable_ops", **picked(f"{_PRIVATE}.ops.ref_variable", "_to_proto_fn _from_proto_fn")),
     **_private("ops.variables", Variable=f"{_PRIVATE}.ops.variables:Variable"),
