@@ -96,6 +96,8 @@ def _converted(path: Path, format_name: str) -> ModelFile:
 def _graph(path: Path) -> ModelFile:
     import tensorflow.compat.v1 as tf  # late, since commands look for checkpoints before they start TensorFlow
 
+    from ..graph.ops import is_variable
+
     try:
         nodes = tf.GraphDef.FromString(path.read_bytes()).node
     except DecodeError:
@@ -103,7 +105,7 @@ def _graph(path: Path) -> ModelFile:
     if not nodes or not all(node.name and node.op for node in nodes):
         raise Failure(f"{path} is a protocol buffer that is cut short, or that holds no TensorFlow graph.")
 
-    if any(node.op in ("Variable", "VariableV2", "VarHandleOp") for node in nodes):
+    if any(is_variable(node.op) for node in nodes):
         kind = f"a TensorFlow graph of {len(nodes)} ops, without the values of its variables"
     else:
         kind = f"a frozen TensorFlow graph of {len(nodes)} ops"

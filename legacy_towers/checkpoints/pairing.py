@@ -113,7 +113,7 @@ class StepVariables:
         """A placeholder, a queue or an iterator does, and so does a generator's noise."""
         kind = self.nodes.types[name]
         is_source = not self.nodes.inputs[name] and kind != "Const" and not ops.is_variable(kind)
-        return is_source or "Random" in kind
+        return is_source or ops.is_random(kind)
 
 
 class Place(NamedTuple):

@@ -41,6 +41,12 @@ def is_stateful_random(op_type: str) -> bool:
     return "seed2" in _attribute_types(op_type) and op_type != "ComputeAccidentalHits"  # it ignores its seeds
 
 
+def is_random(op_type: str) -> bool:
+    """Whether it draws random numbers, from a generator of its own or from a seed among its inputs."""
+    is_stateless = op_type.startswith("Stateless") and not calls_function(op_type)  # StatelessIf is a branch
+    return is_stateless or is_stateful_random(op_type)
+
+
 def calls_python(op_type: str) -> bool:
     return "PyFunc" in op_type
 
