@@ -201,9 +201,10 @@ class Importer:
     def _has_view(self, top: str) -> bool:
         if top not in self.views.table:
             return False
-        if top in self.views.table[top].sources or top.startswith("tensorflow"):
+        is_loaded_library = not isinstance(getattr(sys.modules.get(top), "__loader__", None), OldLoader | None)
+        if top.startswith("tensorflow") or (is_loaded_library and top in self.views.table[top].sources):
             return True
-        # The user may have a module of their own under a name that Python has given up.
+        # The user may have a module of their own under such a name.
         spec = PathFinder.find_spec(top)
         return not (spec and spec.origin) or _is_library(top, spec.origin)
 

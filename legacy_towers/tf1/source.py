@@ -145,8 +145,19 @@ def _indexes_an_axis(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, list | tuple | range | slice | np.ndarray)
 
 
+def _beside_empty_list(value: Any) -> Any:
+    """`boxes != []` asked whether an array had anything in it. Today it fails unless the shapes broadcast."""
+    is_mismatch = isinstance(value, np.ndarray) and value.ndim > 0 and value.shape[-1] > 1
+    return None if is_mismatch else value
+
+
 # The functions that compiled old code calls, by the names that it knows them by.
-HELPERS = {"__old_attribute__": _old_attribute, "__old_indexing__": _old_indexing, **semantics.HELPERS}
+HELPERS = {
+    "__old_attribute__": _old_attribute,
+    "__old_indexing__": _old_indexing,
+    "__beside_empty_list__": _beside_empty_list,
+    **semantics.HELPERS,
+}
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -158,6 +169,14 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple):
             call = ast.Call(ast.Name("__old_indexing__", ast.Load()), [node.value], [])
             node.value = ast.copy_location(call, node)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.List(elts=[])]):
+                call = ast.Call(ast.Name("__beside_empty_list__", ast.Load()), [node.left], [])
+                node.left = ast.copy_location(call, node)
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:

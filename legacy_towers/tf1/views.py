@@ -1,5 +1,6 @@
 """Modules as old code sees them: today's module, with the names that it has lost or changed laid over it."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -47,6 +48,9 @@ def picked(place: str, names: str) -> dict[str, str]:
 
 
 def fetch(place: str) -> Any:
+    # Old code comes here for each `random.choice` in a loop.
+    if place in sys.stdlib_module_names and place in sys.modules:
+        return sys.modules[place]
     try:
         return resolve_name(place) if ":" in place else import_module(place)
     except ModuleNotFoundError as error:

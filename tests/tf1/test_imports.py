@@ -72,6 +72,17 @@ def test_old_code_runs_alike_on_every_python_and_numpy():
     assert program(main, model=model) == "3 0 \\d\n(['x', 'rate'], None, 'rest', (2,)) bool 2.0\n"
 
 
+def test_a_users_own_module_may_have_a_librarys_name():
+    main = """
+        for name in ("yaml", "tensorboard"):
+            sys.modules.pop(name, None)
+        with tf1_imports():
+            import model
+    """
+    model = "import yaml, tensorboard\nfrom yaml import load\nprint(yaml.load(), load(), tensorboard.summary)"
+    assert program(main, model=model, yaml="load = lambda: 1", tensorboard="summary = 2") == "1 1 2\n"
+
+
 def test_an_old_model_trains_in_towers():
     main = """
         import numpy as np, tensorflow.compat.v1 as tf, legacy_towers as lt

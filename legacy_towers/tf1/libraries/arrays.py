@@ -1,5 +1,6 @@
 """NumPy's removed and changed functions."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from inspect import isroutine
@@ -10,14 +11,16 @@ import numpy as np
 from numpy import load as _load  # scripts replace `np.load` with a function that calls ours
 
 from ..python2.strings import as_bytes, binary_file
-from .ragged import AcceptingRagged
+from .ragged import AcceptingRagged, as_array_if_ragged
 
 NINF = -np.inf
 NZERO = -0.0
 PZERO = 0.0
 
+_SEPARATOR = "\x1f"  # ASCII's own, which no table of text holds
+_IF_NEEDED = False if np.__version__.startswith("1.") else None
+
 trapz = vars(np).get("trapezoid") or vars(np)["trapz"]  # NumPy 2 renamed it
-loadtxt = partial(np.loadtxt, encoding="bytes")
 genfromtxt = partial(np.genfromtxt, encoding="bytes")
 
 
@@ -26,6 +29,36 @@ def load(
 ) -> Any:
     """The user's own call, with the defaults that let it read the pickles that Python 2 wrote."""
     return _load(binary_file(file), mmap_mode, allow_pickle, fix_imports, encoding)
+
+
+def loadtxt(
+    fname: Any, dtype: Any = float, comments: Any = "#", delimiter: Any = None, *more: Any, **options: Any
+) -> Any:
+    """The delimiter could be several characters, or a newline to read whole lines."""
+    options.setdefault("encoding", "bytes")
+    if isinstance(delimiter, str) and (len(delimiter) > 1 or delimiter == "\n"):
+        fname = [line.rstrip("\r\n").replace(delimiter, _SEPARATOR) for line in _lines(fname, options["encoding"])]
+        delimiter = _SEPARATOR
+    return np.loadtxt(fname, dtype, comments, delimiter, *more, **options)
+
+
+def _lines(file: Any, encoding: str | None) -> list[str]:
+    encoding = None if encoding == "bytes" else encoding
+    if isinstance(file, str | os.PathLike):
+        with np.lib.npyio.DataSource().open(os.fspath(file), "rt", encoding) as opened:
+            return list(opened)
+    return [line.decode(encoding or "latin1") if isinstance(line, bytes) else line for line in file]
+
+
+def array_equal(a1: Any, a2: Any, *more: Any, **options: Any) -> bool:
+    """Today's takes a ragged list for unequal to anything."""
+    return np.array_equal(as_array_if_ragged(a1), as_array_if_ragged(a2), *more, **options)
+
+
+def delete(arr: Any, obj: Any, axis: Any = None) -> np.ndarray:
+    """The indices could be floats, as those of `np.array([])` are."""
+    are_floats = not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "f"
+    return np.delete(arr, np.asarray(obj, int) if are_floats else obj, axis)
 
 
 def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
@@ -58,22 +91,15 @@ class _Casts:
 cast = _Casts()
 
 
-def array(
-    object: Any, dtype: Any = None, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
-) -> Any:
+def array(object: Any, dtype: Any = None, copy: Any = True, order: Any = "K", **options: Any) -> Any:
     """`copy=False` allowed a copy where one was needed."""
-    return np.array(object, dtype, copy=True if copy else _IF_NEEDED, order=order, subok=subok, ndmin=ndmin)
+    return np.array(object, dtype, copy=True if copy else _IF_NEEDED, order=order, **options)
 
 
-_IF_NEEDED = False if np.__version__.startswith("1.") else None
-
-
-def unique(
-    ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False, axis: Any = None
-) -> Any:
-    """The inverse was always flat."""
-    found = np.unique(ar, return_index, return_inverse, return_counts, axis)
-    return (found[0], *(part.ravel() for part in found[1:])) if return_inverse else found
+def unique(ar: Any, *arguments: Any, equal_nan: bool = False, **options: Any) -> Any:
+    """The inverse was always flat, and each NaN counted."""
+    found = np.unique(ar, *arguments, equal_nan=equal_nan, **options)
+    return (found[0], *map(np.ravel, found[1:])) if isinstance(found, tuple) else found
 
 
 def linspace(
@@ -105,8 +131,8 @@ def issubdtype(arg1: Any, arg2: Any) -> bool:
     return np.issubdtype(arg1, arg2 if is_numpys else np.dtype(arg2).type.__mro__[1])
 
 
-def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None) -> Any:
-    return np.argsort(_for_plain_sorting(a) if kind in (None, "quicksort") else a, axis, kind, order)
+def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
+    return np.argsort(_for_plain_sorting(a) if kind in (None, "quicksort") else a, axis, kind, order, **options)
 
 
 def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
@@ -155,8 +181,9 @@ gradient = _giving_a_list(np.gradient)
 meshgrid = _giving_a_list(np.meshgrid)
 
 _RESTORED = """
-    NINF NZERO PZERO argpartition argsort array asfarray asscalar broadcast_arrays cast ceil fix floor fromstring
-    genfromtxt gradient histogram in1d issubdtype linspace loadtxt meshgrid msort trapz trunc unique unravel_index
+    NINF NZERO PZERO argpartition argsort array array_equal asfarray asscalar broadcast_arrays cast ceil delete fix
+    floor fromstring genfromtxt gradient histogram in1d issubdtype linspace loadtxt meshgrid msort trapz trunc unique
+    unravel_index
 """
 
 

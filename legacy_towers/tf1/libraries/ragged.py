@@ -25,9 +25,9 @@ class AcceptingRagged:
             if not _is_about_raggedness(error):
                 raise
             given = [*arguments, *options.values()]
-            arrays = [_as_array_if_ragged(value) for value in given[self._joins :]]
+            arrays = [as_array_if_ragged(value) for value in given[self._joins :]]
             if self._joins:
-                arrays.insert(0, [_as_array_if_ragged(value) for value in given[0]])
+                arrays.insert(0, [as_array_if_ragged(value) for value in given[0]])
             if all(map(is_, arrays, given)):
                 raise
         return self.__wrapped__(*arrays[: len(arguments)], **dict(zip(options, arrays[len(arguments) :])))
@@ -56,7 +56,7 @@ def _is_about_raggedness(error: ValueError) -> bool:
     return "inhomogeneous shape" in str(error)
 
 
-def _as_array_if_ragged(value: Any) -> Any:
+def as_array_if_ragged(value: Any) -> Any:
     if isinstance(value, Sequence):
         try:
             np.shape(value)

@@ -69,12 +69,13 @@ _WINDOWS = """
 """
 
 MODULES = {
+    "numba": old("numba", f"{OURS}.libraries.compiled"),
     "numpy": _NUMPY,
     "numpy.fft": old(
         "numpy.fft", **picked(_NUMERICS, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn irfft irfft2 irfftn")
     ),
     "numpy.lib": old("numpy.lib", _OLD_NUMPY),
-    "numpy.linalg": old("numpy.linalg", **picked(_NUMERICS, "lstsq solve")),
+    "numpy.linalg": OldModule(("numpy.linalg",), picked(_NUMERICS, "lstsq solve"), constant=True),
     **dict.fromkeys(["numpy.lib.arraypad", "numpy.lib.function_base", "numpy.lib.shape_base"], old(_OLD_NUMPY)),
     "scipy": OldModule(("scipy", _OLD_NUMPY, "numpy"), _SCIPY_NAMES, not_starred=_NOT_STARRED),
     "scipy.integrate": old(
