@@ -55,6 +55,10 @@ def delete_tracking(owner: Any, name: str) -> None:
     autotrackable.AutoTrackable._delete_tracking(owner, name)
 
 
+def never() -> bool:
+    return False
+
+
 def list_devices() -> list[str]:
     return [device.name for device in config.list_logical_devices()]
 

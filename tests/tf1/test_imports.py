@@ -99,6 +99,7 @@ def test_an_old_model_trains_in_towers():
 
         def loss(rows):
             from tensorflow.contrib import rnn, slim
+            assert isinstance(rnn.GRUCell(1, bias_initializer="ones")._bias_initializer, tf.ones_initializer)
             outputs, _ = tf.nn.dynamic_rnn(rnn.LSTMBlockCell(rows.shape[1].value / 2), rows, dtype=tf.float32)
             return tf.nn.l2_loss(tf.layers.dense(slim.batch_norm(outputs), 1, name="top") - 1)
 

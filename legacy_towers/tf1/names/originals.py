@@ -67,6 +67,7 @@ REPAIRS = {
     f"{_CONTRIB}.learn.python.learn.datasets.base": f"{OURS}.contrib.downloads:stay_offline",
     f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
     f"{_PRIVATE}.ops.rnn_cell_impl": f"{_OLDER}:accept_input_size",
+    f"{_CONTRIB}.opt.python.training.weight_decay_optimizers": f"{OURS}.contrib.weight_decay:decay_after_the_gradient",
     f"{_CONTRIB}.seq2seq.python.ops.loss": f"{_OLDER}:accept_positional_losses",
     f"{_CONTRIB}.legacy_seq2seq.python.ops.seq2seq": f"{_OLDER}:accept_positional_losses",
 }
@@ -107,6 +108,8 @@ MODULES = {
     f"{_CONTRIB}.util.loader": old(load_op_library=f"{OURS}.contrib.compiled:OpLibrary"),
     **_private("util.tf_export", **dict.fromkeys(["tf_export", "keras_export", "estimator_export"], _UNREGISTERED)),
     **_private("util.deprecation", **dict.fromkeys(_NOTICES.split(), _UNREGISTERED)),
+    # In a port, TensorFlow 2's behaviour is on, and they would choose its layers, initialisers and casts.
+    **_private("tf2", enabled=f"{_GONE}:never"),
     **_private("util.all_util", remove_undocumented=f"{_GONE}:remove_undocumented"),
     **_private("util.lazy_loader", LazyLoader=f"{_GONE}:lazy_module"),
     # A public module wraps itself to warn of deprecated names, unless it is already an instance of this.
