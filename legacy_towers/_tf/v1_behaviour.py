@@ -14,7 +14,7 @@ from . import patches, slim
 _SAVED_SHAPES = "_output_shapes"
 _SHAPES_SET_ASIDE = "_saved_output_shapes"
 
-_LIBRARIES = ("tensorflow", "tf_keras", "tf_slim")
+_LIBRARIES = ("tensorflow.", "tf_keras.", "tf_slim.", "legacy_towers.tf1.original.")
 _LOGGING_MODULES = (__name__, "logging", "tensorflow.python.platform.tf_logging")
 
 
@@ -97,4 +97,4 @@ def _is_notice(record: logging.LogRecord) -> bool:
         return False
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
     caller = next((module for module in modules if module not in _LOGGING_MODULES), "")
-    return caller.partition(".")[0] in _LIBRARIES
+    return f"{caller}.".startswith(_LIBRARIES)
