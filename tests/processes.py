@@ -27,6 +27,8 @@ _forks.set_forkserver_preload(["preload"])
 
 def _child(words, cwd, outputs, env, file_limit, memory_room, network):
     os.chdir(cwd)
+    if "--python2" in words:  # or `run` would start this process's own command again
+        os.environ["PYTHONHASHSEED"] = "0"
     os.environ.update(env)
     for descriptor, path in zip((1, 2), outputs):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)

@@ -204,6 +204,12 @@ NUMPY_RAW_THREADS = Attributes(By.RUN, "_thread:start_new_thread")
 SESSION_OPENING = Attributes(By.RUN, f"{_SESSION}.__init__")
 SESSION_EXTENDING = Attributes(By.RUN, f"{_SESSION}._extend_graph")
 
+# Python 2's strings, and the order of its sets.
+TEXT_AS_BYTES = Attributes(By.OLD_CODE, f"{_PRIVATE}.util.compat:as_bytes")
+PRINTED_BYTES = Setting(By.OLD_CODE, "sys:stdout.reconfigure")
+SESSION_STRINGS = Attributes(By.RUN, f"{_SESSION}._call_tf_sessionrun", f"{_SESSION}._call_tf_sessionprun")
+HASH_SEED = Variable(By.RUN, "PYTHONHASHSEED")
+
 # Setting deleted folders aside, and leaving them out of listings.
 MKDIR = Attributes(By.RUN, "os:mkdir")
 LISTDIR = Attributes(By.RUN, "os:listdir", f"{_FILES}:GetChildren")

@@ -1,8 +1,11 @@
 """`legacy-towers run`: an old script as it is, on today's TensorFlow."""
 
+import os
+import sys
 from collections.abc import Sequence
 
 from .. import runtime
+from .._tf import patches
 from ..errors import Failure, UsageError
 from ..files import local_path
 
@@ -38,6 +41,8 @@ def run(arguments: Sequence[str]) -> None:
         problem = "is a folder. Name the script in it" if script.is_dir() else "does not exist"
         raise Failure(f"{script} {problem}.")
 
+    if "--python2" in options:
+        _fix_order_of_sets()
     runtime.start_tensorflow()
     from ..cpu import kernels
     from ..tf1.devices import place_every_session
@@ -45,3 +50,10 @@ def run(arguments: Sequence[str]) -> None:
 
     place_every_session(kernels.tensorflows_kernels if "--nocpu_kernels" in options else kernels.faster_kernels)
     run_as_main(script, words[1:], python2="--python2" in options)
+
+
+def _fix_order_of_sets() -> None:
+    """Python 2 hashed a string alike in every launch. Python 3 does so only if told as it starts."""
+    if not os.environ.get("PYTHONHASHSEED"):
+        patches.HASH_SEED.set("0")
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

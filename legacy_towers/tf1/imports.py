@@ -25,10 +25,12 @@ from typing import Any
 from .. import runtime
 from .._tf import patches, v1_behaviour
 from ..errors import OLD_CODE
+from . import evaluation
 from .libraries import arithmetic
 from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
+from .python2 import process
 from .source import HELPERS, compile_old
 from .views import View, Views, is_original
 
@@ -52,6 +54,8 @@ def tf1_imports(python2: bool = False) -> Iterator[None]:
     v1_behaviour.for_old_modules()
     # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
     patches.WARNING_FILTER("ignore", message="invalid escape sequence")
+    if python2:
+        process.accept_any_byte()
     with _finding_old_code(python2):
         yield
 
@@ -259,7 +263,7 @@ def _old_builtins(python2: bool) -> _Builtins:
     names = _Builtins(vars(builtins))
     names.update(HELPERS)
     if python2:
-        names.update(python2_builtins.NAMES)
+        names.update(python2_builtins.NAMES | evaluation.NAMES)
     names["__import__"] = Importer(views_for(python2), python2)
     names[OLD_CODE] = True
     return names

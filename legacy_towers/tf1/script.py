@@ -12,11 +12,12 @@ from ..errors import Failure
 from . import deletion
 from .imports import OldLoader, tf1_imports
 from .libraries import arithmetic
+from .python2 import process
 from .python2.evidence import is_python2_error
 from .source import PASS_PYTHON2
 
 # The frames between the user's lines, which Python would not have shown.
-_LAUNCHERS = ("imports.py", "script.py", "source.py", "libraries/ragged.py")
+_LAUNCHERS = ("imports.py", "script.py", "source.py", "libraries/ragged.py", "evaluation.py")
 
 
 def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
@@ -24,6 +25,8 @@ def run_as_main(script: Path, arguments: Sequence[str], python2: bool) -> None:
     v1_behaviour.for_old_script()
     arithmetic.restore_old_rules()
     deletion.protect_folders()
+    if python2:
+        process.fetch_byte_strings()
 
     path = os.path.abspath(script)
     loader = OldLoader("__main__", path, python2)

@@ -18,7 +18,7 @@ from .libraries import methods
 from .python2 import semantics, syntax
 from .python2.builtins import sort_key
 from .python2.evidence import python2_evidence
-from .python2.strings import as_bytes
+from .python2.strings import ByteString, as_bytes
 
 PASS_PYTHON2 = "Pass --python2 to `legacy-towers run` before the script's name, or python2=True to `tf1_imports`."
 
@@ -31,13 +31,17 @@ _MOST_DIMENSIONS = 32
 
 def compile_old(source: bytes, path: str, python2: bool) -> CodeType:
     if python2:
-        tree = semantics.as_python2(syntax.parse(source, path))
+        tree = semantics.as_python2(syntax.parse(source, path), path)
     else:
         _check_not_python2(source, path)
         tree = ast.parse(source, path)
 
-    tree = _with_removed_methods(tree, python2)
-    return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+    return compile_tree(tree, path, python2)
+
+
+def compile_tree(tree: ast.Module | ast.Expression, path: str, python2: bool) -> CodeType:
+    mode = "eval" if isinstance(tree, ast.Expression) else "exec"
+    return compile(ast.fix_missing_locations(_with_removed_methods(tree, python2)), path, mode, dont_inherit=True)
 
 
 def _check_not_python2(source: bytes, path: str) -> None:
@@ -75,10 +79,15 @@ def _decode(text: str, encoding: str = "ascii", errors: str = "strict") -> str:
     return as_bytes(text).decode(encoding, errors)
 
 
+def _encode(text: str, encoding: str = "utf-8", errors: str = "strict") -> ByteString:
+    return ByteString(text.encode(encoding, "surrogateescape" if errors == "strict" else errors))
+
+
 _PYTHON2_CHANGED: _Methods = {
     "keys": (Mapping, _as_list("keys")),
     "values": (Mapping, _as_list("values")),
     "items": (Mapping, _as_list("items")),
+    "encode": (str, lambda text: partial(_encode, text)),
     "sort": (list, lambda items: partial(_sort, items) if type(items).sort is list.sort else items.sort),
 }
 _REMOVED: _Methods = {
@@ -193,6 +202,6 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(call, node)
 
 
-def _with_removed_methods(tree: ast.Module, python2: bool) -> ast.Module:
+def _with_removed_methods(tree: ast.Module | ast.Expression, python2: bool) -> Any:
     names = {*methods.NAMES, *_PYTHON2_CHANGED, *_REMOVED} if python2 else methods.NAMES
     return _Rewriter(names).visit(tree)

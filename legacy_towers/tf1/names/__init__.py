@@ -3,10 +3,10 @@
 from functools import cache
 
 from ..views import Views
-from . import advice, contrib, core, libraries, originals
+from . import advice, contrib, core, libraries, originals, python2
 
 _PYTHON3 = {**originals.ROOTS, **core.MODULES, **contrib.MODULES, **libraries.MODULES}
-_PYTHON2 = {**_PYTHON3, **libraries.PYTHON2_MODULES}
+_PYTHON2 = {**_PYTHON3, **python2.MODULES}
 
 
 @cache

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from .strings import as_bytes, open_file
+from .files import open_file
+from .strings import CHARACTERS, ByteString, as_bytes
 
 
 def sort_key(cmp: Any, key: Any) -> Any:
@@ -35,6 +36,8 @@ def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> Any:
     kept = list(filter(function, items))
     if isinstance(items, str):
         return "".join(kept)
+    if isinstance(items, ByteString):
+        return items[:0].join(kept)
     return tuple(kept) if isinstance(items, tuple) else kept
 
 
@@ -45,6 +48,23 @@ def _round(number: Any, ndigits: int = 0) -> float:
         return float(number)
     unit = Decimal(1).scaleb(-int(ndigits))
     return float(exact.quantize(unit, ROUND_HALF_UP, Context(prec=1000)))
+
+
+def _chr(number: int) -> str:
+    """A byte. Code for both Pythons asks for higher characters too."""
+    return CHARACTERS[number] if 127 < number < 256 else chr(number)
+
+
+class _Codes(dict[Any, int]):
+    """`ord`, as quick as a look-up."""
+
+    def __missing__(self, character: Any) -> int:
+        if type(character) is int:  # an item of plain bytes
+            return character
+        code = ord(character)
+        if type(character) is str:
+            self[character] = code
+        return code
 
 
 class _Unicode(type):
@@ -64,6 +84,8 @@ NAMES: dict[str, Any] = {
     "map": _map,
     "filter": _filter,
     "sorted": _sorted,
+    "chr": _chr,
+    "ord": _Codes({character: code for code, character in enumerate(CHARACTERS)}).__getitem__,
     "round": _round,
     "open": open_file,
     "file": open_file,

@@ -4,10 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-import tensorflow.compat.v1 as tf
 
 from . import semantics
-from .strings import as_bytes
 
 
 def floor(number: float) -> float:
@@ -34,7 +32,3 @@ def join(words: Any, sep: str = " ") -> str:
 
 def setdefaultencoding(encoding: str) -> None:
     """Scripts called it to get UTF-8, which they have."""
-
-
-def bytes_list(value: Any = ()) -> Any:
-    return tf.train.BytesList(value=[as_bytes(item) for item in value])

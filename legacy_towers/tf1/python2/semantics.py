@@ -2,16 +2,23 @@
 
 import ast
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from .strings import as_text
+from .strings import as_bytes, as_text
+from .tensors import value_of
 
 _SPECIAL_METHODS = {"next": "__next__", "__nonzero__": "__bool__"}
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+_OTHER_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+
+# The `__future__` features of each file that has been compiled, which `eval` and `exec` inherit.
+FUTURES: dict[str, frozenset[str]] = {}
 
 
 def _is_integer(value: Any) -> bool:
@@ -51,7 +58,44 @@ def _without_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _ending_at_stop(items: Iterator[Any]) -> Iterator[Any]:
+    """A StopIteration inside a generator expression ended it."""
+    try:
+        yield from items
+    except RuntimeError as error:
+        if not isinstance(error.__cause__, StopIteration):
+            raise
+
+
+def _ordered_by_cmp(kind: type) -> type:
+    """`__cmp__` made each comparison that had no method of its own."""
+
+    def comparison(test: Callable[[Any, int], bool]) -> Callable[[Any, Any], Any]:
+        def compare(self: Any, other: Any) -> Any:
+            order = self.__cmp__(other)
+            return order if order is NotImplemented else test(order, 0)
+
+        return compare
+
+    for name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+        if getattr(kind, name) is getattr(object, name):
+            setattr(kind, name, comparison(getattr(operator, name)))
+    return kind
+
+
+def _of_bytes(kind: Any, value: Any) -> Any:
+    """`bytes(value)` or `bytearray(value)`. The first was `str`, so a number gave its digits."""
+    if kind is bytes and isinstance(value, int | float | np.number):
+        value = str(value)
+    return kind(as_bytes(value) if kind in (bytes, bytearray) else value)
+
+
 HELPERS = {
+    "__old_generator__": _ending_at_stop,
+    "__old_ordered__": _ordered_by_cmp,
+    "__old_bytes__": _of_bytes,
+    "__old_value__": value_of,
+    "__old_stop__": StopIteration,
     "__old_divide__": divide,
     "__old_divide_in_place__": _divide_in_place,
     "__old_text__": as_text,
@@ -59,10 +103,22 @@ HELPERS = {
 }
 
 
-def as_python2(tree: ast.Module) -> ast.Module:
+def as_python2(tree: ast.Module, path: str, inherited: frozenset[str] = frozenset()) -> ast.Module:
     futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
-    features = {alias.name for node in futures for alias in node.names}
-    return _Rewriter(floors="division" not in features).visit(tree)
+    FUTURES[path] = features = inherited | {alias.name for node in futures for alias in node.names}
+    reads_records = bool(_names(tree) & {"bytes_list", "BytesList", "WhichOneof"})
+    return _Rewriter("division" not in features, reads_records).visit(tree)
+
+
+def _names(tree: ast.AST) -> set[str]:
+    """Those of the variables and attributes that a piece of code mentions."""
+    return {getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(tree)}
+
+
+def _yields(node: ast.AST) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return False
+    return isinstance(node, ast.Yield) or any(map(_yields, ast.iter_child_nodes(node)))
 
 
 def _load(name: str) -> ast.Name:
@@ -85,8 +141,35 @@ def _is_text(node: ast.expr) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, floors: bool) -> None:
+    def __init__(self, floors: bool, reads_records: bool) -> None:
         self.floors = floors
+        self.reads_records = reads_records
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        """Escapes that spell UTF-8 are the same string as the characters themselves."""
+        text = node.value
+        if isinstance(text, str) and _ESCAPED_BYTE.search(text) and not _OTHER_SURROGATE.search(text):
+            node.value = as_text(as_bytes(text))
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        if self.reads_records and node.attr == "value" and isinstance(node.ctx, ast.Load):
+            return _call("__old_value__", node.value)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        has_one_argument = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+        if has_one_argument and isinstance(node.func, ast.Name) and node.func.id in ("bytes", "bytearray"):
+            return _call("__old_bytes__", node.func, *node.args)
+        return node
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        self.generic_visit(node)
+        # The others are left at full speed.
+        may_stop = any(re.search("next|stop", name, re.IGNORECASE) for name in _names(node))
+        return _call("__old_generator__", node) if may_stop else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -129,6 +212,12 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         self.generic_visit(node)
+        # A context manager is thrown the exceptions of its block, and must not swallow them.
+        is_manager = any("contextmanager" in _names(decorator) for decorator in node.decorator_list)
+        if any(map(_yields, node.body)) and not is_manager:
+            start = int(ast.get_docstring(node) is not None)
+            ending = ast.ExceptHandler(_load("__old_stop__"), None, [ast.Return(None)])
+            node.body[start:] = [ast.copy_location(ast.Try(node.body[start:], [ending], [], []), node)]
         node.decorator_list.append(_load("__old_function__"))
         return node
 
@@ -142,4 +231,6 @@ class _Rewriter(ast.NodeTransformer):
         for old_name, name in _SPECIAL_METHODS.items():
             if old_name in methods and name not in methods:
                 node.body.append(_assign(name, _load(old_name), node))
+        if "__cmp__" in methods | _names(node):
+            node.decorator_list.append(_load("__old_ordered__"))
         return node

@@ -1,17 +1,31 @@
-"""Python 2 had one type for text and bytes. Where the two meet, text is UTF-8 with any other byte kept."""
+"""Python 2 had one type for text and bytes. Here text stands for its UTF-8, and a lone surrogate for any other byte.
 
-import io
+Literals and old pickles give text. What TensorFlow and binary files give is a ByteString, which equals that text.
+"""
+
+import operator
+import sys
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
-_CODEC = ("utf-8", "surrogateescape")
+import numpy as np
+
+CODEC = ("utf-8", "surrogateescape")
 
 
 def as_bytes(data: Any) -> Any:
-    return data.encode(*_CODEC) if isinstance(data, str) else data
+    return data.encode(*CODEC) if isinstance(data, str) else data
 
 
 def as_text(data: Any) -> Any:
-    return data.decode(*_CODEC) if isinstance(data, bytes) else data
+    """Data that is not UTF-8 has one character for each byte, so that its length and its slices are Python 2's."""
+    if not isinstance(data, bytes):
+        return data
+    try:
+        return bytes.decode(data)
+    except UnicodeDecodeError:
+        return bytes.decode(data, "ascii", "surrogateescape")
 
 
 def binary_file(file: Any) -> Any:
@@ -19,77 +33,146 @@ def binary_file(file: Any) -> Any:
     return getattr(file, "buffer", file)
 
 
-class _TextFile(io.TextIOWrapper):
-    def write(self, data: Any) -> int:
-        return super().write(as_text(data))
+def taking_text(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of bytes, made to take text too."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        return function(*map(as_bytes, arguments), **options)
+
+    return call
 
 
-class _BinaryWriter(io.BufferedWriter):
-    def write(self, data: Any) -> int:
-        return super().write(as_bytes(data))
+def called_by_python2() -> bool:
+    """Whether the function that asks was called by Python 2 code, or by one of its builtins. Libraries expect bytes."""
+    caller = sys._getframe(1).f_back
+    if caller is None:
+        return False
+    return "xrange" in caller.f_builtins or caller.f_globals.get("__name__") == f"{__package__}.builtins"
 
 
-class _BinaryUpdater(io.BufferedRandom):
-    def write(self, data: Any) -> int:
-        return super().write(as_bytes(data))
+def byte_strings(value: Any) -> Any:
+    """The value, with its bytes as ByteStrings."""
+    return _converted(value, bytes, ByteString)
 
 
-def open_file(name: Any, mode: str = "r", buffering: int = -1, **options: Any) -> Any:
-    """Python 2's `open`: the file takes both strings and bytes, and translates line endings only in mode U."""
-    if options:  # written for Python 3
-        return open(name, mode, buffering, **options)
-
-    raw = io.FileIO(name, mode.replace("U", "").replace("t", "") or "r")
-    binary: Any
-    if raw.readable() and raw.writable():
-        binary = _BinaryUpdater(raw)
-    elif raw.writable():
-        binary = _BinaryWriter(raw)
-    else:
-        binary = io.BufferedReader(raw)
-    if "b" in mode:
-        return binary
-
-    newline = None if "U" in mode else "\n"
-    text = _TextFile(binary, *_CODEC, newline, line_buffering=buffering in (0, 1))
-    vars(text)["mode"] = mode
-    return text
+def encoded(value: Any) -> Any:
+    """The value, with its strings as plain bytes."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+        value = value.astype(object)
+    return _converted(value, str | ByteString, lambda string: bytes(as_bytes(string)))
 
 
-def string_file(content: Any = "") -> Any:
-    """`StringIO`, which held an image as readily as text."""
-    return io.StringIO(content) if content and isinstance(content, str) else _Buffer(content or b"")
+def _converted(value: Any, kind: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, kind):
+        return convert(value)
+    if type(value) in (list, tuple):
+        return type(value)(_converted(item, kind, convert) for item in value)
+    if not isinstance(value, np.ndarray) or value.dtype != object:
+        return value
+
+    result = np.empty(value.size, object)
+    for index, item in enumerate(value.flat):
+        result[index] = _converted(item, kind, convert)
+    return result.reshape(value.shape)
 
 
-class _Buffer(io.BytesIO):
-    """Gives text back if it was given only text."""
+def _for_array(string: bytes, array: np.ndarray) -> Any:
+    """The string as an operand that NumPy can use beside the array."""
+    if array.dtype.kind in "US":
+        return as_text(string) if array.dtype.kind == "U" else bytes(string)
+    return np.array([string], object).reshape(())
 
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
-        self._is_text = not content
 
-    def write(self, data: Any) -> int:
-        self._is_text = self._is_text and isinstance(data, str)
-        return super().write(as_bytes(data))
+def _comparison(name: str) -> Any:
+    compare_bytes = getattr(bytes, name)
 
-    def writelines(self, lines: Any) -> None:
-        for line in lines:
-            self.write(line)
+    def compare(self: bytes, other: Any) -> Any:
+        if isinstance(other, np.ndarray):
+            return getattr(operator, name)(_for_array(self, other), other)
+        return compare_bytes(self, as_bytes(other))
 
-    def getvalue(self) -> Any:
-        return self._as_given(super().getvalue())
+    return compare
 
-    def read(self, size: int | None = -1) -> Any:
-        return self._as_given(super().read(size))
 
-    def readline(self, size: int | None = -1) -> Any:
-        return self._as_given(super().readline(size))
+def _method(name: str) -> Any:
+    method = getattr(bytes, name)
+    return lambda self, *arguments, **options: byte_strings(method(self, *encoded(arguments), **options))
 
-    def readlines(self, size: int | None = -1) -> Any:
-        return list(map(self._as_given, super().readlines(size)))
 
-    def __next__(self) -> Any:
-        return self._as_given(super().__next__())
+class ByteString(np.bytes_):
+    """Bytes that equal the text that they spell, and find it in a dict.
 
-    def _as_given(self, data: bytes) -> Any:
-        return as_text(data) if self._is_text else data
+    NumPy would read any other subclass of `bytes` as a number.
+    """
+
+    # An array of NumPy's strings drops the zeros at their ends.
+    __array__ = __array_interface__ = None  # type: ignore[assignment]
+
+    # An array leaves its comparisons with us to us.
+    __array_priority__ = 1.0
+
+    def astype(self, dtype: Any) -> Any:  # type: ignore[override]
+        return np.array(bytes(self), dtype)
+
+    def __bool__(self) -> bool:
+        return len(self) > 0
+
+    def __hash__(self) -> int:
+        return hash(as_text(self))
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def __repr__(self) -> str:
+        return bytes.__repr__(self).removeprefix("b")
+
+    def __format__(self, style: str) -> str:
+        return format(as_text(self), style)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle must open without us."""
+        return bytes, (bytes(self),)
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self
+
+    def __add__(self, other: Any) -> Any:
+        return _joined(self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return other + _for_array(self, other) if isinstance(other, np.ndarray) else _joined(other, self)
+
+    def __getitem__(self, index: Any) -> Any:
+        item = bytes.__getitem__(self, index)
+        if isinstance(index, slice):
+            return ByteString(item)
+        return CHARACTERS[item] if called_by_python2() else item
+
+    def __iter__(self) -> Any:
+        numbers = bytes.__iter__(self)
+        return map(CHARACTERS.__getitem__, numbers) if called_by_python2() else numbers
+
+
+def _joined(left: Any, right: Any) -> Any:
+    """With text, the sum is text: most often it is a path or a message."""
+    if not isinstance(left, str | bytes) or not isinstance(right, str | bytes):
+        return NotImplemented
+    both = b"".join([as_bytes(left), as_bytes(right)])
+    return as_text(both) if isinstance(left, str) or isinstance(right, str) else ByteString(both)
+
+
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    setattr(ByteString, _name, _comparison(_name))
+
+_METHODS = (
+    "__contains__ capitalize center count endswith find index join ljust lower lstrip partition replace rfind rindex "
+    "rjust rpartition rsplit rstrip split splitlines startswith strip title upper zfill"
+)
+for _name in _METHODS.split():
+    setattr(ByteString, _name, _method(_name))
+
+CHARACTERS = [as_text(bytes([number])) for number in range(256)]

@@ -3,23 +3,32 @@
 import ast
 import logging
 import re
+from collections.abc import Collection
 from functools import cache
 from importlib.util import decode_source
 from typing import Any
 
 from ...errors import Failure, require
+from .strings import CHARACTERS, as_bytes
 
 # Only the fixes for syntax. The others guess at types, which we look at while the program runs.
 _FIXES = "print exec except raise ne repr numliterals tuple_params paren metaclass"
 
 
 def parse(source: bytes, path: str) -> ast.Module:
+    return parse_text(text_of(source, path), path)
+
+
+def text_of(source: bytes, path: str) -> str:
     try:
-        text = decode_source(source)
+        return decode_source(source)
     except (SyntaxError, UnicodeDecodeError) as error:
         raise Failure(f"{path} cannot be read as text ({error}). Name its encoding in a `# coding:` line.") from None
 
-    converted = _convert(text, path)
+
+def parse_text(text: str, path: str, futures: Collection[str] = ()) -> ast.Module:
+    """`futures` are the features that the text has without naming them."""
+    converted = _convert(text, path, futures)
     if converted is None:
         # Either it uses Python 3's `print`, or Python names the line that is wrong.
         return ast.parse(text, path)
@@ -48,19 +57,25 @@ def _tool() -> Any:
     return tool
 
 
-def _convert(text: str, path: str) -> Any:
+def _convert(text: str, path: str, futures: Collection[str]) -> Any:
     """The fixed tree, or None if the text is not Python 2."""
     tool = _tool()
     parser = require("fissix.pgen2.parse", "tf1")
     tokenizer = require("fissix.pgen2.tokenize", "tf1")
+    # fissix chooses its grammar by the text's own imports.
+    preamble = "from __future__ import print_function\n" if "print_function" in futures else ""
     try:
-        tree = tool.refactor_string(text + "\n", path)
+        tree = tool.refactor_string(f"{preamble}{text}\n", path)
     except (parser.ParseError, tokenizer.TokenError, IndentationError):
         return None
 
+    if preamble:
+        tree.children[0].remove()
+
     _unpack_in_lambdas(tree)
     for leaf in tree.leaves():
-        leaf.value = _literal(leaf.value, "unicode_literals" in tree.future_features)
+        leaf.lineno -= bool(leaf.lineno and preamble)
+        leaf.value = _literal(leaf.value, "unicode_literals" in (*futures, *tree.future_features))
 
         # Python 2 let tabs and spaces mix, with a tab stop every 8 columns.
         leaf.prefix = leaf.prefix.expandtabs(8)
@@ -95,11 +110,23 @@ def _literal(token: str, unicode_literals: bool) -> str:
     """Respells the string literals that Python 3 would refuse or misread. Other tokens stay."""
     if re.match(r"[uU][rR]['\"]", token):
         return token[1:]
+    if re.match(r"[bB]['\"]", token):
+        return "".join(each if each.isascii() else repr(as_bytes(each))[2:-1] for each in token)
     if unicode_literals or not token.startswith(("'", '"')):
         return token
 
     # These escapes meant nothing in a plain string, such as a Windows path.
-    return re.sub(r"\\.", lambda escape: f"\\{escape[0]}" if escape[0][1] in "uUN" else escape[0], token)
+    token = re.sub(r"\\.", lambda escape: f"\\{escape[0]}" if escape[0][1] in "uUN" else escape[0], token)
+
+    # An escape above 127 was a byte. `semantics` joins those that spell a character.
+    return re.sub(r"\\(x[89a-fA-F][0-9a-fA-F]|[23][0-7]{2}|.)", _byte_escape, token)
+
+
+def _byte_escape(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if len(code) == 1:
+        return escape[0]
+    return ascii(CHARACTERS[int(code[1:], 16) if code[0] == "x" else int(code, 8)])[1:-1]
 
 
 def _original_lines(tree: Any) -> dict[int, int]:
