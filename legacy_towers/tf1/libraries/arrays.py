@@ -190,7 +190,7 @@ _RESTORED = """
 def _old_names() -> SimpleNamespace:
     # The other ufuncs stay as they are, so that their warnings name the script's line.
     names = {name: vars(np)[name] for name in ("add", "subtract", "multiply", "divide", "true_divide")}
-    names.update({name: value for name, value in vars(np).items() if isroutine(value) and name in np.__all__})
+    names.update({name: value for name, value in vars(np).items() if isroutine(value) and name[0] != "_"})
     del names["bmat"]  # it reads its caller's variables
     names.update({name: globals()[name] for name in _RESTORED.split()})
 
