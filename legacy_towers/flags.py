@@ -57,12 +57,13 @@ def _broken_rule(setting: Field[Any], value: Any) -> str | None:
     choices = setting.metadata.get("choices")
     if choices and value not in choices:
         return "one of " + ", ".join(choices)
-    if isinstance(value, float) and not math.isfinite(value):
+    items = value if isinstance(value, tuple | list) else [value]
+    if any(isinstance(item, float) and not math.isfinite(item) for item in items):
         return "a finite number"
     if isinstance(setting.default, tuple) and isinstance(value, str):
         return "a tuple of strings"
     for words, bound in setting.metadata.get("bounds", {}).items():
-        if not _COMPARISONS[words](value, bound):
+        if not all(_COMPARISONS[words](item, bound) for item in items):
             return f"{words} {bound}"
     return None
 

@@ -4,6 +4,7 @@ import re
 import sys
 import typing
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,33 @@ from ..flags import Flags, help_text
 from ..recipes.flag_values import F, FlagValues, flags_of
 from ..text import numbered_lines, use_encoding
 
-_DEFINERS: dict[type, Any] = {
+_ENCODING_HELP = "The encoding of text files that are not UTF-8, such as gbk."
+# A line of a flag file: `--name=value` or `--name value`, perhaps with quotes round the value.
+_FLAG_LINE = re.compile(r"""^(?P<name>--\w+)\s*[=\s]\s*(?P<quote>["']?)(?P<value>.*)(?P=quote)$""")
+
+
+class _NumbersParser(absl_flags.ListParser):
+    def __init__(self, kind: type) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def parse(self, argument: Any) -> list[Any]:
+        return [self._kind(item) for item in super().parse(argument)]
+
+
+def _define_numbers(kind: type, name: str, default: Any, help: str, flag_values: absl_flags.FlagValues) -> None:
+    absl_flags.DEFINE(_NumbersParser(kind), name, default, help, flag_values, absl_flags.ListSerializer(","))
+
+
+_DEFINERS: dict[Any, Any] = {
     bool: absl_flags.DEFINE_boolean,
     int: absl_flags.DEFINE_integer,
     float: absl_flags.DEFINE_float,
     str: absl_flags.DEFINE_string,
     tuple: absl_flags.DEFINE_list,
+    tuple[int, ...]: partial(_define_numbers, int),
+    tuple[float, ...]: partial(_define_numbers, float),
 }
-_ENCODING_HELP = "The encoding of text files that are not UTF-8, such as gbk."
-# A line of a flag file: `--name=value` or `--name value`, perhaps with quotes round the value.
-_FLAG_LINE = re.compile(r"""^(?P<name>--\w+)\s*[=\s]\s*(?P<quote>["']?)(?P<value>.*)(?P=quote)$""")
 
 
 class CommandLine:
