@@ -55,7 +55,7 @@ def legacy_log(model):
     return (pinned.RECORDED / f"logs/{model}.log").read_text()
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", LEGACY_DEFAULTS)
 def test_legacy_flags_and_defaults(model):
     pairs = LEGACY_DEFAULTS[model].split()
     assert parse(model, *(f"--{pair}" for pair in pairs)) == parse(model)
@@ -303,7 +303,7 @@ def test_the_repositorys_drop_ins_are_the_ones_that_scripts_writes(model):
 
 
 def test_inspect_describes_data_files_and_changes_nothing():
-    for model in MODELS:
+    for model in SCRIPTS:
         pinned.write_examples(model, 3)
     before = contents(".")
     for path, description in {

@@ -35,7 +35,7 @@ def test_help_of_the_subcommands():
         assert "usage: legacy-towers" in run(*words, "--help")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SCRIPTS)
 def test_help_of_a_model(model):
     assert "--model_code" in run("evaluate", model, "--helpfull")
     assert "--model_code" in run(SCRIPTS[model], "--help")
