@@ -40,6 +40,7 @@ def with_fallback(op: tf.Operation, conditions: Sequence[tf.Tensor], compute: Co
     A rule sees the declared shapes, which `set_shape` may have made false, so a kernel checks here the sizes that it
     relies on. Each input has a condition of its own, so that ops which read one tensor share what they compute from it.
     """
+    assert len(conditions) == len(op.inputs), f"{op.type} needs one condition for each of its {len(op.inputs)} inputs"
     suits = reduce(tf.logical_and, conditions)
     checked = [tf.raw_ops.Switch(data=x, pred=condition).output_true for x, condition in zip(op.inputs, conditions)]
     ours = [tf.raw_ops.Switch(data=output, pred=suits).output_true for output in compute(checked)]
