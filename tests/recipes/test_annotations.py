@@ -53,7 +53,10 @@ def test_only_the_first_few_lines_left_out_are_named(capsys):
     [
         ("a.jpg,fine\nExported words\n", "line 2: expected an image's path and its word"),
         ("a.jpg,fine\nfine,b.jpg\n", "line 2: expected an image's path and its word"),
-        ("a.jpg,fine,0\nb.jpg,good,1\n", "line 1: 'fine,0' may be several columns.* add a heading"),
+        ("a.jpg,fine,ann\nb.jpg,good,bob\n", "line 1: 'fine,ann' may be several columns.* add a heading"),
+        ("a.jpg,417,ann\nb.jpg,902,bob\n", "may be several columns"),
+        ("a.jpg,cam,417\nb.jpg,cam,902\n", "may be several columns"),
+        ("a.jpg,1,2\nb.jpg,1,3\n", "looks like one index per character"),
         ("id,file,plate\n0,a.jpg,fine\n", "no column of 'id,file,plate' .* Call it `word`"),
         ("id,file,word\n0,a.jpg,1,000\n", "line 2: expected"),
         ("fine,a.jpg\nb.jpg,good\n", "line 2: expected"),
@@ -87,6 +90,26 @@ def test_refused_annotations_leave_no_output(text, message):
 )
 def test_columns_are_found_by_the_heading_or_the_paths(text):
     assert prepared(text) == [("a.png", "market"), ("my e.png", "007")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.png,market,100\nmy e.png,007,90\n",
+        "a.png;market;train;\nmy e.png;007;test;\n",
+        "market,a.png,0.93\n007,my e.png,0.5\n",
+        "0\ta.png\tmarket\n1\tmy e.png\t007\n",
+        "1,market,a.png\n2,007,my e.png\n",
+        "file,score,plate\na.png,0.93,market\nmy e.png,0.5,007\n",
+    ],
+)
+def test_a_further_column_that_cannot_hold_the_words_needs_no_heading(text, capsys):
+    assert prepared(text) == [("a.png", "market"), ("my e.png", "007")]
+    assert "which starts with 'market'" in capsys.readouterr().err
+
+
+def test_digits_beside_the_name_of_a_split_are_the_words():
+    assert prepared("417,a.png,train\n902,b.png,test\n") == [("a.png", "417"), ("b.png", "902")]
 
 
 def test_an_accent_as_macos_spells_it():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...console import note, warn
 from ...errors import Failure
 from ...inputs.tables import PADDING, Heading, cells, is_image_name, rows, split_path, split_row, unquoted, whole_number
+from ...text import numbered_lines
 
 _OTHER_FILE = re.compile(r"\.[A-Za-z]\w{2,3}$")
 _WORD_HEADING = re.compile(
@@ -16,6 +17,8 @@ _WORD_HEADING = re.compile(
 )
 _DELIMITERS = ",;\t"
 _INDICES = re.compile(r"\[?[0-9]+([\s,;]+[0-9]+)*\]?")
+_SPLIT = re.compile(r"train(ing)?|test(ing)?|val(id|idation)?|dev|true|false", re.IGNORECASE)
+_FRACTION = re.compile(r"-?[0-9]*\.[0-9]+")
 _SYNTH90K_NAME = re.compile(r"(?:^|/)\d+_([^_/]+)_(0|[1-9]\d{0,4})\.jpg$")
 _SYNTH90K_FOLDERS = re.compile(r"(?:^|/)[1-9]\d*/[1-9]/[^/]+$")
 _LINES_SAMPLED = 1000
@@ -36,7 +39,7 @@ def read_annotations(
         lexicon: Each line gives its word as an index into this.
         first_index: Each line gives an index per character, and the alphabet's first has this one.
     """
-    parser = _LineParser(file)
+    parser = _LineParser(file, alphabet, has_words=lexicon is None and first_index is None)
     parsed = rows(file, parser, "an image's path and its word", keep=alphabet, by_column=True)
     annotations = (Annotation(number, path, word) for number, (path, word) in parsed)
     if lexicon is not None:
@@ -72,10 +75,12 @@ class _Columns(NamedTuple):
 
 
 class _LineParser:
-    """The word is all that follows the path, unless the heading or the first row shows other columns."""
+    """The word is all that follows the path, unless the heading or the rows show other columns."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, alphabet: str, *, has_words: bool) -> None:
         self._file = file
+        self._alphabet = alphabet
+        self._has_words = has_words
         self._headings: list[str] = []
         self._has_rows = False
         self.columns: _Columns | None = None
@@ -108,13 +113,60 @@ class _LineParser:
                 note(f"{self._file}: the words are read from the column {titles[words[0]]!r}")
                 return _Columns(delimiter, path, words[0], max(titled[-1], path) + 1)
             if len(titled) > 2 and is_image_name(row[path]) and titled == _where(bool, row):
+                if columns := self._columns_by_content(delimiter, path):
+                    return columns
                 raise Failure(f"{self._file}: no column of {line[:80]!r} is known as the words'. Call it `word`.")
 
         *before, last = _where(bool, row)
         if len(before) == 1 and last == path and is_image_name(row[path]):
             note(f"{self._file}: the words are read from the column before the paths")
             return _Columns(delimiter, path, before[0], path + 1)
+
+        may_be_one_word = path == 0 and delimiter in self._alphabet
+        if len(before) > 1 and not may_be_one_word and not self._headings:
+            return self._columns_by_content(delimiter, path)
         return None
+
+    def _columns_by_content(self, delimiter: str, path: int) -> _Columns | None:
+        """For a table of three columns or more, whose heading does not say."""
+        if not self._has_words:
+            return None
+        lines = islice(numbered_lines(self._file, strip=False), _LINES_SAMPLED)
+        table = [split_row(line, delimiter) for _, line in lines]
+        table = [row for row in table if _where(is_image_name, row)]
+        if len(set(map(len, table))) != 1 or any(_where(is_image_name, row) != [path] for row in table):
+            return None
+
+        word = _column_of_words(list(zip(*table)), path, self._alphabet)
+        if word is None:
+            return None
+        warn(
+            f"{self._file}: the words are read from column {word + 1}, which starts with {table[0][word][:40]!r}. "
+            "If another holds them, add a heading that calls it `word`."
+        )
+        return _Columns(delimiter, path, word, len(table[0]))
+
+
+def _column_of_words(columns: list[tuple[str, ...]], path: int, alphabet: str) -> int | None:
+    """The one column that can hold the words, or else the one with letters if it is beside the paths."""
+    if path == 0 and all(cell.isdigit() for column in columns[1:] for cell in column if cell):
+        return None  # these may be an index per character
+
+    def is_other(number: int, column: tuple[str, ...]) -> bool:
+        counts_rows = number < path and column in (_counting(0, len(column)), _counting(1, len(column)))
+        has_scores = "." not in alphabet and all(map(_FRACTION.fullmatch, column))
+        return number == path or not any(column) or counts_rows or has_scores or all(map(_SPLIT.fullmatch, column))
+
+    possible = [number for number, column in enumerate(columns) if not is_other(number, column)]
+    if len(possible) > 1:
+        possible = [number for number in possible if any(map(str.isalpha, "".join(columns[number])))]
+        if possible not in ([path - 1], [path + 1]):
+            return None
+    return next((number for number in possible if len(set(columns[number])) > 1), None)
+
+
+def _counting(first: int, count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(first, first + count)))
 
 
 def _where(holds: Callable[[str], object], row: list[str]) -> list[int]:
