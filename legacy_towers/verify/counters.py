@@ -135,11 +135,18 @@ class Counters:
             return
 
         findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored}.")
-        if not is_shared:
-            findings.doubts.append(
-                f"The old step reads the variable {name}, which only Python changed and the port lacks. Say what "
-                f"it held, as in --verify_feed={name}={stored}, or {name}=step//N if it grew every N steps."
-            )
+        if is_shared:
+            return
+        question = (
+            f"The old step reads the variable {name}, which only Python changed and the port lacks. Say what "
+            f"it held, as in --verify_feed={name}={stored}, or {name}=step//N if it grew every N steps."
+        )
+        findings.doubts.append(question)
+
+        # A later epoch may change the loss, though the programs agree at the checkpoint's.
+        old = self._old_step
+        if _NAMED_LIKE_A_COUNTER.search(name) and name in old.nodes.ancestors(old.losses):
+            findings.unchecked.append(question)
 
     def _old_counters(self) -> dict[str, Count]:
         old = self._old_step

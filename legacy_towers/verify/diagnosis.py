@@ -123,13 +123,19 @@ class _Layers:
         return f"{name} ({', '.join([nodes.types[name], *facts])})"
 
     def is_part_of_the_loss(self, name: str, tensor: TensorStatistics) -> bool:
-        """Whether no layer with weights follows, and it is a scalar or named like a loss."""
+        """Whether no layer with weights follows, and it is a scalar, is named like a loss or reads the labels."""
         nodes = self.nodes
         later = (nodes.descendants([name]) & self.forward) - {name}
         has_weights = any(variable_behind(nodes, read) in self.weights for read in nodes.tensors_read_by(later))
         label = f"{name} {nodes.types[name]}".lower()
         is_named = "loss" in label or "entropy" in label
-        return not has_weights and (tensor.size == 1 or is_named)
+        return not has_weights and (tensor.size == 1 or is_named or self._reads_labels(name))
+
+    def _reads_labels(self, name: str) -> bool:
+        """One-hot values that are the net's input meet a weight on their way, and labels do not."""
+        nodes = self.nodes
+        layers = {reader for weight in self.weights for reader in nodes.readers_of(weight)}
+        return any(nodes.types[op] == "OneHot" for op in nodes.ancestors([name], stop=layers))
 
 
 @dataclass(frozen=True)

@@ -176,6 +176,12 @@ def test_weights_of_one_shape_resume_by_the_order_of_their_use_and_say_so(old_ru
     assert "--verify checks that pairing" in capsys.readouterr().err
 
 
+def test_a_warm_start_goes_by_names_alone(old_runs):
+    port = ports.tutorial(used=(0, 2, 1, 3), init_checkpoint=str(old_runs / "tutorial"))
+    with pytest.raises(lt.Failure, match="the file lacks b0.* does not use Variable"):
+        port.train(1)
+
+
 def test_weights_that_do_not_pair_are_neither_checked_nor_resumed(old_runs):
     shutil.copytree(old_runs / "tutorial", "run")
     port = ports.tutorial(used=(0, 1, 3))
