@@ -187,6 +187,7 @@ AUTOGRAPH_RULES = Attributes(By.OLD_CODE, f"{_PRIVATE}.autograph.core.config:CON
 
 # The rest of TensorFlow 1's behaviour, without the notices that it is deprecated.
 V1_BEHAVIOUR = Setting(By.RUN, f"{_V1}:disable_v2_behavior")
+INITIALIZED_VALUE = Attributes(By.RUN, f"{_PRIVATE}.ops.resource_variable_ops:BaseResourceVariable.initialized_value")
 DEPRECATED_FUNCTIONS = Attributes(By.RUN, f"{_PRIVATE}.util.deprecation:_PRINT_DEPRECATION_WARNINGS")
 DEPRECATED_NAMES = Attributes(By.RUN, f"{_PRIVATE}.util.module_wrapper:_PER_MODULE_WARNING_LIMIT")
 LOG_FILTER = Setting(By.RUN, f"{__name__}:tensorflow_logger.addFilter")

@@ -37,6 +37,13 @@ def for_old_script() -> None:
     patches.LOG_LEVEL(logging.NOTSET)
     patches.LOG_FILTER(lambda record: not _is_notice(record))
     patches.V1_BEHAVIOUR()
+    patches.INITIALIZED_VALUE.apply(lambda _: _initialized_value)
+
+
+def _initialized_value(variable: tf.Variable) -> tf.Tensor:
+    """Resource variables have lost this method, by which one variable starts from another."""
+    with tf.init_scope():
+        return tf.cond(variable.is_initialized(), variable.read_value, lambda: variable.initial_value)
 
 
 def _accepting_whole_floats(initialize: Callable[..., None]) -> Callable[..., None]:
