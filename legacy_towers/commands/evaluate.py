@@ -65,7 +65,7 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
         classes = per_class(evaluation.truths, evaluation.labels, per_character=trained.inference.per_character)
 
     if output.json:
-        origin = {"checkpoint": str(trained.checkpoint.path), "step": trained.checkpoint.step}
+        origin = {"checkpoint": str(trained.checkpoint.path), "step": trained.step}
         rows = {"per_class": [row._asdict() for row in classes]} if classes else {}
         values = {name: value if math.isfinite(value) else None for name, value in metrics.items()}  # JSON has no NaN
         say(json.dumps(origin | values | rows))

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..checkpoints import find, layout, matching
+from ..checkpoints import find, layout, matching, resuming
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Checkpoint, Tensors
 from ..console import listing, note, warn
@@ -68,7 +69,7 @@ class Trained:
 
     def open(self, images: Examples | None = None) -> InferenceModel:
         """`images` are about to be read, and may help to repair what an old checkpoint lacks."""
-        policy = self.policy or self.inference.checkpoint_policy or CheckpointPolicy()
+        policy = self._policy
         net = Net(self.inference)
         weights = self.repairs.ready_to_infer(self._weights_for(net, policy), images)
 
@@ -95,7 +96,23 @@ class Trained:
         return ImageFiles(paths, self.inference.preprocess, exif_orientation=self.inference.exif_orientation)
 
     def announce(self) -> None:
-        note(f"using {self.checkpoint.path} at step {self.checkpoint.step}{', EMA weights' if self._uses_ema else ''}")
+        note(f"using {self.checkpoint.path} at step {self.step}{', EMA weights' if self._uses_ema else ''}")
+
+    @property
+    def step(self) -> int:
+        """The steps done, as resuming counts them."""
+        return self._counted.step
+
+    @cached_property
+    def _counted(self) -> Checkpoint:
+        """An old graph is slow to read, so it is asked only where global_step did not count."""
+        stored = self.checkpoint
+        graph = None if stored.step_variable and stored.step else resuming.graph_beside(stored)
+        return resuming.with_its_step(stored, self._policy, graph)
+
+    @property
+    def _policy(self) -> CheckpointPolicy:
+        return self.policy or self.inference.checkpoint_policy or CheckpointPolicy()
 
     @property
     def _uses_ema(self) -> bool:
@@ -104,7 +121,8 @@ class Trained:
     def _weights_for(self, net: Net, policy: CheckpointPolicy) -> Checkpoint:
         """From the stored tensors to those that the net's variables take."""
         checkpoint = layout.migrated(self.checkpoint, policy, net.variables)
-        tensors = {name: value for name, value in checkpoint.tensors.items() if name != policy.step_variable}
+        counters = {policy.step_variable} | ({self._counted.step_variable} - net.variables.keys())
+        tensors = {name: value for name, value in checkpoint.tensors.items() if name not in counters}
         if self._uses_ema:
             tensors = ema.averaged_weights(tensors, checkpoint.path)
         tensors = layout.split_partitioned(tensors, net.variables)

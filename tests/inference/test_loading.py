@@ -1,5 +1,6 @@
 """`lt.load`, the commands and a user's script open a checkpoint in one way."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,3 +87,15 @@ def test_a_recipes_policy_migrates_as_a_users_does():
     recipe = Renamed(Renamed.spec.settings_type(alphabet="ab"))
     with recipe.trained(read_newest(Path("old"))).open() as model:
         assert model.predict(np.zeros([48, 128], np.uint8))["label"].tolist() == ["bbbbb"]
+
+
+def test_evaluate_finds_a_step_that_is_not_called_global_step():
+    write_bundle(Path("old/net-500"), {"w": np.float32([0, 1]), "iteration": np.array(500)})
+    script = program("""
+        held_out = (np.zeros([2, 2], "f"), np.array([1, 1]))
+        net = lambda x: x + tf.get_variable("w", [2])
+        lt.run_script(print, inference=lambda _: lt.Inference(net, input_spec=tf.TensorSpec([2]), validation=held_out))
+    """)
+    process = run(script, "evaluate", "--checkpoint=old", "--json")
+    assert json.loads(process.out)["step"] == 500
+    assert "at step 500" in process.err and "does not use" not in process.err
