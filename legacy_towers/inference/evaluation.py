@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf import compat
-from ..console import listing, progress, warn
+from ..console import listing, progress, sentence, warn
 from ..errors import Failure, cause_of
 from ..inputs.examples import Example, Examples, UnusableExample, batched
 from .description import Arrays, Inference, InferenceWithLoss, Metrics, Outputs, label_of
@@ -96,7 +96,7 @@ def evaluate(
     examples: Examples,
     indices: Sequence[int],
     *,
-    on_unusable: Callable[[int, UnusableExample], None] = lambda _index, fault: warn(f"{fault} Left out."),
+    on_unusable: Callable[[int, UnusableExample], None] = lambda _index, fault: warn(f"{sentence(fault)} Left out."),
     on_warning: Callable[[str], None] = warn,
     after_batch: Callable[[], None] = lambda: None,
 ) -> Evaluation:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..console import listing, note, warn
+from ..console import listing, note, sentence, warn
 from ..errors import Failure, UsageError
 from ..towers.random_ops import RandomOps
 from .examples import Arrays, Example, Examples, Indexable, Items, UnusableExample, stack
@@ -215,7 +215,7 @@ class StepInputs:
         except UnusableExample as fault:
             if index not in self._named:
                 self._named.add(index)
-                warn(f"{fault} Another example takes its place.")
+                warn(f"{sentence(fault)} Another example takes its place.")
             return None
 
 

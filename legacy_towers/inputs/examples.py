@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .. import files
-from ..console import progress, warn
+from ..console import progress, sentence, warn
 from ..errors import Failure, UsageError
 from .values import Nest, Shape, Signature, as_bytes, warn_if_stacked
 
@@ -77,7 +77,7 @@ class Examples(ABC):
             try:
                 yield index, self[index]
             except UnusableExample as fault:
-                warn(f"{fault} Left out.")
+                warn(f"{sentence(fault)} Left out.")
 
     def in_batches(self, size: int, most: int | None = None) -> Iterator[tuple[Sequence[int], Example]]:
         """One pass in file order, each usable example once, as numbers and stacked arrays."""

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from ..checkpoints.policy import CheckpointPolicy
-from ..console import counted, listing, note, warn
+from ..console import counted, listing, note, sentence, warn
 from ..errors import Failure, UsageError
 from ..inference.description import MODES, Inference, Metrics, usual_mode
 from ..inference.evaluation import evaluate
@@ -213,7 +213,7 @@ class Validation(Hook):
         self, model: InferenceModel, indices: list[int], keep_alive: Callable[[], None] = lambda: None
     ) -> Metrics:
         def leave_out(_index: int, fault: UnusableExample) -> None:
-            self._warn_once(f"{fault} Left out of validation.")
+            self._warn_once(f"{sentence(fault)} Left out of validation.")
 
         return evaluate(
             model, self._examples, indices, on_unusable=leave_out, on_warning=self._warn_once, after_batch=keep_alive

@@ -193,7 +193,7 @@ def test_a_label_that_only_one_example_has():
 def test_a_parse_whose_first_example_is_unusable(capsys):
     def parse(name, seed):
         if str(name) == "cat.0.jpg":
-            raise UnusableExample("it is empty.")
+            raise UnusableExample("it is empty")
         return int(str(name).split(".")[1])
 
     substitute, *rest = first_batch(example_inputs(PETS, batch_size=4, parse=parse))
