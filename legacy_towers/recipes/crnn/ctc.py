@@ -10,7 +10,6 @@ import tensorflow.compat.v1 as tf
 from ..._tf import compat
 from .alphabet import ALPHABET
 
-CLASSES = len(ALPHABET) + 1  # the blank is last
 FRAMES = 24
 _PADDING = -1
 _BEAM_WIDTH = 100
