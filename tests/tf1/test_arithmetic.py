@@ -64,3 +64,15 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     process = run("run", "old.py")
     assert process.out == "[300] [(2,)] 1\n"
     assert "NumPy" not in process.err
+
+
+def test_a_script_may_replace_a_random_function():
+    script = """
+import functools
+import numpy as np
+
+np.random.choice = functools.partial(np.random.choice, p=[0, 1])
+print(np.random.choice([[1], [2, 3]]))
+"""
+    Path("old.py").write_text(script)
+    assert run("run", "old.py").out == "[2, 3]\n"

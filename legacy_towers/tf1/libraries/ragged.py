@@ -14,7 +14,9 @@ class AcceptingRagged:
     """A function of NumPy's. It passes for that function, since libraries such as pandas look for theirs in tables."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        vars(self).update(__wrapped__=function, __doc__=function.__doc__, _joins=function.__name__ in _JOINING)
+        vars(self).update(
+            __wrapped__=function, __doc__=function.__doc__, _joins=getattr(function, "__name__", "") in _JOINING
+        )
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         if self._joins and arguments and _is_only_iterable(arguments[0]):
