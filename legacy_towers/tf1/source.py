@@ -172,6 +172,22 @@ HELPERS = {
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, names: set[str]) -> None:
         self.names = names
+        self._from_numba: set[str] = set()
+
+    def visit_Import(self, node: ast.Import) -> ast.AST:
+        self._from_numba |= {alias.asname or "numba" for alias in node.names if _is_numba(alias.name)}
+        return node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        if _is_numba(node.module or ""):
+            self._from_numba |= {alias.asname or alias.name for alias in node.names}
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        """Numba compiles a function by its own rules, as it always did, and could not compile our calls."""
+        parts = [part for decorator in node.decorator_list for part in ast.walk(decorator)]
+        is_compiled = any(isinstance(part, ast.Name) and part.id in self._from_numba for part in parts)
+        return node if is_compiled else self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
@@ -200,6 +216,10 @@ class _Rewriter(ast.NodeTransformer):
             return node
         call = ast.Call(ast.Name("__old_attribute__", ast.Load()), [node.value, ast.Constant(node.attr)], [])
         return ast.copy_location(call, node)
+
+
+def _is_numba(module: str) -> bool:
+    return module.partition(".")[0] == "numba"
 
 
 def _with_removed_methods(tree: ast.Module | ast.Expression, python2: bool) -> Any:
