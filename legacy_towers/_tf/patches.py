@@ -208,7 +208,10 @@ SESSION_EXTENDING = Attributes(By.RUN, f"{_SESSION}._extend_graph")
 # Python 2's strings, and the order of its sets.
 TEXT_AS_BYTES = Attributes(By.OLD_CODE, f"{_PRIVATE}.util.compat:as_bytes")
 PRINTED_BYTES = Setting(By.OLD_CODE, "sys:stdout.reconfigure")
-SESSION_STRINGS = Attributes(By.RUN, f"{_SESSION}._call_tf_sessionrun", f"{_SESSION}._call_tf_sessionprun")
+FED_STRINGS = Attributes(By.OLD_CODE, f"{_SESSION}._call_tf_sessionrun", f"{_SESSION}._call_tf_sessionprun")
+RETURNED_STRINGS = Attributes(By.OLD_CODE, f"{_PRIVATE}.ops.script_ops:FuncRegistry._convert")
+EAGER_STRINGS = Attributes(By.OLD_CODE, f"{_PRIVATE}.framework.constant_op:convert_to_eager_tensor")
+FETCHED_STRINGS = Attributes(By.RUN, *FED_STRINGS.targets)
 HASH_SEED = Variable(By.RUN, "PYTHONHASHSEED")
 
 # Setting deleted folders aside, and leaving them out of listings.

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
 
 import numpy as np
 from processes import program, run
@@ -24,15 +25,24 @@ def test_sets_have_one_order_and_any_byte_can_be_printed():
 
 
 def test_an_imported_model_keeps_its_bytes_and_the_port_gets_plain_ones():
-    Path("model.py").write_text('import tensorflow as tf\ndef marker(): return tf.constant("\\xff" + chr(200))\n')
+    Path("zeros").write_bytes(b"a\0\0")
+    model = """
+        import tensorflow as tf
+        BYTE = chr(200)
+        def marker(): return tf.constant("\\xff" + BYTE)
+        def length(): return tf.strings.length(open("zeros", "rb").read())
+    """
+    Path("model.py").write_text(dedent(model))
     port = program("""
         sys.path.insert(0, ".")
         with lt.tf1_imports(python2=True):
             import model
+        print(model.marker().numpy(), model.length().numpy())
         with tf.Graph().as_default():
-            print(repr(tf.Session().run(model.marker())))
+            fed = tf.placeholder(tf.string)
+            print(tf.Session().run(model.marker() + fed, {fed: model.BYTE}))
     """)
-    assert run(port).out == "b'\\xff\\xc8'\n"
+    assert run(port).out == "b'\\xff\\xc8' 3\nb'\\xff\\xc8\\xc8'\n"
 
 
 def test_any_bytes_survive_as_text_and_equal_it():

@@ -29,7 +29,7 @@ _RENAMED = {
 
 def _changed(module: str, **names: str) -> dict[str, OldModule]:
     """A module as old code sees it on Python 3, but for some names."""
-    entry = {**core.MODULES, **libraries.MODULES}.get(module) or old(module)
+    entry = {**core.MODULES, **libraries.MODULES}.get(module) or OldModule((module,), constant=True)
     return {module: replace(entry, names={**entry.names, **names})}
 
 
@@ -72,7 +72,8 @@ MODULES = {
         "csv", reader=f"{_FILES}:csv_reader", writer=f"{_FILES}:CsvWriter", **picked(_FILES, "DictReader DictWriter")
     ),
     **_changed("hashlib", **picked(_BINARY, "new md5 sha1 sha224 sha256 sha384 sha512")),
-    **_changed("io", **picked(_BINARY, "BytesIO")),
+    **_changed("gzip", open=f"{_FILES}:gzip_open", **picked(_FILES, "GzipFile")),
+    **_changed("io", open=f"{_FILES}:io_open", **picked(_BINARY, "BytesIO")),
     **_changed("pickle", **picked(_PICKLES, "Unpickler load loads")),
     **_changed("struct", **picked(_BINARY, "Struct pack pack_into unpack unpack_from")),
     **_changed("zlib", **picked(_BINARY, "adler32 compress crc32 decompress")),
@@ -81,5 +82,7 @@ MODULES = {
     **_changed("tensorflow.compat", as_bytes=f"{OURS}.python2.process:compat_as_bytes"),
     **_changed("tensorflow.gfile", GFile=_GFILE, FastGFile=_GFILE, Open=_GFILE),
     **_changed("tensorflow.io.gfile", GFile=_GFILE),
+    **_changed("tensorflow.io", **picked(_TENSORS, "TFRecordWriter")),
+    "tensorflow.python_io": old(f"{core.V1}:python_io", **picked(_TENSORS, "TFRecordWriter")),
     "tensorflow.train": old(f"{core.V1}:train", BytesList=f"{_TENSORS}:bytes_list"),
 }

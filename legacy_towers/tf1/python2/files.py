@@ -1,12 +1,13 @@
 """Python 2's files, which took and gave one type of string in any mode, and `csv` on them."""
 
 import csv
+import gzip
 import io
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
-from .strings import CODEC, ByteString, as_bytes, as_text, byte_strings, called_by_python2, taking_text
+from .strings import CODEC, ByteString, as_bytes, as_read, as_text, called_by_python2, taking_text
 
 
 class _TextFile(io.TextIOWrapper):
@@ -23,9 +24,9 @@ def _giving_byte_strings(kind: type[io.BufferedIOBase]) -> Any:
     """A kind of binary file that gives Python 2 code ByteStrings, and libraries plain bytes."""
 
     def reader(read: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            data = read(*arguments)
-            return byte_strings(data) if called_by_python2() else data
+        def call(file: Any, size: int | None = -1) -> Any:
+            data = read(file, size)
+            return as_read(data) if called_by_python2() else data
 
         return call
 
@@ -62,6 +63,23 @@ def open_file(name: Any, mode: str = "r", buffering: int = -1, **options: Any) -
     text = _TextFile(binary, *CODEC, newline, line_buffering=buffering in (0, 1))
     vars(text)["mode"] = mode
     return text
+
+
+def io_open(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+    """Only its text files were Python 3's already."""
+    if "b" in mode and not arguments and not options and not isinstance(file, int):
+        return open_file(file, mode)
+    return open(file, mode, *arguments, **options)
+
+
+class GzipFile(gzip.GzipFile):
+    write = taking_text(gzip.GzipFile.write)
+
+
+def gzip_open(filename: Any, mode: str = "rb", compresslevel: int = 9, **options: Any) -> Any:
+    if "t" in mode or not isinstance(filename, str | bytes):  # written for Python 3
+        return gzip.open(filename, mode, compresslevel, **options)
+    return GzipFile(filename, mode, compresslevel)
 
 
 def string_file(content: Any = "") -> Any:

@@ -5,26 +5,50 @@ An old string must stay apart from a `unicode` one, and NumPy needs its bytes. O
 
 import datetime
 import io
+import operator
 import pickle
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
-from .strings import as_bytes, as_text, binary_file
+from .strings import as_bytes, as_text, binary_file, byte_strings
 
 _DATES = (datetime.date, datetime.time, datetime.datetime)
 _NUMPY_SCALAR = np.float64().__reduce__()[0]
+
+
+def _giving_byte_strings(found: Any) -> Any:
+    return (lambda left, right: byte_strings(left + right)) if found is operator.concat else found
+
+
+class _QuickUnpickler(pickle.Unpickler):
+    """For what Python 3 wrote."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _giving_byte_strings(super().find_class(module, name))
+
+
+def _reading_bytes(file: Any) -> Any:
+    """`StringIO` and `tf.gfile` may give text."""
+    file = binary_file(file)
+    if hasattr(file, "peek"):
+        return file
+    return SimpleNamespace(read=lambda size: as_bytes(file.read(size)), readline=lambda: as_bytes(file.readline()))
 
 
 class Unpickler(pickle._Unpickler):
     stack: list[Any]
 
     def __init__(self, file: Any, **options: Any) -> None:
-        super().__init__(binary_file(file), **options)
+        super().__init__(_reading_bytes(file), **options)
         self._file = file  # a text file closes its buffer when it is dropped
         self._has_encoding = "encoding" in options  # written for Python 3
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _giving_byte_strings(super().find_class(module, name))
 
     def _decode_string(self, value: bytes) -> Any:
         return super()._decode_string(value) if self._has_encoding else as_text(value)  # type: ignore[misc]
@@ -60,7 +84,7 @@ def load(file: Any, **options: Any) -> Any:
     binary = binary_file(file)
     is_python3s = hasattr(binary, "peek") and b"\x80\x03" <= binary.peek(2)[:2] <= b"\x80\x05"
     if is_python3s or "encoding" in options:
-        return pickle.load(binary, **options)
+        return _QuickUnpickler(binary, **options).load()
     return Unpickler(file, **options).load()
 
 

@@ -10,6 +10,7 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
 CODEC = ("utf-8", "surrogateescape")
 
@@ -49,6 +50,11 @@ def called_by_python2() -> bool:
     if caller is None:
         return False
     return "xrange" in caller.f_builtins or caller.f_globals.get("__name__") == f"{__package__}.builtins"
+
+
+def as_read(data: bytes) -> bytes:
+    """What a binary file gives Python 2 code. An eager op would drop the zeros at the end of a ByteString."""
+    return data if data[-1:] == b"\0" and tf.executing_eagerly() else ByteString(data)
 
 
 def byte_strings(value: Any) -> Any:
@@ -97,7 +103,18 @@ def _comparison(name: str) -> Any:
 
 def _method(name: str) -> Any:
     method = getattr(bytes, name)
-    return lambda self, *arguments, **options: byte_strings(method(self, *encoded(arguments), **options))
+
+    def call(self: bytes, *arguments: Any, **options: Any) -> Any:
+        result = method(self, *map(_as_argument, arguments), **options) if arguments or options else method(self)
+        if type(result) is bytes:
+            return ByteString(result)
+        return type(result)(map(ByteString, result)) if type(result) in (list, tuple) else result
+
+    return call
+
+
+def _as_argument(value: Any) -> Any:
+    return value.encode(*CODEC) if type(value) is str else encoded(value)
 
 
 class ByteString(np.bytes_):
@@ -105,6 +122,8 @@ class ByteString(np.bytes_):
 
     NumPy would read any other subclass of `bytes` as a number.
     """
+
+    __slots__ = ()
 
     # An array of NumPy's strings drops the zeros at their ends.
     __array__ = __array_interface__ = None  # type: ignore[assignment]
@@ -131,14 +150,17 @@ class ByteString(np.bytes_):
         return format(as_text(self), style)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """A pickle must open without us."""
-        return bytes, (bytes(self),)
+        """A pickle must open without us. Our own unpicklers know a ByteString by this call."""
+        return operator.concat, (bytes(self), b"")
 
     def __copy__(self) -> Any:
         return self
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self
+
+    def __mod__(self, values: Any) -> Any:
+        return as_text(self) % values
 
     def __add__(self, other: Any) -> Any:
         return _joined(self, other)

@@ -9,7 +9,6 @@ from importlib.util import decode_source
 from typing import Any
 
 from ...errors import Failure, require
-from .strings import CHARACTERS, as_bytes
 
 # Only the fixes for syntax. The others guess at types, which we look at while the program runs.
 _FIXES = "print exec except raise ne repr numliterals tuple_params paren metaclass"
@@ -111,14 +110,16 @@ def _literal(token: str, unicode_literals: bool) -> str:
     if re.match(r"[uU][rR]['\"]", token):
         return token[1:]
     if re.match(r"[bB]['\"]", token):
-        return "".join(each if each.isascii() else repr(as_bytes(each))[2:-1] for each in token)
+        return "".join(
+            each if each.isascii() else repr(each.encode("utf-8", "surrogateescape"))[2:-1] for each in token
+        )
     if unicode_literals or not token.startswith(("'", '"')):
         return token
 
     # These escapes meant nothing in a plain string, such as a Windows path.
     token = re.sub(r"\\.", lambda escape: f"\\{escape[0]}" if escape[0][1] in "uUN" else escape[0], token)
 
-    # An escape above 127 was a byte. `semantics` joins those that spell a character.
+    # An escape above 127 was a byte, for which a surrogate stands. `semantics` joins those that spell a character.
     return re.sub(r"\\(x[89a-fA-F][0-9a-fA-F]|[23][0-7]{2}|.)", _byte_escape, token)
 
 
@@ -126,7 +127,8 @@ def _byte_escape(escape: re.Match[str]) -> str:
     code = escape[1]
     if len(code) == 1:
         return escape[0]
-    return ascii(CHARACTERS[int(code[1:], 16) if code[0] == "x" else int(code, 8)])[1:-1]
+    byte = int(code[1:], 16) if code[0] == "x" else int(code, 8)
+    return f"\\udc{byte:x}"
 
 
 def _original_lines(tree: Any) -> dict[int, int]:

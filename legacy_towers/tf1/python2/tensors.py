@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from .strings import ByteString, as_text, byte_strings, called_by_python2, encoded
+from .strings import ByteString, as_read, as_text, byte_strings, called_by_python2, encoded, taking_text
 
 
 def _calling_python2(make_op: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(make_op)
     def make(func: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        return make_op(lambda *inputs: encoded(func(*byte_strings(inputs))), *arguments, **options)
+        return make_op(lambda *inputs: func(*byte_strings(inputs)), *arguments, **options)
 
     return make
 
@@ -62,6 +62,10 @@ class _RecordStrings(MutableSequence[Any]):
         return getattr(object.__getattribute__(self, "_field"), name)
 
 
+class TFRecordWriter(tf.io.TFRecordWriter):
+    write = taking_text(tf.io.TFRecordWriter.write)
+
+
 class GFile(tf.gfile.GFile):
     """Reads any bytes in either mode: scripts opened images with "r"."""
 
@@ -85,4 +89,4 @@ class GFile(tf.gfile.GFile):
     def _as_opened(self, data: Any, for_python2: bool) -> Any:
         if self._is_text:
             return as_text(data)
-        return byte_strings(data) if for_python2 else data
+        return as_read(data) if for_python2 else data
