@@ -149,7 +149,10 @@ class Model(ABC):
             raise Failure("the inputs of one batch differ in shape. Pad them, or give Inference batch_size=1.")
 
         given = np.stack(arrays)
-        batch = given.astype(spec.dtype.as_numpy_dtype, copy=False)
+        try:
+            batch = given.astype(spec.dtype.as_numpy_dtype, copy=False)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise Failure(f"the net takes {spec.dtype.name} inputs, which cannot hold these: {error}.") from None
         if spec.dtype.is_integer and (wrapped := given[given != batch]).size:
             raise Failure(f"the net takes {spec.dtype.name} inputs, which cannot hold {wrapped[0]}.")
         return batch

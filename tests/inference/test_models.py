@@ -135,6 +135,9 @@ def test_an_id_out_of_range_is_a_failure(form):
         model.predict([[0, 3]])
     with pytest.raises(lt.Failure, match="cannot hold 4294967297"):
         model.predict([[0, 2**32 + 1]])
+    for unknown in (None, 2**70):
+        with pytest.raises(lt.Failure, match="cannot hold these"):
+            model.predict([[0, unknown]])
     with pytest.raises(lt.Failure, match="takes int32 inputs"):
         model.predict([["a", "b"]])
 
