@@ -57,7 +57,7 @@ def test_only_the_first_few_lines_left_out_are_named(capsys):
         ("a.jpg,417,ann\nb.jpg,902,bob\n", "may be several columns"),
         ("a.jpg,cam,417\nb.jpg,cam,902\n", "may be several columns"),
         ("a.jpg,1,2\nb.jpg,1,3\n", "looks like one index per character"),
-        ("id,file,plate\n0,a.jpg,fine\n", "no column of 'id,file,plate' .* Call it `word`"),
+        ("by,file,plate\nann,a.jpg,fine\n", "no column of 'by,file,plate' .* Call it `word`"),
         ("id,file,word\n0,a.jpg,1,000\n", "line 2: expected"),
         ("fine,a.jpg\nb.jpg,good\n", "line 2: expected"),
         ("a.jpg it's\n", "line 1: .* No line of this file has a word that can be used"),
@@ -110,6 +110,10 @@ def test_a_further_column_that_cannot_hold_the_words_needs_no_heading(text, caps
 
 def test_digits_beside_the_name_of_a_split_are_the_words():
     assert prepared("417,a.png,train\n902,b.png,test\n") == [("a.png", "417"), ("b.png", "902")]
+
+
+def test_a_single_row_with_a_further_column():
+    assert prepared("a.png,market,train\n") == [("a.png", "market")]
 
 
 def test_an_accent_as_macos_spells_it():

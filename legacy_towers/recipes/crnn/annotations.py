@@ -162,7 +162,8 @@ def _column_of_words(columns: list[tuple[str, ...]], path: int, alphabet: str) -
         possible = [number for number in possible if any(map(str.isalpha, "".join(columns[number])))]
         if possible not in ([path - 1], [path + 1]):
             return None
-    return next((number for number in possible if len(set(columns[number])) > 1), None)
+    is_one_row = len(columns[path]) == 1
+    return next((number for number in possible if is_one_row or len(set(columns[number])) > 1), None)
 
 
 def _counting(first: int, count: int) -> tuple[str, ...]:
