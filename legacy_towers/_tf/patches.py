@@ -87,6 +87,11 @@ class Setting(Patch):
         APPLIED.add(self)
         return resolve_name(self.targets[0])(*arguments, **options)
 
+    def exists(self) -> bool:
+        """For a function that only some versions of its library have."""
+        module, _, name = self.targets[0].partition(":")
+        return hasattr(resolve_name(module), name)
+
 
 class Variable(Patch):
     """An environment variable, which the processes that we start inherit too."""

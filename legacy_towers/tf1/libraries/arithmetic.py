@@ -11,7 +11,7 @@ from ..._tf import patches
 from ...console import warn
 from ...errors import install_hint
 
-_HAS_OLD_RULES = hasattr(np, "_set_promotion_state")
+_HAS_OLD_RULES = patches.NUMPY_RULES.exists()
 _CHOICE = "NPY_PROMOTION_STATE"
 _SYMPTOMS = "a sum of uint8 values wraps round, and a float32 array times np.sqrt(2) is float64"
 
