@@ -15,7 +15,7 @@ from ..console import warn
 from ..errors import Failure
 from ..flags import Flags, with_role
 from ..options import ScriptFlags
-from ..user_flags import absl_values
+from ..user_flags import LATER_FLAGS, absl_values
 from . import names
 
 FORMAT_VERSION = 1
@@ -78,9 +78,10 @@ def differences(before: Description, after: Description) -> Differences:
     }
 
     found: Differences = {}
-    for kind in ("flags", "absl_flags"):
+    # An absl flag that is named like one of our later flags is the program's own, whatever ours is for.
+    for kind, ignored in (("flags", bookkeeping), ("absl_flags", bookkeeping - set(LATER_FLAGS))):
         differing = _differing(before.get(kind, {}), after.get(kind, {}))
-        found |= {f"--{name}": values for name, values in differing.items() if name not in bookkeeping}
+        found |= {f"--{name}": values for name, values in differing.items() if name not in ignored}
     facts: Description = {key: before[key] for key in ("model", "towers", "batch", "data") if key in before}
     return found | _differing(facts, after)
 

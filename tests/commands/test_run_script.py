@@ -76,6 +76,12 @@ def test_absl_flags_are_recorded_and_a_change_is_reported():
     assert "--scale was 0.5, and is now 1.0" in run(script, "--max_steps=3").err
 
 
+def test_a_change_is_reported_in_an_absl_flag_that_is_named_like_our_bookkeeping():
+    script = program(SCALED + "    flags.DEFINE_integer('patience', 3, '')\n    lt.run_script(main)")
+    run(script, "--max_steps=1")
+    assert "--patience was 3, and is now 5" in run(script, "--max_steps=2", "--patience=5").err
+
+
 def test_an_export_and_load_use_the_runs_absl_flags():
     script = program(SCALED + "    lt.run_script(main, inference=inference, train_dir='run')")
     run(script, "--max_steps=1", "--scale=0.5", "--sign=MINUS", "--update_ops=ab")
