@@ -8,7 +8,7 @@ from package_source import modules
 # tf1/names has tables of the names that old code uses, and tf1/contrib stands in for a part of TensorFlow itself.
 ALLOWED = ("_tf/", "tf1/names/", "tf1/contrib/")
 PRIVATE_MODULE = re.compile(r"(tensorflow\.(python|core|compiler|tsl)|(tf_)?keras\.src)\b")
-PYTHONS_OWN = {"_asdict", "_exit", "_fields", "_getframe", "_make", "_replace"}
+PYTHONS_OWN = {"_Unpickler", "_asdict", "_exit", "_fields", "_getframe", "_make", "_replace"}
 THE_OLD_CRNNS = {"_infer"}
 
 
