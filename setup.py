@@ -15,7 +15,7 @@ EXTRAS = {
     "captcha": ["captcha>=0.7.1,<0.8"],
     "layers": [f"tf-keras{TENSORFLOW}"],
     # NumPy 2.2 dropped the switch to the rules by which old code mixed types.
-    "tf1": [f"tf-keras{TENSORFLOW}", "fissix>=24.4,<25", "scipy>=1.15,<2", "numpy<2.2"],
+    "tf1": [f"tf-keras{TENSORFLOW}", "fissix>=24.4,<25", "scipy>=1.15,<2", "numpy<2.2", "pyyaml>=6,<7"],
     # onnx 1.19.0 accepts the ml_dtypes of TensorFlow 2.15 to 2.17, but cannot be imported with it.
     "onnx": ["tf2onnx>=1.17,<2", "onnx>=1.18,<2,!=1.19.0", "onnxruntime>=1.23,<2"],
     "tflite": ["ai-edge-litert>=2.4,<3"],

@@ -189,6 +189,11 @@ OUTDATED_SHAPES = Attributes(By.OLD_CODE, f"{_PRIVATE}.framework.importer:_impor
 # Loading TensorFlow 1.15's own Python files.
 IMPORT_FINDER = Setting(By.OLD_CODE, "sys:meta_path.insert")
 AUTOGRAPH_RULES = Attributes(By.OLD_CODE, f"{_PRIVATE}.autograph.core.config:CONVERSION_RULES")
+SAVER_RESTORE = Attributes(By.OLD_CODE, f"{_V1}:train.Saver.restore")
+TF_KERAS_CALLS = Attributes(
+    By.OLD_CODE, "tf_keras.src.engine.base_layer:Layer.__call__", "tf_keras.src.engine.base_layer_v1:Layer.__call__"
+)
+HDF5_ATTRIBUTES = Attributes(By.OLD_CODE, "h5py:AttributeManager.__getitem__")
 
 # The rest of TensorFlow 1's behaviour, without the notices that it is deprecated.
 V1_BEHAVIOUR = Setting(By.RUN, f"{_V1}:disable_v2_behavior")

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf.graphs import partition_of
+from ..tf1.keras_checkpoints import renamed_since
 from ..towers.ema import is_average
 from ..towers.names import EXACT_STEP, OWN_SCOPE
 from ..towers.variables import GLOBAL_STEP
@@ -46,20 +47,24 @@ def pack(values: Tensors, step: int, policy: CheckpointPolicy, variables: Mappin
     return stored
 
 
-def migrated(checkpoint: Checkpoint, policy: CheckpointPolicy, variables: Container[str]) -> Checkpoint:
+def migrated(checkpoint: Checkpoint, policy: CheckpointPolicy, variables: Collection[str]) -> Checkpoint:
     """The checkpoint under the graph's names, and then as the policy's `migrate` changes it."""
     checkpoint = replace(checkpoint, tensors=unpack(checkpoint.tensors, policy, variables))
-    return policy.migrate(checkpoint) if policy.migrate else checkpoint
+    if not policy.migrate:
+        return checkpoint
+    checkpoint = policy.migrate(checkpoint)
+    return replace(checkpoint, tensors=_from_tf_keras(checkpoint.tensors, variables))
 
 
-def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Container[str] = ()) -> Tensors:
+def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Collection[str] = ()) -> Tensors:
     """A checkpoint's tensors under the graph's names. A name that is among `variables` stays as it is."""
     if not policy.migrate:  # which may count on the names as they were stored
         plain = without_scopes(stored)
         stored = {name if name in variables else plain[name]: value for name, value in stored.items()}
     to_graph = {theirs: ours for ours, theirs in policy.renames.items()}
     tensors = {name if name in variables else _renamed(name, to_graph): value for name, value in stored.items()}
-    return with_current_names(_stacked(tensors, policy.stacks), but=variables)
+    tensors = with_current_names(_stacked(tensors, policy.stacks), but=variables)
+    return tensors if policy.migrate else _from_tf_keras(tensors, variables)
 
 
 def without_scopes(names: Collection[str]) -> dict[str, str]:
@@ -100,6 +105,11 @@ def split_partitioned(tensors: Tensors, variables: Mapping[str, tf.Variable]) ->
             result[name] = whole[partition.index] if whole.shape == partition.shape else whole
             result.pop(partition.name, None)
     return result
+
+
+def _from_tf_keras(tensors: Tensors, variables: Collection[str]) -> Tensors:
+    renamed = renamed_since(tensors, variables)
+    return {renamed.get(name, name): value for name, value in tensors.items()}
 
 
 def _renamed(name: str, renames: Mapping[str, str]) -> str:

@@ -73,8 +73,8 @@ class _Loader(SourceFileLoader):
             self._stand_in_for_ops(module)
         else:
             super().exec_module(module)
-        if name in REPAIRS:
-            fetch(REPAIRS[name])(module)
+        for repair in REPAIRS.get(name, "").split():
+            fetch(repair)(module)
         vars(module)["__getattr__"] = partial(_absent_attribute, module)
 
     def _build_messages(self, module: ModuleType) -> None:

@@ -1,9 +1,11 @@
 """The user's own calls of `pickle`, able to read what Python 2 wrote. Nothing else of ours calls these."""
 
+import io
 import pickle
 from typing import Any
 
 from ..python2.strings import as_bytes, binary_file
+from ..views import original
 
 __all__ = ["Unpickler", "dump", "load", "loads"]
 
@@ -15,6 +17,11 @@ class Unpickler(pickle.Unpickler):
     def __init__(self, file: Any, *, encoding: str = _ENCODING, **options: Any) -> None:
         super().__init__(binary_file(file), encoding=encoding, **options)
 
+    def find_class(self, module: str, name: str) -> Any:
+        """A Tokenizer or a History of the old Keras is found in its sources. Today's Keras is in `keras.src`."""
+        is_old_keras = module.partition(".")[0] in ("keras", "keras_preprocessing") and ".src." not in module
+        return super().find_class(original(module) if is_old_keras else module, name)
+
 
 def load(file: Any, **options: Any) -> Any:
     return Unpickler(file, **options).load()
@@ -22,7 +29,7 @@ def load(file: Any, **options: Any) -> Any:
 
 def loads(data: Any, *, encoding: str = _ENCODING, **options: Any) -> Any:
     """`data` is text if it was read from a file opened as text."""
-    return pickle.loads(as_bytes(data), encoding=encoding, **options)
+    return load(io.BytesIO(as_bytes(data)), encoding=encoding, **options)
 
 
 def dump(obj: Any, file: Any, protocol: int | None = None, **options: Any) -> None:

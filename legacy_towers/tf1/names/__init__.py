@@ -3,9 +3,9 @@
 from functools import cache
 
 from ..views import Views
-from . import advice, contrib, core, libraries, originals, python2
+from . import advice, contrib, core, keras, libraries, originals, python2
 
-_PYTHON3 = {**originals.ROOTS, **core.MODULES, **contrib.MODULES, **libraries.MODULES}
+_PYTHON3 = {**originals.ROOTS, **core.MODULES, **contrib.MODULES, **keras.MODULES, **libraries.MODULES}
 _PYTHON2 = {**_PYTHON3, **python2.MODULES}
 
 

@@ -6,7 +6,7 @@ Only a name that is found in an `original` place needs 1.15's sources.
 from dataclasses import replace
 
 from ..views import OURS, OldModule, old, original, picked
-from .core import KERAS, LINEAR, V1
+from .core import LINEAR, V1
 
 _OWN = f"{OURS}.contrib"
 _PRIVATE = "tensorflow.python"
@@ -75,7 +75,6 @@ _MODULES = {
     "gan": old(f"{_OWN}.gan"),
     "gan.eval": old(image_grid=f"{_OWN}.gan:image_grid"),
     "gan.eval.classifier_metrics": old(),
-    "keras": old(KERAS),
     "learn.python.learn.datasets.mnist": old(f"{_OWN}.mnist"),
     "learn.datasets.mnist": old(f"{_OWN}.mnist"),
 }

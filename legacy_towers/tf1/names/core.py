@@ -3,7 +3,6 @@
 from ..views import OURS, OldModule, old, original, picked
 
 V1 = "tensorflow.compat.v1"
-KERAS = "tf_keras.api._v1.keras"
 LINEAR = original("tensorflow.contrib.rnn.python.ops.core_rnn_cell:_linear")
 _PRIVATE = "tensorflow.python"
 _SPELLINGS = f"{OURS}.spellings"
@@ -23,7 +22,6 @@ _RNNS = "dynamic_rnn bidirectional_dynamic_rnn raw_rnn static_rnn static_bidirec
 MODULES = {
     "tensorflow": old(
         V1,
-        keras=KERAS,
         __version__=f"{_SPELLINGS}:VERSION",
         **picked(_SPELLINGS, "VERSION matmul scatter_nd"),
     ),
@@ -50,7 +48,6 @@ MODULES = {
     "tensorflow.examples.tutorials.mnist": old(),
     "tensorflow.examples.tutorials.mnist.input_data": old(f"{OURS}.contrib.mnist"),
     # Private modules that old code commonly imports.
-    f"{_PRIVATE}.keras": old(KERAS, f"{_PRIVATE}.keras"),
     f"{_PRIVATE}.platform.flags": OldModule(same_as="tensorflow.flags"),
     f"{_PRIVATE}.ops.rnn_cell": OldModule(same_as=f"{_PRIVATE}.ops.rnn_cell_impl"),
     f"{_PRIVATE}.ops.rnn_cell_impl": old(original(f"{_PRIVATE}.ops.rnn_cell_impl"), _linear=LINEAR),

@@ -10,6 +10,8 @@ _CONTRIB = "tensorflow.contrib"
 _GONE = "legacy_towers._tf.originals"
 _OLDER = f"{OURS}.contrib.older_arguments"
 _NOTICES = "deprecated deprecated_args deprecated_arg_values"
+_FOR_KERAS = "legacy_towers._tf.old_keras"
+_TF_KERAS = "legacy_towers._tf.tf_keras_objects"
 _ABSENT = f"{_GONE}:Absent"
 _UNREGISTERED = f"{_GONE}:Unregistered"
 
@@ -49,6 +51,7 @@ SERVED = (
     f"{_PRIVATE}.training.tracking.layer_utils",
     f"{_PRIVATE}.util.compat_internal",
     "tensorflow_estimator",
+    "keras",
     "keras_applications",
     "keras_preprocessing",
 )
@@ -62,14 +65,24 @@ ROOTS = {name: old(rest=original(name)) for name in SERVED}
 ROOTS.update(dict.fromkeys(["tensorflow._api", "tensorflow._api.v1", "tensorflow._api.v1.nn"], old()))
 ROOTS[f"{_PRIVATE}.training.tracking"] = old()
 
-# By a served module's name, the place of a function that is given the module once it has run, and may change it.
+# By a served module's name, the places of functions that are given the module once it has run, and may change it.
 REPAIRS = {
     f"{_CONTRIB}.learn.python.learn.datasets.base": f"{OURS}.contrib.downloads:stay_offline",
     f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
-    f"{_PRIVATE}.ops.rnn_cell_impl": f"{_OLDER}:accept_input_size",
     f"{_CONTRIB}.opt.python.training.weight_decay_optimizers": f"{OURS}.contrib.weight_decay:decay_after_the_gradient",
+    f"{_PRIVATE}.ops.rnn_cell_impl": f"{_OLDER}:accept_input_size {_TF_KERAS}:accept_state_tuples",
     f"{_CONTRIB}.seq2seq.python.ops.loss": f"{_OLDER}:accept_positional_losses",
     f"{_CONTRIB}.legacy_seq2seq.python.ops.seq2seq": f"{_OLDER}:accept_positional_losses",
+    f"{_PRIVATE}.keras.saving.hdf5_format": f"{OURS}.keras_files:read_attributes_as_bytes",
+    f"{_PRIVATE}.keras.engine.training_utils": f"{_FOR_KERAS}:without_shuffle_warning",
+    f"{_PRIVATE}.keras.engine.base_layer": f"{OURS}.keras_checkpoints:let_savers_read_them",
+    f"{_PRIVATE}.keras.engine.input_layer": f"{_TF_KERAS}:watch_inputs",
+    f"{_PRIVATE}.keras.engine.input_spec": f"{_TF_KERAS}:accept_input_specs",
+    f"{_PRIVATE}.keras.engine.sequential": f"{_TF_KERAS}:accept_layers",
+    f"{_PRIVATE}.keras.optimizer_v2.learning_rate_schedule": f"{_TF_KERAS}:accept_schedules",
+    f"{_PRIVATE}.keras.saving.save": f"{OURS}.keras_files:with_todays_saved_models",
+    f"{_PRIVATE}.keras.utils.generic_utils": f"{_TF_KERAS}:accept_names",
+    "keras.engine.saving": f"{OURS}.keras_files:read_attributes_as_bytes",
 }
 
 
@@ -119,6 +132,7 @@ MODULES = {
         RegisterGradient=f"{_GONE}:register_gradient",
         NotDifferentiable=f"{_GONE}:no_gradient",
         NoGradient=f"{_GONE}:no_gradient",
+        _TensorLike=f"{_PRIVATE}.types.internal:NativeObject",
         RegisterShape=_UNREGISTERED,
         register_dense_tensor_like_type=_UNREGISTERED,
         convert_n_to_tensor_or_indexed_slices=(
@@ -140,7 +154,8 @@ MODULES = {
     **_private("tpu.tpu", **picked(f"{_PRIVATE}.tpu.tpu_replication", "_TPU_REPLICATE_ATTR outside_compilation")),
     **_moved("data.experimental.ops.threadpool", **_absent("PrivateThreadPool override_threadpool")),
     **_moved("distribute.distribution_strategy_context", "distribute.distribute_lib"),
-    **_moved("eager.profiler", **_absent("start stop save")),
+    **_moved("eager.profiler", **dict.fromkeys(["start", "stop", "save"], f"{_FOR_KERAS}:no_profile")),
+    **_private("module.module", Module=f"{_TF_KERAS}:Module"),
     **_moved(
         "eager.execution_callbacks",
         **_absent("ExecutionCallback add_execution_callback clear_execution_callbacks errstate seterr"),
@@ -166,5 +181,10 @@ MODULES = {
         "distribute.parameter_server_strategy",
         ParameterServerStrategy=f"{V1}:distribute.experimental.ParameterServerStrategy",
     ),
-    **_moved("training.tracking.util", "checkpoint.checkpoint"),
+    **_moved("training.tracking.util", "checkpoint.checkpoint", **picked(_FOR_KERAS, "saver_with_op_caching")),
+    **_private("eager.def_function", RUN_FUNCTIONS_EAGERLY=f"{_FOR_KERAS}:OFF"),
+    **_private("platform.build_info", is_rocm_build=f"{_FOR_KERAS}:OFF"),
+    **_private("util.nest", _sorted="builtins:sorted"),
+    **_private("saved_model.constants", **picked(_FOR_KERAS, "SAVED_MODEL_FILENAME_JSON")),
+    **_private("saved_model.utils_impl", f"{_PRIVATE}.saved_model.path_helpers"),
 }
