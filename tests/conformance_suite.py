@@ -25,7 +25,11 @@ def record_of(name):
     return FOLDER / "recorded" / f"{name}.json"
 
 
-def read_reports(path):
+def read_reports(path, printed):
+    """A program that has no probes is judged by what it prints."""
+    if not Path(path).exists():
+        return {"printed": {"value": printed.splitlines(), "differs": None, "tolerance": 0}}
+
     reports = [json.loads(line) for line in Path(path).read_text().splitlines()]
     by_name = {report["name"]: report for report in reports}
     assert len(by_name) == len(reports), "two probes have one name"
@@ -64,8 +68,8 @@ def record(name):
     python = os.environ["TF1_PYTHON2" if is_python2(name) else "TF1_PYTHON"]
     with tempfile.TemporaryDirectory() as folder:
         env = {"HOME": folder, "LC_ALL": "C.UTF-8", "PROBES_RECORDING": "1", "PROBES_REPORT": f"{folder}/.report"}
-        subprocess.run([python, "-B", PROGRAMS[name]], cwd=folder, env=env, check=True)
-        reports = read_reports(env["PROBES_REPORT"])
+        printed = subprocess.check_output([python, "-B", PROGRAMS[name]], cwd=folder, env=env, text=True)
+        reports = read_reports(env["PROBES_REPORT"], printed)
 
     crashes = [f"{probe}: {report['crash']}" for probe, report in reports.items() if "crash" in report]
     if crashes:

@@ -5,10 +5,12 @@ Those files share a process with today's TensorFlow, so they must not register a
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from tensorflow.python.autograph.core.config import DoNotConvert
 from tensorflow.python.framework import config, op_def_registry, ops
+from tensorflow.python.framework.tensor import Tensor
 from tensorflow.python.trackable import autotrackable
 from tensorflow.python.util import all_util
 
@@ -66,6 +68,20 @@ def list_devices() -> list[str]:
 def without_autocast(base_layer_utils: Any) -> None:
     """Every layer would tell its graph the type in which to read variables, which graphs no longer keep."""
     base_layer_utils.autocast_context_manager = nullcontext
+
+
+class _OperationType(type):
+    def __call__(cls, *arguments: Any) -> Any:
+        return ops.Operation.from_node_def(*arguments)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, ops.Operation)
+
+
+def with_operation_constructor(module: Any) -> None:
+    """For the modules that copy an op by calling `Operation` on a NodeDef, which it no longer takes."""
+    old_ops = SimpleNamespace(**vars(ops) | {"Operation": _OperationType("Operation", (), {}), "Tensor": Tensor})
+    vars(module).update(dict.fromkeys(vars(module).keys() & {"ops", "tf_ops"}, old_ops))
 
 
 def lazy_module(local_name: str, importer: dict[str, Any], name: str, **options: Any) -> Any:

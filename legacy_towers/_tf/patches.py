@@ -149,6 +149,7 @@ SLIM_MODULES = Attributes(
     "tf_slim.layers.layers:normalization_layers",
     "tf_slim.layers.layers:ops",
     "tf_slim.layers.optimizers:ops",
+    "tf_slim.layers.rev_block_lib:framework_ops",
     "tf_slim.layers.utils:control_flow_ops",
     "tf_slim.layers.utils:ops",
     "tf_slim.learning:ops",

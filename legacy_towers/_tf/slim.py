@@ -13,11 +13,14 @@ import tensorflow.compat.v1 as tf
 from ..console import warn
 from ..errors import Failure, install_hint, old_code_frame
 from . import patches
+from .originals import register_gradient
 
 
 def repair_slim() -> None:
     """Gives slim's modules stand-ins for TensorFlow's private ones. TensorFlow itself is left as it is."""
     patches.SLIM_MODULES.apply(_ModuleForSlim)
+    # slim's GDN layer asks for this gradient, and nothing registers it.
+    register_gradient("GDNLowerBound")(import_module("tf_slim.layers.layers").GDN._lower_bound_grad)
 
 
 def repair_metric_learning() -> None:

@@ -1,16 +1,18 @@
 """The one repair of tf-slim."""
 
 import ast
+import json
 import sys
 from pathlib import Path
 
 import pytest
+from conformance_suite import record_of
 from processes import ROOT, program, run
 
 from legacy_towers._tf import slim
 
 BATCH_NORMS = ROOT / "tests/conformance/programs/batch_norms.py.txt"
-ON_TENSORFLOW_1 = (ROOT / "tests/conformance/recorded/batch_norms.txt").read_text()
+ON_TENSORFLOW_1 = "\n".join(json.loads(record_of("batch_norms").read_text())["printed"]) + "\n"
 IMPORT_IT = """
     sys.path.insert(0, ".")
     with lt.tf1_imports():
@@ -21,10 +23,6 @@ IMPORT_IT = """
 @pytest.fixture
 def old_module():
     Path("batch_norms.py").write_text(BATCH_NORMS.read_text())
-
-
-def test_batch_norm_is_tensorflow_1s_under_run():
-    assert run("run", BATCH_NORMS).out == ON_TENSORFLOW_1
 
 
 def test_batch_norm_is_tensorflow_1s_under_tf1_imports_and_only_for_old_code(old_module):

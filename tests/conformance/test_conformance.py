@@ -11,13 +11,15 @@ from processes import ROOT, run
 ROWS = [line for line in (ROOT / "docs/old-code.md").read_text().splitlines() if line.startswith("|")]
 
 
-@pytest.mark.parametrize("name", [name for name, path in PROGRAMS.items() if "from probes" in path.read_text()])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_program_gives_what_it_gave_on_tensorflow_1(name):
     report = Path(".report").resolve()
     flags = ["--python2"] if is_python2(name) else []
-    run("run", *flags, PROGRAMS[name], env={"PROBES_REPORT": str(report), "PROBES_ONLY": os.getenv("PROBES_ONLY", "")})
+    done = run(
+        "run", *flags, PROGRAMS[name], env={"PROBES_REPORT": str(report), "PROBES_ONLY": os.getenv("PROBES_ONLY", "")}
+    )
 
-    reports = read_reports(report)
+    reports = read_reports(report, done.out)
     recorded = json.loads(record_of(name).read_text())
     assert list(reports) == [probe for probe in recorded if os.getenv("PROBES_ONLY", "") in probe]
 

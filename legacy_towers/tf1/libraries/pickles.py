@@ -4,6 +4,7 @@ import io
 import pickle
 from typing import Any
 
+from ..names.originals import is_served
 from ..python2.strings import as_bytes, binary_file
 from ..views import original
 
@@ -18,9 +19,9 @@ class Unpickler(pickle.Unpickler):
         super().__init__(binary_file(file), encoding=encoding, **options)
 
     def find_class(self, module: str, name: str) -> Any:
-        """A Tokenizer or a History of the old Keras is found in its sources. Today's Keras is in `keras.src`."""
-        is_old_keras = module.partition(".")[0] in ("keras", "keras_preprocessing") and ".src." not in module
-        return super().find_class(original(module) if is_old_keras else module, name)
+        """A Tokenizer or a VocabularyProcessor is found in the old sources. Today's Keras is in `keras.src`."""
+        is_old = is_served(module) and ".src." not in module
+        return super().find_class(original(module) if is_old else module, name)
 
 
 def load(file: Any, **options: Any) -> Any:

@@ -67,6 +67,8 @@ ROOTS[f"{_PRIVATE}.training.tracking"] = old()
 
 # By a served module's name, the places of functions that are given the module once it has run, and may change it.
 REPAIRS = {
+    f"{_CONTRIB}.copy_graph.python.util.copy_elements": f"{_GONE}:with_operation_constructor",
+    f"{_CONTRIB}.graph_editor.transform": f"{_GONE}:with_operation_constructor",
     f"{_CONTRIB}.learn.python.learn.datasets.base": f"{OURS}.contrib.downloads:stay_offline",
     f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
     f"{_CONTRIB}.opt.python.training.weight_decay_optimizers": f"{OURS}.contrib.weight_decay:decay_after_the_gradient",

@@ -74,7 +74,9 @@ def measure(results):
         updates = [tf.get_collection(tf.GraphKeys.UPDATE_OPS)]
 
     session.run([tf.global_variables_initializer(), tf.local_variables_initializer(), tf.tables_initializer()])
-    starts = [np.unique(start) for start in session.run(trainable)]
+    once = session.run(trainable)
+    session.run([v.initializer for v in trainable])
+    starts = [np.unique(pair) for pair in zip(once, session.run(trainable))]
     record["constant starts"] = [start[0].item() if len(start) == 1 else None for start in starts]
     weights = {v.initializer.inputs[1]: numbers(v.op.name, *v.shape.as_list()) for v in trainable}
     session.run([v.initializer for v in trainable], weights)
