@@ -1,7 +1,7 @@
 """Matching a checkpoint's tensors with a net's variables, and saying what does not fit, in both directions."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import tensorflow.compat.v1 as tf
@@ -16,6 +16,10 @@ from .read import Tensors
 
 # The CIFAR-10 example, and so its descendants, kept an average of each loss under this name.
 _LOSS_AVERAGE = re.compile(r"/avg(/biased|/local_step)?(_\d+)?$")
+_CUDNN_VECTOR = "opaque_kernel"
+_CUDNN_CELL = re.compile(
+    r"(rnn/multi_rnn_cell|stack_bidirectional_rnn)/cell_\d+/.*(cudnn_compatible_|basic_rnn_cell).*"
+)
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,16 @@ def mismatch(tensors: Tensors, variables: Mapping[str, tf.Variable], required: I
         if name in tensors and not variable.shape.is_compatible_with(tensors[name].shape):
             reshaped.append(f"{name} ({list(tensors[name].shape)} in the file, {variable.shape.as_list()} in the net)")
     missing = sorted(set(required) - set(tensors))
-    unused = sorted(set(weights_only(tensors)) - set(variables))
+    others = set(weights_only(tensors)) - set(variables)
+    unused = sorted(name for name in others if not _is_other_cudnn_form(name, variables))
     return Mismatch(missing, reshaped, unused)
+
+
+def _is_other_cudnn_form(name: str, variables: Collection[str]) -> bool:
+    """A Saver wrote a Cudnn RNN's weights twice: as the layer's one vector, and as its cells' matrices."""
+    if name.endswith(_CUDNN_VECTOR):
+        return any(_CUDNN_CELL.sub(_CUDNN_VECTOR, variable) == name for variable in variables)
+    return _CUDNN_CELL.sub(_CUDNN_VECTOR, name) in variables
 
 
 def weights_only(tensors: Tensors) -> Tensors:
