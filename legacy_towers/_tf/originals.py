@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 from tensorflow.python.autograph.core.config import DoNotConvert
 from tensorflow.python.framework import config, op_def_registry, ops
+from tensorflow.python.framework.composite_tensor import CompositeTensor
 from tensorflow.python.framework.tensor import Tensor
+from tensorflow.python.ops.variables import Variable
 from tensorflow.python.trackable import autotrackable
-from tensorflow.python.util import all_util
+from tensorflow.python.util import all_util, nest
 
 from ..errors import Failure
 from . import patches
@@ -51,6 +53,23 @@ def remove_undocumented(module_name: str, *arguments: Any, **options: Any) -> No
     """`contrib.framework` would strip today's `nest` too."""
     if not module_name.startswith("tensorflow."):
         all_util.remove_undocumented(module_name, *arguments, **options)
+
+
+def accept_composite_inputs(tf_utils: Any) -> None:
+    """A sparse or ragged tensor no longer says whether it is in a graph, so its parts are asked."""
+    is_symbolic = tf_utils.is_symbolic_tensor
+
+    def has_symbolic_part(value: Any) -> bool:
+        if isinstance(value, CompositeTensor) and not isinstance(value, Variable):
+            return any(map(is_symbolic, nest.flatten(value, expand_composites=True)))
+        return is_symbolic(value)
+
+    tf_utils.is_symbolic_tensor = has_symbolic_part
+
+
+def with_collective_keys(mirrored_strategy: Any) -> None:
+    """Contrib's MirroredStrategy builds on today's, which asks its strategy for this."""
+    mirrored_strategy.MirroredStrategy._collective_key_base = 0
 
 
 def delete_tracking(owner: Any, name: str) -> None:

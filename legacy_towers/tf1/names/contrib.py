@@ -42,6 +42,7 @@ def _each(parent: str, today: str, children: str) -> dict[str, OldModule]:
 
 _ARG_SCOPE = picked("tf_slim", "arg_scope add_arg_scope current_arg_scope has_arg_scope arg_scoped_arguments")
 _DATASETS = picked(f"{V1}:data", "Dataset Iterator TFRecordDataset TextLineDataset FixedLengthRecordDataset")
+_MNIST = old(f"{_OWN}.mnist", rest=f"{_CONTRIB}.learn.python.learn.datasets.mnist")
 
 _MODULES = {
     "slim": old("tf_slim", rest=f"{_CONTRIB}.slim"),
@@ -75,8 +76,8 @@ _MODULES = {
     "gan": old(f"{_OWN}.gan"),
     "gan.eval": old(image_grid=f"{_OWN}.gan:image_grid"),
     "gan.eval.classifier_metrics": old(),
-    "learn.python.learn.datasets.mnist": old(f"{_OWN}.mnist"),
-    "learn.datasets.mnist": old(f"{_OWN}.mnist"),
+    "learn.python.learn.datasets.mnist": _MNIST,
+    "learn.datasets.mnist": _MNIST,
 }
 
 _DEEP_PATHS = {

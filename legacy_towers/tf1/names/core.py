@@ -62,7 +62,7 @@ MODULES = {
     **_private("framework.graph_util", f"{V1}:graph_util"),
     **_private("ops.array_ops", **picked(V1, "stack unstack")),
     **_private("ops.control_flow_ops", **picked(V1, "cond case switch_case while_loop Assert")),
-    **_private("ops.variable_scope", variable=f"{V1}:Variable"),
+    **_private("ops.variable_scope", variable=f"{V1}:Variable", **picked(V1, "enable_resource_variables")),
     **_private(
         "ops.variables", VariableV1=f"{V1}:Variable", Variable=f"{V1}:Variable", **picked(V1, "is_variable_initialized")
     ),

@@ -69,6 +69,8 @@ ROOTS[f"{_PRIVATE}.training.tracking"] = old()
 REPAIRS = {
     f"{_CONTRIB}.copy_graph.python.util.copy_elements": f"{_GONE}:with_operation_constructor",
     f"{_CONTRIB}.graph_editor.transform": f"{_GONE}:with_operation_constructor",
+    f"{_PRIVATE}.keras.utils.tf_utils": f"{_GONE}:accept_composite_inputs",
+    f"{_CONTRIB}.distribute.python.mirrored_strategy": f"{_GONE}:with_collective_keys",
     f"{_CONTRIB}.learn.python.learn.datasets.base": f"{OURS}.contrib.downloads:stay_offline",
     f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
     f"{_CONTRIB}.opt.python.training.weight_decay_optimizers": f"{OURS}.contrib.weight_decay:decay_after_the_gradient",
@@ -178,6 +180,9 @@ MODULES = {
     "tensorflow.tools.graph_transforms": old(**_absent("TransformGraph")),
     **_private("tpu.tpu_strategy_util", initialize_tpu_system=f"{V1}:tpu.experimental.initialize_tpu_system"),
     **_private("data.experimental.ops.iterator_ops", **_absent("CheckpointInputPipelineHook")),
+    **_private("distribute.distribute_lib", **picked(f"{V1}:distribute", "get_loss_reduction")),
+    **_moved("training.checkpoint_management", "checkpoint.checkpoint_management"),
+    **_private("ops.boosted_trees_ops", **_absent("TreeEnsemble")),  # its ops have lost their kernels
     **_private("distribute.input_lib", DatasetIterator=f"{_PRIVATE}.distribute.v1.input_lib:DatasetIterator"),
     **_private(
         "distribute.parameter_server_strategy",
