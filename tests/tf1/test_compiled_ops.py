@@ -55,7 +55,8 @@ def test_a_cudnn_lstm_with_dropout_trains_on_two_towers_and_resumes_exactly():
         def train(folder, steps):
             inputs = lt.array_inputs(np.random.RandomState(0).rand(16, 4, 2).astype("f"), batch_size=4)
             loss = lambda tower, batch: tf.reduce_mean((old.recurrent(batch[0]) - 1) ** 2)
-            lt.TowerTrainer(loss, lambda step: tf.train.AdamOptimizer(0.1), inputs, train_dir=folder, num_towers=2).train(steps)
+            adam = lambda step: tf.train.AdamOptimizer(0.1)
+            lt.TowerTrainer(loss, adam, inputs, train_dir=folder, num_towers=2).train(steps)
             return tf.train.load_variable(folder, "lstm2/opaque_kernel")
 
         halfway = train("resumed", 2)
