@@ -1,5 +1,6 @@
 """Lets the old Kerases read and write their files with today's h5py and TensorFlow."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import h5py
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -50,9 +52,21 @@ def with_todays_saved_models(save: Any) -> None:
     @wraps(load_model)
     def load_either(filepath: Any, *arguments: Any, **options: Any) -> Any:
         copy = Path(filepath, _COPY) if isinstance(filepath, str) else None
-        return load_model(str(copy) if copy and copy.is_file() else filepath, *arguments, **options)
+        if copy and copy.is_file():
+            return load_model(str(copy), *arguments, **options)
+        load = fetch(LATER).models.load_model if _is_from_tf_keras(filepath) else load_model
+        return load(filepath, *arguments, **options)
 
     save.load_model = load_either
+
+
+def _is_from_tf_keras(path: Any) -> bool:
+    """Such an `.h5` file describes its layers with arguments that 1.15's do not take."""
+    if not isinstance(path, str | Path) or not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r") as file:
+        version = _as_bytes(file.attrs.get("keras_version", b""))
+    return bool(re.match(rb"2\.\d\d", version))
 
 
 def _save(model: Any, folder: str, overwrite: bool, include_optimizer: bool, signatures: Any) -> None:

@@ -82,6 +82,7 @@ def test_names_that_only_tf_keras_has_still_work():
     assert np.allclose([model.train_on_batch(rows, rows[:, 0]) for _ in range(2)], [1.5, 1.2])
     assert [weight.op.name for weight in model.weights] == ["einsum_dense/kernel"], model.weights
     assert not hasattr(L, "NoSuchLayer")
+    np.testing.assert_raises(TypeError, L.Conv2D, 2, 1, groups=2)
     """
     run("run", old_file("old.py", script))
 
@@ -132,6 +133,37 @@ def test_a_port_hands_its_own_cells_and_layers_to_old_code():
 
         tested, trained, weights = old.losses_of_a_model(L.Dense(1, kernel_initializer="ones"), L.Dropout(0.5))
         assert (tested, weights) == (99, 4) and trained % 2 == 0, (tested, trained, weights)
+    """
+    run(program(port))
+
+
+EAGER = """
+def fitted(rows):
+    model = tf.keras.Sequential([L.Dense(1, use_bias=False, kernel_initializer="ones", input_shape=(1,))])
+    model.compile(tf.keras.optimizers.SGD(0.25), "mse")
+    losses = model.fit(rows, 0 * rows, epochs=2, verbose=0).history["loss"]
+    model.save("exported", save_format="tf")
+    return [*losses, tf.keras.models.load_model("exported").predict(rows).item()]
+
+def predicted(file, rows):
+    return tf.keras.models.load_model(file).predict(rows, verbose=0).item()
+"""
+
+
+def test_old_code_fits_and_loads_models_in_a_port_that_runs_eagerly():
+    old_file("old.py", EAGER)
+    port = """
+    sys.path.insert(0, ".")
+    import tf_keras
+    with lt.tf1_imports():
+        import old
+    rows = np.ones((1, 1), "f")
+    assert tf.executing_eagerly() and old.fitted(rows) == [1, 0.25, 0.25]
+
+    model = tf_keras.Sequential([tf_keras.layers.Dense(1, kernel_initializer="ones", input_shape=(1,))])
+    for file in ("tf_keras.h5", "tf_keras_saved_model"):
+        model.save(file)
+        assert old.predicted(file, rows) == 1
     """
     run(program(port))
 

@@ -78,6 +78,8 @@ REPAIRS = {
     f"{_CONTRIB}.seq2seq.python.ops.loss": f"{_OLDER}:accept_positional_losses",
     f"{_CONTRIB}.legacy_seq2seq.python.ops.seq2seq": f"{_OLDER}:accept_positional_losses",
     f"{_PRIVATE}.keras.saving.hdf5_format": f"{OURS}.keras_files:read_attributes_as_bytes",
+    f"{_PRIVATE}.keras.backend": f"{_FOR_KERAS}:with_todays_functions",
+    f"{_PRIVATE}.keras.engine.training": f"{_FOR_KERAS}:with_graph_loops",
     f"{_PRIVATE}.keras.engine.training_utils": f"{_FOR_KERAS}:without_shuffle_warning",
     f"{_PRIVATE}.keras.engine.base_layer": f"{OURS}.keras_checkpoints:let_savers_read_them",
     f"{_PRIVATE}.keras.engine.input_layer": f"{_TF_KERAS}:watch_inputs",
