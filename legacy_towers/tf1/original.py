@@ -58,11 +58,20 @@ def _absent_attribute(module: ModuleType, name: str) -> ModuleType:
     raise MissingName(located(f"{unavailable(_old_name(path))} {nearest_spelling(name, vars(module))}".strip()))
 
 
+def _with_exact_docstrings(tree: ast.Module) -> ast.Module:
+    """Python 3.13 strips the indentation from docstrings, and batch norm asserts on the text of its class's."""
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and (text := ast.get_docstring(node, clean=False)):
+            assignment = ast.Assign([ast.Name("__doc__", ast.Store())], ast.Constant(text))
+            node.body[0] = ast.fix_missing_locations(ast.copy_location(assignment, node.body[0]))
+    return tree
+
+
 class _Loader(SourceFileLoader):
-    def source_to_code(self, *arguments: Any, **options: Any) -> CodeType:  # type: ignore[override]
+    def source_to_code(self, data: bytes, path: str, *arguments: Any, **options: Any) -> CodeType:  # type: ignore[override]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of escapes and comparisons that Python 3.7 let pass
-            return super().source_to_code(*arguments, **options)
+            return super().source_to_code(_with_exact_docstrings(ast.parse(data, path)), path, *arguments, **options)
 
     def exec_module(self, module: ModuleType) -> None:
         name = _old_name(self.name)
