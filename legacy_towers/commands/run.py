@@ -1,55 +1,66 @@
-"""`legacy-towers run`: an old script as it is, on today's TensorFlow."""
+"""`legacy-towers run`: an old program as it is, on today's TensorFlow."""
 
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import fields
 
-from .. import runtime
 from .._tf import patches
 from ..errors import Failure, UsageError
 from ..files import local_path
+from ..launchers.process import start_tensorflow1
+from ..launchers.settings import RunSettings
+from .command_line import CommandLine
 
-_USAGE = """usage: legacy-towers run [--python2] [--nocpu_kernels] SCRIPT [ARGS]
+_USAGE = """legacy-towers run [FLAGS] SCRIPT [ARGS]
+       legacy-towers run [FLAGS] -m MODULE [ARGS]
 
-Runs a TensorFlow 1 script unedited, tf.contrib included. Everything after SCRIPT is the script's.
-If it deletes a folder, the files that were there before the launch are set aside.
+Runs a TensorFlow 1 program unedited, tf.contrib included. Everything after SCRIPT or MODULE is the program's.
+If it deletes a folder, the files that were there before the launch are set aside."""
 
-  --python2        read the script and its own modules as Python 2: syntax, integer division and library names
-  --nocpu_kernels  use only TensorFlow's own CPU kernels, and not our faster ones"""
+_OLDER_NAMES = {"--nocpu_forms": "--nocpu_kernels"}
 
 
 def run(arguments: Sequence[str]) -> None:
-    words = list(arguments)
-    options = set()
-    while words and words[0].startswith("-"):
-        option = words.pop(0)
-        if option == "--":
-            break
-        if option in ("-h", "--help"):
-            print(_USAGE)
-            return
-        if option == "--nocpu_forms":  # the older name
-            option = "--nocpu_kernels"
-        if option not in ("--python2", "--nocpu_kernels"):
-            raise UsageError(f"run has no flag {option}. The script's own flags go after its name.\n{_USAGE}")
-        options.add(option)
+    flags, words = _split(arguments)
+    settings = CommandLine(flags, RunSettings, usage=_USAGE, hidden=["encoding"]).settings(RunSettings)
+    if not words or words == ["-m"]:
+        raise UsageError(f"a script is needed.\nusage: {_USAGE}")
 
-    if not words:
-        raise UsageError(f"a script is needed.\n{_USAGE}")
     script = local_path(words[0])
-    if not script.is_file():
+    if words[0] != "-m" and not script.is_file():
         problem = "is a folder. Name the script in it" if script.is_dir() else "does not exist"
         raise Failure(f"{script} {problem}.")
 
-    if "--python2" in options:
+    if settings.python2:
         _fix_order_of_sets()
-    runtime.start_tensorflow()
-    from ..cpu import kernels
-    from ..tf1.devices import place_every_session
-    from ..tf1.script import run_as_main
+    start_tensorflow1(settings)
+    from ..launchers import program
 
-    place_every_session(kernels.tensorflows_kernels if "--nocpu_kernels" in options else kernels.faster_kernels)
-    run_as_main(script, words[1:], python2="--python2" in options)
+    if words[0] == "-m":
+        program.run_module(words[1], words[2:], settings)
+    else:
+        program.run_script(script, words[1:], settings)
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our flags, and the program with its own."""
+    switches = {setting.name for setting in fields(RunSettings) if isinstance(setting.default, bool)}
+    with_values = {setting.name for setting in fields(RunSettings)} - switches
+
+    flags, words = [], list(arguments)
+    while words and words[0].startswith("-") and words[0] != "-m":
+        word = words.pop(0)
+        word = _OLDER_NAMES.get(word, word)
+        if word == "--":
+            break
+        name, equals, _ = word.lstrip("-").partition("=")
+        if name not in {*with_values, "h", "help"} and not {name, name.removeprefix("no")} & switches:
+            raise UsageError(f"run has no flag {word}. The script's own flags go after its name.\nusage: {_USAGE}")
+        flags.append(word)
+        if name in with_values and not equals and words:
+            flags.append(words.pop(0))
+    return flags, words
 
 
 def _fix_order_of_sets() -> None:
