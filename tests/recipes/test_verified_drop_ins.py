@@ -17,7 +17,7 @@ PREFIXES = {"captcha": "captcha", "face": "resnet_v1_50.ckpt"}
 # For each recording, a flag that makes the drop-in another program, and the causes that the report may give first.
 MISTAKES = {
     "captcha-2x8": ("--dropout_keep_prob=0.6", {"net"}),
-    "capsnet-2x4": ("--lambda_val=0.4", {"net", "loss"}),
+    "capsnet-2x4": ("--lambda_val=0.4", {"loss"}),
     "crnn-stn-2x4": ("--learning_rate=1.1e-4", {"optimizer"}),
     "face-resnet_v1_50-3x2": ("--num_epochs_per_decay=4", {"schedule"}),
 }
