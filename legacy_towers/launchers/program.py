@@ -13,7 +13,7 @@ from typing import Any
 
 from ..console import note
 from ..errors import Failure
-from ..tf1.imports import OldLoader, tf1_imports
+from ..tf1.imports import OldLoader, old_imports
 from ..tf1.python2.evidence import is_python2_error
 from ..tf1.source import PASS_PYTHON2
 from .settings import RunSettings
@@ -27,7 +27,7 @@ def run_script(script: Path, arguments: Sequence[str], settings: RunSettings) ->
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
     with _as_old_program(settings):
-        _run_as_main(OldLoader("__main__", path, settings.python2), __file__=path)
+        _run_as_main(OldLoader("__main__", path, settings.dialect), __file__=path)
 
 
 def run_module(name: str, arguments: Sequence[str], settings: RunSettings) -> None:
@@ -60,7 +60,7 @@ def _run_as_main(loader: Any, **attributes: Any) -> None:
 def _as_old_program(settings: RunSettings) -> Iterator[None]:
     """Ends as Python would: with the program's own exit status, or with its traceback and status 1."""
     try:
-        with tf1_imports(settings.python2):
+        with old_imports(settings.dialect):
             yield
     except Failure:
         raise

@@ -32,10 +32,11 @@ from .names import views_for
 from .python2 import builtins as python2_builtins
 from .python2 import process
 from .source import HELPERS, compile_old
+from .versions import Dialect, parse_version
 from .views import View, Views, is_original
 
-# Whether the old code that this thread is importing is Python 2. None while it imports none.
-_python2: ContextVar[bool | None] = ContextVar("python2", default=None)
+# What the old code that this thread is importing was written for. None while it imports none.
+_dialect: ContextVar[Dialect | None] = ContextVar("dialect", default=None)
 
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
@@ -44,19 +45,26 @@ _TF1_LIBRARIES = {"tensorlayer": 2, "tflearn": 1, "sonnet": 2, "bilm": 1}
 
 
 @contextmanager
-def tf1_imports(python2: bool = False) -> Iterator[None]:
+def tf1_imports(python2: bool = False, *, tensorflow: str = "1.15") -> Iterator[None]:
     """Modules first imported inside see TensorFlow 1 as `tensorflow`, with `tf.contrib`, for the rest of their life.
 
     Installed libraries and the caller keep the real TensorFlow. With `python2`, the modules are read as Python 2.
+    `tensorflow` is the version that they were written for, from 0.11.
     TensorFlow 1's tensor shapes (`shape[0].value`) are switched on for the whole process.
     """
+    with old_imports(Dialect(bool(python2), parse_version(tensorflow))):
+        yield
+
+
+@contextmanager
+def old_imports(dialect: Dialect) -> Iterator[None]:
     runtime.check_numpy()
     v1_behaviour.for_old_modules()
     # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
     patches.WARNING_FILTER("ignore", message="invalid escape sequence")
-    if python2:
+    if dialect.python2:
         process.accept_any_byte()
-    with _finding_old_code(python2):
+    with _finding_old_code(dialect):
         yield
 
 
@@ -65,16 +73,20 @@ def load_file(path: str | Path, name: str | None = None, *, python2: bool = Fals
 
     The module is put in `sys.modules`, so that the files loaded after it can import it by that name.
     """
-    path = Path(path).absolute()
-    name = name or path.stem
-    spec = importlib.util.spec_from_file_location(name, path, loader=OldLoader(name, str(path), python2))
+    path = Path(path)
+    return _load(path, name or path.stem, Dialect(python2))
+
+
+def _load(path: Path, name: str, dialect: Dialect) -> ModuleType:
+    path = path.absolute()
+    spec = importlib.util.spec_from_file_location(name, path, loader=OldLoader(name, str(path), dialect))
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
 
     shadowed = sys.modules.get(name)
     sys.modules[name] = module
     try:
-        with tf1_imports(python2):
+        with old_imports(dialect):
             spec.loader.exec_module(module)
     except BaseException:
         sys.modules.pop(name, None)
@@ -87,16 +99,16 @@ def load_file(path: str | Path, name: str | None = None, *, python2: bool = Fals
 class OldLoader(SourceFileLoader):
     """Compiles in memory: it neither reads nor writes a `.pyc` file."""
 
-    def __init__(self, name: str, path: str, python2: bool) -> None:
+    def __init__(self, name: str, path: str, dialect: Dialect) -> None:
         super().__init__(name, path)
-        self.python2 = python2
+        self.dialect = dialect
 
     def get_code(self, fullname: str) -> CodeType:
-        return compile_old(self.get_data(self.path), self.path, self.python2)
+        return compile_old(self.get_data(self.path), self.path, self.dialect.python2)
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = _old_builtins(self.python2)
-        with _finding_old_code(self.python2):
+        vars(module)["__builtins__"] = _old_builtins(self.dialect)
+        with _finding_old_code(self.dialect):
             exec(self.get_code(self.name), vars(module))
 
 
@@ -115,8 +127,8 @@ class _OldFinder:
             sys.meta_path = [self, *others] if self._users else others
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        python2 = _python2.get()
-        if python2 is None:
+        dialect = _dialect.get()
+        if dialect is None:
             return None
 
         finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
@@ -126,9 +138,9 @@ class _OldFinder:
             return spec
 
         if not _is_library(name, spec.origin):
-            spec.loader = OldLoader(name, spec.origin, python2)
+            spec.loader = OldLoader(name, spec.origin, dialect)
         elif _needs_tf1(name, spec.origin):
-            spec.loader = OldLoader(name, spec.origin, python2=False)
+            spec.loader = OldLoader(name, spec.origin, dialect._replace(python2=False))
         return spec
 
 
@@ -136,21 +148,21 @@ _finder = _OldFinder()
 
 
 @contextmanager
-def _finding_old_code(python2: bool) -> Iterator[None]:
-    token = _python2.set(python2)
+def _finding_old_code(dialect: Dialect) -> Iterator[None]:
+    token = _dialect.set(dialect)
     _finder.count_user(+1)
     try:
         yield
     finally:
         _finder.count_user(-1)
-        _python2.reset(token)
+        _dialect.reset(token)
 
 
 class Importer:
-    """The ways in which old code imports, for one version of Python."""
+    """The ways in which old code imports, for one version of Python and of TensorFlow."""
 
-    def __init__(self, views: Views, python2: bool) -> None:
-        self.python2 = python2
+    def __init__(self, views: Views, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.views = views
 
         # These import on behalf of old code, so what they load is old code too.
@@ -170,13 +182,13 @@ class Importer:
         if level == 0:
             name = re.sub(r"^tensorflow_core\b", "tensorflow", name)  # where 1.15 kept its code
         top = name.partition(".")[0]
-        if self.python2 and level == 0 and _is_sibling(top, globals or {}):
+        if self.dialect.python2 and level == 0 and _is_sibling(top, globals or {}):
             level = 1
 
-        if top == "numpy" and not level and self.views is views_for(self.python2):
+        if top == "numpy" and not level and self.views is views_for(*self.dialect):
             arithmetic.check_rules()
 
-        with _finding_old_code(self.python2):
+        with _finding_old_code(self.dialect):
             if level or not self._has_view(top):
                 return builtins.__import__(name, globals, locals, fromlist, level)
 
@@ -188,7 +200,7 @@ class Importer:
             return builtins.__import__(module.__name__, fromlist=fromlist) if _is_package(module) else module
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
-        with _finding_old_code(self.python2):
+        with _finding_old_code(self.dialect):
             if self._has_view(name.partition(".")[0]):
                 return self._import_viewed(name)
             return importlib.import_module(name, package)
@@ -196,11 +208,11 @@ class Importer:
     def spec_from_file_location(self, name: str, location: Any = None, **options: Any) -> ModuleSpec | None:
         spec = importlib.util.spec_from_file_location(name, location, **options)
         if spec and type(spec.loader) is SourceFileLoader:
-            spec.loader = OldLoader(name, os.fspath(location), self.python2)
+            spec.loader = OldLoader(name, os.fspath(location), self.dialect)
         return spec
 
     def load_source(self, name: str, pathname: str, file: object = None) -> ModuleType:
-        return load_file(pathname, name, python2=self.python2)
+        return _load(Path(pathname), name, self.dialect)
 
     def _has_view(self, top: str) -> bool:
         if top not in self.views.table:
@@ -259,13 +271,13 @@ class _Builtins(dict[str, Any]):
 
 
 @cache
-def _old_builtins(python2: bool) -> _Builtins:
+def _old_builtins(dialect: Dialect) -> _Builtins:
     names = _Builtins(vars(builtins))
     names.update(HELPERS)
-    if python2:
+    if dialect.python2:
         names.update(python2_builtins.NAMES | evaluation.NAMES)
-    names["__import__"] = Importer(views_for(python2), python2)
-    names[OLD_CODE] = True
+    names["__import__"] = Importer(views_for(*dialect), dialect)
+    names[OLD_CODE] = dialect
     return names
 
 

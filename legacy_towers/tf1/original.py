@@ -27,6 +27,7 @@ from .imports import Importer
 from .missing import MissingName, located, nearest_spelling, unavailable
 from .names import views_for_originals
 from .names.originals import FOLDERS, REPAIRS, SERVED, is_served
+from .versions import Dialect
 from .views import fetch
 
 __path__: list[str] = []
@@ -45,7 +46,7 @@ def _old_name(name: str) -> str:
 
 @cache
 def _builtins() -> dict[str, Any]:
-    return {**vars(builtins), "__import__": Importer(views_for_originals(), python2=False)}
+    return {**vars(builtins), "__import__": Importer(views_for_originals(), Dialect())}
 
 
 def _absent_attribute(module: ModuleType, name: str) -> ModuleType:

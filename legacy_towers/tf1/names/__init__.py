@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from ..versions import LATEST, Version
 from ..views import Views
 from . import advice, contrib, core, keras, libraries, originals, python2
 
@@ -10,12 +11,12 @@ _PYTHON2 = {**_PYTHON3, **python2.MODULES}
 
 
 @cache
-def _views(for_python2: bool) -> Views:
+def _views(for_python2: bool, version: Version) -> Views:
     return Views(_PYTHON2 if for_python2 else _PYTHON3, advice.ADVICE, originals.is_served)
 
 
-def views_for(python2: bool) -> Views:
-    return _views(bool(python2))
+def views_for(python2: bool, version: Version = LATEST) -> Views:
+    return _views(bool(python2), version)
 
 
 @cache
