@@ -37,6 +37,11 @@ def local_path(path: str | os.PathLike[str], argument: str = "a path") -> Path:
     return Path(text)
 
 
+def cache_home() -> Path:
+    """Our folder in the user's cache."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "legacy_towers")
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Names the file in a failure to write it, which the system's own error often does not."""

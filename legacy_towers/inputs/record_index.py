@@ -167,9 +167,8 @@ def _scan_with_progress(path: Path, source: Path | None) -> np.ndarray:
 
 def user_cache(path: Path, ending: str) -> Path:
     """Where the user's cache keeps something that was derived from a file."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
-    return home / "legacy_towers" / f"{name}{ending}"
+    return files.cache_home() / f"{name}{ending}"
 
 
 def _cache_places(path: Path) -> list[Path]:

@@ -25,7 +25,7 @@ from typing import Any
 from .. import runtime
 from .._tf import patches, v1_behaviour
 from ..errors import OLD_CODE
-from . import evaluation
+from . import added_builtins, evaluation
 from .libraries import arithmetic
 from .missing import MissingModule, MissingName
 from .names import views_for
@@ -60,7 +60,7 @@ def tf1_imports(python2: bool = False, *, tensorflow: str = "1.15") -> Iterator[
 def old_imports(dialect: Dialect) -> Iterator[None]:
     runtime.check_numpy()
     v1_behaviour.for_old_modules()
-    # Python 3.12 would complain of each `"\d"` on every run, since old code is never cached.
+    # Python 3.12 would complain of each `"\d"` that it compiles.
     patches.WARNING_FILTER("ignore", message="invalid escape sequence")
     if dialect.python2:
         process.accept_any_byte()
@@ -97,7 +97,7 @@ def _load(path: Path, name: str, dialect: Dialect) -> ModuleType:
 
 
 class OldLoader(SourceFileLoader):
-    """Compiles in memory: it neither reads nor writes a `.pyc` file."""
+    """It neither reads nor writes a `.pyc` file: its code is kept in our own cache."""
 
     def __init__(self, name: str, path: str, dialect: Dialect) -> None:
         super().__init__(name, path)
@@ -151,9 +151,11 @@ _finder = _OldFinder()
 def _finding_old_code(dialect: Dialect) -> Iterator[None]:
     token = _dialect.set(dialect)
     _finder.count_user(+1)
+    added_builtins.share()
     try:
         yield
     finally:
+        added_builtins.share()
         _finder.count_user(-1)
         _dialect.reset(token)
 
@@ -264,20 +266,15 @@ def _is_sibling(name: str, importer: Mapping[str, Any]) -> bool:
     return spec is not None and spec.origin is not None
 
 
-class _Builtins(dict[str, Any]):
-    def __missing__(self, name: str) -> Any:
-        """Finds what a program has added to the real builtins since."""
-        return vars(builtins)[name]
-
-
 @cache
-def _old_builtins(dialect: Dialect) -> _Builtins:
-    names = _Builtins(vars(builtins))
+def _old_builtins(dialect: Dialect) -> dict[str, Any]:
+    names = dict(vars(builtins))
     names.update(HELPERS)
     if dialect.python2:
         names.update(python2_builtins.NAMES | evaluation.NAMES)
     names["__import__"] = Importer(views_for(*dialect), dialect)
     names[OLD_CODE] = dialect
+    added_builtins.follow(names)
     return names
 
 

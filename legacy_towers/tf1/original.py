@@ -22,6 +22,7 @@ from google.protobuf.internal import builder
 
 from .._tf import originals, patches
 from . import wheels
+from .code_cache import cached
 from .contrib.compiled import stand_in
 from .imports import Importer
 from .missing import MissingName, located, nearest_spelling, unavailable
@@ -68,11 +69,16 @@ def _with_exact_docstrings(tree: ast.Module) -> ast.Module:
     return tree
 
 
+def _compiled(source: bytes, path: str) -> CodeType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of escapes and comparisons that Python 3.7 let pass
+        return compile(_with_exact_docstrings(ast.parse(source, path)), path, "exec", dont_inherit=True)
+
+
 class _Loader(SourceFileLoader):
-    def source_to_code(self, data: bytes, path: str, *arguments: Any, **options: Any) -> CodeType:  # type: ignore[override]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of escapes and comparisons that Python 3.7 let pass
-            return super().source_to_code(_with_exact_docstrings(ast.parse(data, path)), path, *arguments, **options)
+    def get_code(self, fullname: str) -> CodeType:
+        source = self.get_data(self.path)
+        return cached(partial(_compiled, source, self.path), source, self.path)
 
     def exec_module(self, module: ModuleType) -> None:
         name = _old_name(self.name)

@@ -1,24 +1,28 @@
 """Compiles a file of old code. The file is never changed, and tracebacks keep its line numbers.
 
 Built-in types and NumPy's arrays have lost methods and ways of indexing, and cannot be patched. So `value.name` and
-`value[index]` are compiled as calls that look at the value first.
+`value[index]` are compiled to look at the value or the index first.
 """
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, EllipsisType, FunctionType, MethodType, NoneType
 from typing import Any
 
 import numpy as np
 
 from ..console import warn
 from ..errors import UsageError
+from . import added_builtins
+from .code_cache import cached
+from .inlining import Inliner, Tree, call, load
 from .libraries import methods
 from .python2 import semantics, syntax
 from .python2.builtins import sort_key
 from .python2.evidence import python2_evidence
-from .python2.strings import ByteString, as_bytes
+from .python2.strings import CODEC, ByteString
 
 PASS_PYTHON2 = "Pass --python2 to `legacy-towers run` before the script's name, or python2=True to `tf1_imports`."
 
@@ -27,37 +31,60 @@ PASS_PYTHON2 = "Pass --python2 to `legacy-towers run` before the script's name, 
 _Methods = dict[str, tuple[type | tuple[type, ...], Callable[[Any], Any]]]
 
 _MOST_DIMENSIONS = 32
+_AXES = (list, tuple, range, slice, np.ndarray, NoneType, EllipsisType)  # what indexes a whole axis
+_PLAIN_DICTS = {dict, defaultdict, Counter}
+
+
+# What NumPy 1 did with a list of sequences is in `_old_index`.
+_ITEM = "VALUE[value := index if INDEX.__class__ is not __old_list__ else __old_index_of__(value, index)]"
+_HAS_KEY = "value.__contains__ if VALUE.__class__ is __old_dict__ else __old_has_key__(value)"
+
+_BUILTINS_MODULES = {"builtins", "__builtin__", "__builtins__"}
 
 
 def compile_old(source: bytes, path: str, python2: bool) -> CodeType:
+    code, futures, warning = cached(partial(_compile_file, source, path, python2), source, path, bool(python2))
     if python2:
-        tree = semantics.as_python2(syntax.parse(source, path), path)
-    else:
-        _check_not_python2(source, path)
-        tree = ast.parse(source, path)
-
-    return compile_tree(tree, path, python2)
+        semantics.FUTURES[path] = futures
+    if warning:
+        warn(warning)
+    return code
 
 
-def compile_tree(tree: ast.Module | ast.Expression, path: str, python2: bool) -> CodeType:
+def _compile_file(source: bytes, path: str, python2: bool) -> tuple[CodeType, frozenset[str], str]:
+    """The code, the `__future__` features of Python 2 code, and any warning."""
+    if python2:
+        tree = semantics.as_python2(syntax.parse(source, path), path, is_file=True)
+        return compile_tree(tree, path, python2, is_file=True), semantics.FUTURES[path], ""
+
+    warning = _check_not_python2(source, path)
+    return compile_tree(ast.parse(source, path), path, python2, is_file=True), frozenset(), warning
+
+
+def compile_tree(tree: Tree, path: str, python2: bool, *, is_file: bool = False) -> CodeType:
     mode = "eval" if isinstance(tree, ast.Expression) else "exec"
-    return compile(ast.fix_missing_locations(_with_removed_methods(tree, python2)), path, mode, dont_inherit=True)
+    tree = _Rewriter(_ATTRIBUTES if python2 else methods.FINDERS).rewrite(tree, is_file)
+    return compile(ast.fix_missing_locations(tree), path, mode, dont_inherit=True)
 
 
-def _check_not_python2(source: bytes, path: str) -> None:
+def _check_not_python2(source: bytes, path: str) -> str:
+    """Returns a warning if it may be."""
     evidence = python2_evidence(source)
     if evidence is None:
-        return
+        return ""
 
     if evidence.certain:
         raise UsageError(f"{path}, line {evidence.line}: this is Python 2 ({evidence.what}). {PASS_PYTHON2}")
     # The line may never run: many programs for Python 3 keep such a leftover.
-    warn(f"{path}, line {evidence.line}: this looks like Python 2 ({evidence.what}). If it is: {PASS_PYTHON2}")
+    return f"{path}, line {evidence.line}: this looks like Python 2 ({evidence.what}). If it is: {PASS_PYTHON2}"
 
 
 def _as_list(name: str) -> Callable[[Any], Any]:
     def bind(mapping: Mapping[Any, Any]) -> Any:
         method = getattr(mapping, name)
+        if type(mapping) in _PLAIN_DICTS and type(method) is BuiltinMethodType:
+            return lambda: list(method())
+
         # A dict whose keys are attributes may hold anything under that name, as in `config.values`.
         is_built_in = isinstance(method, BuiltinMethodType) and method.__name__ == name
         is_pythons_own = is_built_in or (isinstance(method, MethodType) and method.__module__ == "collections.abc")
@@ -71,12 +98,12 @@ def _as_iterator(name: str) -> Callable[[Any], Any]:
 
 
 def _sort(items: list[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> None:
-    list.sort(items, key=sort_key(cmp, key), reverse=reverse)
+    list.sort(items, key=key if cmp is None else sort_key(cmp, key), reverse=reverse)
 
 
 def _decode(text: str, encoding: str = "ascii", errors: str = "strict") -> str:
     """Text is decoded already, as UTF-8 with any other byte kept. Gets those bytes back first."""
-    return as_bytes(text).decode(encoding, errors)
+    return text.encode(*CODEC).decode(encoding, errors)
 
 
 def _encode(text: str, encoding: str = "utf-8", errors: str = "strict") -> ByteString:
@@ -87,8 +114,8 @@ _PYTHON2_CHANGED: _Methods = {
     "keys": (Mapping, _as_list("keys")),
     "values": (Mapping, _as_list("values")),
     "items": (Mapping, _as_list("items")),
-    "encode": (str, lambda text: partial(_encode, text)),
-    "sort": (list, lambda items: partial(_sort, items) if type(items).sort is list.sort else items.sort),
+    "encode": (str, partial(MethodType, _encode)),
+    "sort": (list, lambda items: MethodType(_sort, items) if type(items).sort is list.sort else items.sort),
 }
 _REMOVED: _Methods = {
     "iterkeys": (Mapping, _as_iterator("keys")),
@@ -100,21 +127,29 @@ _REMOVED: _Methods = {
     "has_key": (Mapping, lambda mapping: mapping.__contains__),
     "next": (Iterator, lambda iterator: iterator.__next__),
     "xreadlines": (Iterator, lambda file: lambda: file),
-    "decode": (str, lambda text: partial(_decode, text)),
+    "decode": (str, partial(MethodType, _decode)),
     "message": (BaseException, lambda error: error.args[0] if len(error.args) == 1 else ""),
     "func_name": (FunctionType, lambda function: function.__name__),
     "func_code": (FunctionType, lambda function: function.__code__),
 }
 
 
-def _old_attribute(value: Any, name: str) -> Any:
-    if name in methods.NAMES:
-        return methods.find(value, name)
-
+def _finder(name: str) -> Callable[[Any], Any]:
+    """A function that gives a value's attribute as Python 2 had it."""
     kinds, bind = _PYTHON2_CHANGED.get(name) or _REMOVED[name]
-    if isinstance(value, kinds) and (name in _PYTHON2_CHANGED or not _has_own(value, name)):
-        return bind(value)
-    return getattr(value, name)
+    # These need no test, and an abstract class's is slow.
+    plain = {kind for kind in (dict, defaultdict, list, str) if issubclass(kind, kinds)}
+
+    def find(value: Any) -> Any:
+        if type(value) in plain:
+            return bind(value)
+        is_old = isinstance(value, kinds) and (name in _PYTHON2_CHANGED or not _has_own(value, name))
+        return bind(value) if is_old else getattr(value, name)
+
+    return find
+
+
+_ATTRIBUTES = {**methods.FINDERS, **{name: _finder(name) for name in (*_PYTHON2_CHANGED, *_REMOVED)}}
 
 
 def _has_own(value: Any, name: str) -> bool:
@@ -144,14 +179,14 @@ class _OldArray:
         del self.array[index]
 
 
+def _old_index_of(value: Any, index: Any) -> Any:
+    return _old_index(index) if isinstance(value, np.ndarray) else index
+
+
 def _old_index(index: Any) -> Any:
     if type(index) is not list or len(index) > _MOST_DIMENSIONS:
         return index
-    return tuple(index) if any(map(_indexes_an_axis, index)) else index
-
-
-def _indexes_an_axis(item: Any) -> bool:
-    return item is None or item is Ellipsis or isinstance(item, list | tuple | range | slice | np.ndarray)
+    return tuple(index) if any(issubclass(kind, _AXES) for kind in set(map(type, index))) else index
 
 
 def _beside_empty_list(value: Any) -> Any:
@@ -160,28 +195,52 @@ def _beside_empty_list(value: Any) -> Any:
     return None if is_mismatch else value
 
 
-# The functions that compiled old code calls, by the names that it knows them by.
+# What compiled old code uses, by the names that it knows them by.
 HELPERS = {
-    "__old_attribute__": _old_attribute,
+    **{f"__old_{name}__": find for name, find in _ATTRIBUTES.items()},
+    "__old_attribute__": lambda value, name: _ATTRIBUTES[name](value),  # in Keras lambdas that have been saved
     "__old_indexing__": _old_indexing,
+    "__old_index_of__": _old_index_of,
+    "__old_list__": list,
+    "__old_dict__": dict,
     "__beside_empty_list__": _beside_empty_list,
+    "__old_share_builtins__": added_builtins.share,
     **semantics.HELPERS,
 }
 
 
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, names: set[str]) -> None:
+class _Rewriter(Inliner):
+    prefix = "item"
+
+    def __init__(self, names: Collection[str]) -> None:
         self.names = names
         self._from_numba: set[str] = set()
+        self._adding_builtins = {*_BUILTINS_MODULES, "install"}  # gettext's
+        self._may_add_builtin = False
 
-    def visit_Import(self, node: ast.Import) -> ast.AST:
-        self._from_numba |= {alias.asname or "numba" for alias in node.names if _is_numba(alias.name)}
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        for alias in node.names:
+            if _is_numba(getattr(node, "module", None) or alias.name):
+                self._from_numba.add(alias.asname or alias.name.partition(".")[0])
+            if alias.asname and alias.name.rpartition(".")[2] in self._adding_builtins:
+                self._adding_builtins.add(alias.asname)
         return node
 
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
-        if _is_numba(node.module or ""):
-            self._from_numba |= {alias.asname or alias.name for alias in node.names}
+    visit_ImportFrom = visit_Import
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        self._may_add_builtin |= node.id in self._adding_builtins
         return node
+
+    def visit_Assign(self, node: ast.stmt) -> list[ast.stmt]:
+        self._may_add_builtin = False
+        self.generic_visit(node)
+        if not self._may_add_builtin:
+            return [node]
+        sharing = ast.Expr(ast.Call(load("__old_share_builtins__"), [], []))
+        return [node, ast.copy_location(sharing, node)]
+
+    visit_AugAssign = visit_Expr = visit_Assign
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         """Numba compiles a function by its own rules, as it always did, and could not compile our calls."""
@@ -191,37 +250,39 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
-        if not isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple):
-            call = ast.Call(ast.Name("__old_indexing__", ast.Load()), [node.value], [])
-            node.value = ast.copy_location(call, node)
-        return node
+        if not _may_be_list(node.slice):
+            return node
+
+        item = self.inline(_ITEM, node, value=node.value, index=node.slice)
+        item = item or ast.copy_location(ast.Subscript(call("__old_indexing__", node.value), node.slice), node)
+        item.ctx = node.ctx
+        return item
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         match node:
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.List(elts=[])]):
-                call = ast.Call(ast.Name("__beside_empty_list__", ast.Load()), [node.left], [])
-                node.left = ast.copy_location(call, node)
-        return node
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        """The annotation stays as it is written: a dataclass may read it as text."""
-        node.target = self.visit(node.target)
-        node.value = node.value and self.visit(node.value)
+                node.left = call("__beside_empty_list__", node.left)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
+        self._may_add_builtin |= node.attr in self._adding_builtins
         if node.attr not in self.names or not isinstance(node.ctx, ast.Load):
             return node
-        call = ast.Call(ast.Name("__old_attribute__", ast.Load()), [node.value, ast.Constant(node.attr)], [])
-        return ast.copy_location(call, node)
+
+        quick = self.inline(_HAS_KEY, node, value=node.value) if node.attr == "has_key" else None
+        return quick or ast.copy_location(call(f"__old_{node.attr}__", node.value), node)
+
+
+def _may_be_list(index: ast.expr) -> bool:
+    match index:
+        case ast.BinOp(op=ast.Add()):
+            return not isinstance(index.left, ast.Constant) and not isinstance(index.right, ast.Constant)
+        case ast.BinOp():
+            return isinstance(index.op, ast.Mult)
+    return not isinstance(index, ast.Constant | ast.Slice | ast.Tuple | ast.UnaryOp | ast.Compare | ast.JoinedStr)
 
 
 def _is_numba(module: str) -> bool:
     return module.partition(".")[0] == "numba"
-
-
-def _with_removed_methods(tree: ast.Module | ast.Expression, python2: bool) -> Any:
-    names = {*methods.NAMES, *_PYTHON2_CHANGED, *_REMOVED} if python2 else methods.NAMES
-    return _Rewriter(names).visit(tree)

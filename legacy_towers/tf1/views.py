@@ -1,9 +1,9 @@
 """Modules as old code sees them: today's module, with the names that it has lost or changed laid over it."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from operator import attrgetter
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -25,7 +25,7 @@ class OldModule:
     same_as: str = ""  # another old module that this one is a second path to
     rest: str = ""  # searched last, and not by `import *` if there are sources: so the other names never load it
     not_starred: frozenset[str] = frozenset()  # names that `import *` leaves out
-    constant: bool = False  # whether each name need be looked up only once
+    constant: bool = False  # whether nothing ever replaces one of its names, as `sys.stdout` is replaced
 
     @property
     def homes(self) -> tuple[str, ...]:
@@ -48,9 +48,6 @@ def picked(place: str, names: str) -> dict[str, str]:
 
 
 def fetch(place: str) -> Any:
-    # Old code comes here for each `random.choice` in a loop.
-    if place in sys.stdlib_module_names and place in sys.modules:
-        return sys.modules[place]
     try:
         return resolve_name(place) if ":" in place else import_module(place)
     except ModuleNotFoundError as error:
@@ -79,7 +76,8 @@ class Views:
     def view(self, name: str) -> "View":
         name = self.table[name].same_as or name
         if name not in self._made:
-            self._made[name] = View(name, self)
+            # A class of its own, for the properties that it gains.
+            self._made[name] = type("View", (View,), {"__slots__": ()})(name, self)
         return self._made[name]
 
     def module(self, name: str) -> ModuleType:
@@ -102,13 +100,14 @@ class Views:
             raise MissingModule(located(self.explain_missing(name)))
         return found
 
-    def find(self, module: str, name: str) -> Any:
+    def find(self, module: str, name: str) -> tuple[Any, Any]:
+        """What a name stands for, and the module or object of today's that has it under that name, if any does."""
         entry = self.table[module]
         path = f"{module}.{name}"
         if name in entry.names:
-            return fetch(entry.names[name])
+            return fetch(entry.names[name]), None
         if path in self.table:
-            return self.view(path)
+            return self.view(path), None
 
         is_special = name.startswith("__")
         for source in entry.sources if is_special and entry.sources else entry.homes:
@@ -116,14 +115,14 @@ class Views:
             if source.startswith(f"{OURS}.") and not is_original(source) and name not in home.__all__:
                 continue
             try:
-                return getattr(home, name)
+                return getattr(home, name), home
             except AttributeError:
                 continue
 
         if is_special:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if found := _submodule(filter(is_original, entry.homes), name):
-            return found
+            return found, None
         raise MissingName(located(self.explain_missing(path)))
 
     def public_names(self, module: str) -> list[str]:
@@ -175,30 +174,53 @@ def _submodule(homes: Iterable[str], last: str) -> ModuleType | None:
 
 
 class View(ModuleType):
-    """An old module. It is never in `sys.modules`, so only old code sees it."""
+    """An old module. It is never in `sys.modules`, so only old code sees it.
+
+    Old code reads `np.zeros` or `random.random` in its innermost loops. So a name is searched for once, and after
+    that reading it runs no Python code.
+    """
 
     __slots__ = ("_views",)
 
     def __init__(self, name: str, views: Views) -> None:
         super().__init__(name)
         super().__setattr__("_views", views)
+        vars(self)["__getattr__"] = self._search  # a method of that name would slow down every name
 
-    def __getattr__(self, name: str) -> Any:
+    def _search(self, name: str) -> Any:
         if name == "__all__":
             return self._views.public_names(self.__name__)
-        found = self._views.find(self.__name__, name)
-        if self._views.table[self.__name__].constant:
+
+        found, home = self._views.find(self.__name__, name)
+        if home is None or self._views.table[self.__name__].constant:
             vars(self)[name] = found
+        elif not name.startswith("__"):
+            # Whoever replaces the name in today's module replaces it here too.
+            setattr(type(self), f"_home_of_{name}", home)
+            setattr(type(self), name, property(attrgetter(f"_home_of_{name}.{name}")))
         return found
+
+    def _forget(self, name: str) -> None:
+        vars(self).pop(name, None)
+        if isinstance(vars(type(self)).get(name), property):
+            delattr(type(self), name)
+
+    def _is_real(self, name: str) -> bool:
+        entry = self._views.table[self.__name__]
+        return self.__name__ in entry.sources and name not in entry.names
 
     def __setattr__(self, name: str, value: object) -> None:
         # `sys.stdout = log` must reach the real module. A name that only old code sees is set for old code alone.
-        entry = self._views.table[self.__name__]
-        is_real = self.__name__ in entry.sources and name not in entry.names
-        if is_real:
+        if self._is_real(name):
             setattr(fetch(self.__name__), name, value)
-        if not is_real or getattr(self, name) is not value:
+        if not self._is_real(name) or getattr(self, name) is not value:
+            self._forget(name)
             vars(self)[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        if self._is_real(name) and name not in vars(self):
+            delattr(fetch(self.__name__), name)
+        self._forget(name)
 
     def __dir__(self) -> list[str]:
         return sorted({*self.__all__, *self._views.children(self.__name__)})

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from ..console import note, progress
 from ..errors import Failure
-from ..files import atomic_write, clear_scratch, scratch_folder
+from ..files import atomic_write, cache_home, clear_scratch, scratch_folder
 
 FOLDER_VARIABLE = "LEGACY_TOWERS_SOURCES"
 
@@ -79,8 +79,7 @@ WHEELS = [TENSORFLOW, ESTIMATOR, KERAS, KERAS_APPLICATIONS, KERAS_PREPROCESSING]
 
 
 def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return Path(os.environ.get(FOLDER_VARIABLE) or home / "legacy_towers" / "sources").absolute()
+    return Path(os.environ.get(FOLDER_VARIABLE) or cache_home() / "sources").absolute()
 
 
 def missing() -> list[Wheel]:

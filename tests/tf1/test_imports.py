@@ -198,3 +198,28 @@ def test_old_layers_do_not_warn_that_they_are_deprecated():
             warnings.warn("the model's own")
     """
     assert program(main, model=model).strip() == str(["the model's own"])
+
+
+def test_old_code_sees_what_is_added_to_builtins_or_replaced_in_a_module():
+    model = """
+        import builtins as shared, gettext, random, sys, time
+        from unittest import mock
+
+        def uses():
+            return _("text"), SIZE, eval("SIZE")
+
+        def check():
+            gettext.install("none")
+            for size in (1, 2):
+                setattr(shared, "SIZE", size)
+                assert uses() == ("text", size, size)
+
+            assert random.random() < 1 and time.time() > 7 and random.randint(1, 1) == 1
+            with mock.patch("random.random", lambda: 5), mock.patch.object(time, "time", lambda: 7):
+                assert (random.random(), time.time(), sys.modules["time"].time()) == (5, 7, 7)
+            with mock.patch.object(random, "randint", max):
+                assert random.randint(1, 9) == 9
+            assert random.random() < 1 and time.time() > 7 and random.randint(1, 1.0) == 1
+            print("checked")
+    """
+    assert program("load_file('model.py').check()", model=model) == "checked\n"

@@ -23,4 +23,4 @@ def test_a_function_that_numba_compiles_calls_none_of_our_helpers(heading):
 
 
 def test_another_decorator_of_the_same_name_does_not_count():
-    assert "__old_attribute__" in names_used(f"from tools import jit\n@jit\n{BODY}")
+    assert "__old_argsort__" in names_used(f"from tools import jit\n@jit\n{BODY}")

@@ -1,7 +1,7 @@
 """Methods that NumPy's and Pillow's objects have lost. Old code is compiled to look these names up here."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -83,18 +83,38 @@ _DRAWS = {"choice", "permutation"}
 
 _SORTS = {"argsort", "argpartition"}
 
-NAMES = {*_LOST, *_DRAWS, *_SORTS}
 
-
-def find(value: Any, name: str) -> Any:
-    if name in _DRAWS:
+def _finder_of_draw(name: str) -> Callable[[Any], Any]:
+    def find(value: Any) -> Any:
         found = getattr(value, name)
-        return AcceptingRagged(found) if value is np.random or type(value) is np.random.RandomState else found
+        if value is np.random:
+            return _accepting_ragged(found)
+        return AcceptingRagged(found) if type(value) is np.random.RandomState else found
 
-    if name in _SORTS:
-        return partial(getattr(arrays, name), value) if type(value) is np.ndarray else getattr(value, name)
+    return find
 
+
+_accepting_ragged = lru_cache(AcceptingRagged)
+
+
+def _finder_of_sort(name: str) -> Callable[[Any], Any]:
+    function = getattr(arrays, name)
+    return lambda value: partial(function, value) if type(value) is np.ndarray else getattr(value, name)
+
+
+def _finder_of_lost(name: str) -> Callable[[Any], Any]:
     kinds, function = _LOST[name]
-    if isinstance(value, kinds) and not hasattr(value, name):
-        return partial(function, value)
-    return getattr(value, name)
+
+    def find(value: Any) -> Any:
+        is_lost = isinstance(value, kinds) and not hasattr(value, name)
+        return partial(function, value) if is_lost else getattr(value, name)
+
+    return find
+
+
+# For each name, a function that gives a value's attribute as old code knew it.
+FINDERS = {
+    **{name: _finder_of_lost(name) for name in _LOST},
+    **{name: _finder_of_draw(name) for name in _DRAWS},
+    **{name: _finder_of_sort(name) for name in _SORTS},
+}

@@ -52,7 +52,7 @@ MODULES = {
         ifilterfalse="itertools:filterfalse",
         izip_longest="itertools:zip_longest",
     ),
-    "math": old("math", **picked(_LIBRARY, "floor ceil")),
+    **_changed("math", **picked(_LIBRARY, "floor ceil")),
     "operator": old("operator", div=f"{OURS}.python2.semantics:divide"),
     "os": old("os", getcwdu="os:getcwd"),
     "string": old(

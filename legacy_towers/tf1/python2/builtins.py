@@ -20,11 +20,14 @@ def sort_key(cmp: Any, key: Any) -> Any:
 
 
 def _sorted(items: Iterable[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> list[Any]:
-    return sorted(items, key=sort_key(cmp, key), reverse=reverse)
+    return sorted(items, key=key if cmp is None else sort_key(cmp, key), reverse=reverse)
 
 
 def _map(function: Callable[..., Any] | None, *columns: Iterable[Any]) -> list[Any]:
     """Short columns are filled with None."""
+    if function is not None and len(columns) == 1:
+        return [function(item) for item in columns[0]]
+
     rows = itertools.zip_longest(*columns)
     if function is not None:
         return [function(*row) for row in rows]
@@ -43,11 +46,24 @@ def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> Any:
 
 def _round(number: Any, ndigits: int = 0) -> float:
     """A float, with halves rounded away from zero."""
-    exact = Decimal(float(number))
+    number = float(number)
+    # Today's differs only for an exact half, which in binary is an odd multiple of this power of two.
+    if type(ndigits) is int and 0 <= ndigits < 20 and number * (2 << ndigits) % 2 != 1:
+        return round(number, ndigits)
+
+    exact = Decimal(number)
     if not exact.is_finite():
-        return float(number)
+        return number
     unit = Decimal(1).scaleb(-int(ndigits))
     return float(exact.quantize(unit, ROUND_HALF_UP, Context(prec=1000)))
+
+
+def _xrange(*limits: Any) -> range:
+    try:
+        return range(*limits)
+    except TypeError:
+        pass
+    return range(*map(int, limits))
 
 
 def _chr(number: int) -> str:
@@ -79,7 +95,7 @@ class _Unicode(type):
 
 NAMES: dict[str, Any] = {
     "range": lambda *limits: list(range(*limits)),
-    "xrange": lambda *limits: range(*map(int, limits)),
+    "xrange": _xrange,
     "zip": lambda *columns: list(zip(*columns)),
     "map": _map,
     "filter": _filter,

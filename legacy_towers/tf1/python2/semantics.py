@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..inlining import Inliner, call, load
+from .builtins import NAMES
 from .strings import as_bytes, as_text
 from .tensors import value_of
 
@@ -17,20 +19,38 @@ _SPECIAL_METHODS = {"next": "__next__", "__nonzero__": "__bool__"}
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _OTHER_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
+_INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
+_NUMBERS = _INTEGERS | {float, np.float16, np.float32, np.float64}
+_NEVER_BYTES = _NUMBERS | {str, np.str_, list, tuple, dict, set, type(None)}
+
+_QUOTIENT = """
+    left // right if LEFT.__class__ is RIGHT.__class__ is __old_int__
+    else left / right if left.__class__ in __old_reals__ and right.__class__ in __old_reals__
+    else (__old_divide__(left, right), left := None, right := None)[0]
+"""
+_TEXT = "value if VALUE.__class__ in __old_never_bytes__ else (__old_text__(value), value := None)[0]"
+# A loop has no need of the list.
+_RANGE = "__old_range__ if FUNCTION is __old_list_range__ else function"
+
 # The `__future__` features of each file that has been compiled, which `eval` and `exec` inherit.
 FUTURES: dict[str, frozenset[str]] = {}
 
 
 def _is_integer(value: Any) -> bool:
-    if isinstance(value, list | tuple):  # NumPy divides by these
+    if isinstance(value, (list, tuple)):  # NumPy divides by these
         value = np.asarray(value)
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "biu"
     return isinstance(value, int | tf.Dimension)
 
 
 def divide(left: Any, right: Any) -> Any:
     """Integers floor. Tensors and the user's classes have a `__div__` of their own."""
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+        return left // right if type(left) in _INTEGERS and type(right) in _INTEGERS else left / right
+    if type(left) is np.ndarray and type(right) in _NUMBERS:
+        return left // right if type(right) in _INTEGERS and left.dtype.kind in "biu" else left / right
+
     if hasattr(type(left), "__div__") and not isinstance(left, tf.Dimension):
         quotient = left.__div__(right)
         if quotient is not NotImplemented:
@@ -43,6 +63,12 @@ def divide(left: Any, right: Any) -> Any:
 
 
 def _divide_in_place(left: Any, right: Any) -> Any:
+    if type(left) in _NUMBERS:
+        return divide(left, right)
+    if type(left) is np.ndarray and type(right) in _NUMBERS:
+        floors = type(right) in _INTEGERS and left.dtype.kind in "biu"
+        return operator.ifloordiv(left, right) if floors else operator.itruediv(left, right)
+
     if hasattr(type(left), "__idiv__"):
         return left.__idiv__(right)
     if not isinstance(left, np.ndarray) or tf.is_tensor(right):
@@ -100,14 +126,21 @@ HELPERS = {
     "__old_divide_in_place__": _divide_in_place,
     "__old_text__": as_text,
     "__old_function__": _without_autograph,
+    "__old_int__": int,
+    "__old_reals__": frozenset({int, float, np.float32, np.float64}),
+    "__old_never_bytes__": _NEVER_BYTES,
+    "__old_range__": range,
+    "__old_list_range__": NAMES["range"],
 }
 
 
-def as_python2(tree: ast.Module, path: str, inherited: frozenset[str] = frozenset()) -> ast.Module:
+def as_python2(
+    tree: ast.Module, path: str, inherited: frozenset[str] = frozenset(), *, is_file: bool = False
+) -> ast.Module:
     futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
     FUTURES[path] = features = inherited | {alias.name for node in futures for alias in node.names}
     reads_records = bool(_names(tree) & {"bytes_list", "BytesList", "WhichOneof"})
-    return _Rewriter("division" not in features, reads_records).visit(tree)
+    return _Rewriter("division" not in features, reads_records).rewrite(tree, is_file)
 
 
 def _names(tree: ast.AST) -> set[str]:
@@ -121,14 +154,6 @@ def _yields(node: ast.AST) -> bool:
     return isinstance(node, ast.Yield) or any(map(_yields, ast.iter_child_nodes(node)))
 
 
-def _load(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
-
-
-def _call(helper: str, *arguments: ast.expr) -> ast.Call:
-    return ast.copy_location(ast.Call(_load(helper), list(arguments), []), arguments[0])
-
-
 def _assign(name: str, value: ast.expr, where: ast.AST) -> ast.stmt:
     return ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), where)
 
@@ -140,7 +165,9 @@ def _is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
-class _Rewriter(ast.NodeTransformer):
+class _Rewriter(Inliner):
+    prefix = "operand"
+
     def __init__(self, floors: bool, reads_records: bool) -> None:
         self.floors = floors
         self.reads_records = reads_records
@@ -155,26 +182,27 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
         if self.reads_records and node.attr == "value" and isinstance(node.ctx, ast.Load):
-            return _call("__old_value__", node.value)
+            return call("__old_value__", node.value)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         has_one_argument = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
         if has_one_argument and isinstance(node.func, ast.Name) and node.func.id in ("bytes", "bytearray"):
-            return _call("__old_bytes__", node.func, *node.args)
+            return call("__old_bytes__", node.func, *node.args)
         return node
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         self.generic_visit(node)
         # The others are left at full speed.
         may_stop = any(re.search("next|stop", name, re.IGNORECASE) for name in _names(node))
-        return _call("__old_generator__", node) if may_stop else node
+        return call("__old_generator__", node) if may_stop else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         if self.floors and isinstance(node.op, ast.Div):
-            return _call("__old_divide__", node.left, node.right)
+            quick = self.inline(_QUOTIENT, node, left=node.left, right=node.right)
+            return quick or call("__old_divide__", node.left, node.right)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
@@ -187,14 +215,14 @@ class _Rewriter(ast.NodeTransformer):
         target = node.target
         if not isinstance(target, ast.Name):
             statements.append(_assign("__old_owner__", target.value, node))
-            target.value = _load("__old_owner__")
+            target.value = load("__old_owner__")
         if isinstance(target, ast.Subscript):
             statements.append(_assign("__old_index__", target.slice, node))
-            target.slice = _load("__old_index__")
+            target.slice = load("__old_index__")
 
         present = copy(target)
         present.ctx = ast.Load()
-        quotient = _call("__old_divide_in_place__", present, node.value)
+        quotient = call("__old_divide_in_place__", present, node.value)
         return [*statements, ast.copy_location(ast.Assign([target], quotient), node)]
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
@@ -205,10 +233,22 @@ class _Rewriter(ast.NodeTransformer):
         # Bytes, as from `Session.run`, were equal to the string that they spell.
         (right,) = node.comparators
         if _is_text(right):
-            node.left = _call("__old_text__", node.left)
+            node.left = self._as_text(node.left)
         elif _is_text(node.left):
-            node.comparators = [_call("__old_text__", right)]
+            node.comparators = [self._as_text(right)]
         return node
+
+    def _as_text(self, node: ast.expr) -> ast.expr:
+        return self.inline(_TEXT, node, value=node) or call("__old_text__", node)
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        match node.iter:
+            case ast.Call(func=ast.Name(id="range") as function, keywords=[]):
+                node.iter.func = self.inline(_RANGE, function, function=function)
+        return node
+
+    visit_comprehension = visit_For
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         self.generic_visit(node)
@@ -216,21 +256,21 @@ class _Rewriter(ast.NodeTransformer):
         is_manager = any("contextmanager" in _names(decorator) for decorator in node.decorator_list)
         if any(map(_yields, node.body)) and not is_manager:
             start = int(ast.get_docstring(node) is not None)
-            ending = ast.ExceptHandler(_load("__old_stop__"), None, [ast.Return(None)])
+            ending = ast.ExceptHandler(load("__old_stop__"), None, [ast.Return(None)])
             node.body[start:] = [ast.copy_location(ast.Try(node.body[start:], [ending], [], []), node)]
-        node.decorator_list.append(_load("__old_function__"))
+        node.decorator_list.append(load("__old_function__"))
         return node
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         self.generic_visit(node)
-        return _call("__old_function__", node)
+        return call("__old_function__", node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         self.generic_visit(node)
         methods = {statement.name for statement in node.body if isinstance(statement, ast.FunctionDef)}
         for old_name, name in _SPECIAL_METHODS.items():
             if old_name in methods and name not in methods:
-                node.body.append(_assign(name, _load(old_name), node))
+                node.body.append(_assign(name, load(old_name), node))
         if "__cmp__" in methods | _names(node):
-            node.decorator_list.append(_load("__old_ordered__"))
+            node.decorator_list.append(load("__old_ordered__"))
         return node
