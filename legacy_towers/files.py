@@ -39,7 +39,7 @@ def local_path(path: str | os.PathLike[str], argument: str = "a path") -> Path:
 
 def cache_home() -> Path:
     """Our folder in the user's cache."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "legacy_towers")
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "legacy_towers").absolute()
 
 
 @contextmanager

@@ -125,6 +125,7 @@ _V1 = "tensorflow.compat.v1"
 _PRIVATE = "tensorflow.python"
 _FILES = f"{_PRIVATE}.lib.io._pywrap_file_io"
 _SESSION = f"{_PRIVATE}.client.session:BaseSession"
+_IPYTHON = "IPython.core.interactiveshell:InteractiveShell"
 
 # TensorFlow imports these ahead of need, and goes on if it cannot. Commands hold them back until its import is over.
 EARLY_KERAS_IMPORTS = {"keras.src.optimizers", "tf_keras.src.optimizers"}
@@ -177,7 +178,7 @@ PYTHON_RANDOM = Attributes(By.MODELS, "random:*")
 NUMPY_RANDOM = Attributes(By.MODELS, "numpy.random:*")
 
 # Stopping in good order, and sharing a machine or a network with other workers.
-SIGNAL_HANDLER = Setting(By.TRAINING, "signal:signal")
+SIGNAL_HANDLER = Setting(By.TRAINING | By.RUN, "signal:signal")
 FORK_HOOKS = Setting(By.TRAINING, "os:register_at_fork")
 VISIBLE_GPUS = Setting(By.WORKERS, f"{_V1}:config.set_visible_devices")
 PROXY_EXEMPTIONS = Variable(By.WORKERS, "no_grpc_proxy")
@@ -207,9 +208,8 @@ LOG_FILTER = Setting(By.RUN, f"{__name__}:tensorflow_logger.addFilter")
 NUMPY_RULES = Setting(By.RUN, "numpy:_set_promotion_state")
 NUMPY_PRINTING = Setting(By.RUN, "numpy:set_printoptions")
 NUMPY_RULES_INHERITED = Variable(By.RUN, "NPY_PROMOTION_STATE")
-NUMPY_THREADS = Attributes(
-    By.RUN, "threading:Thread._bootstrap_inner", f"{_PRIVATE}.ops.script_ops:FuncRegistry.__call__"
-)
+NUMPY_THREADS = Attributes(By.RUN, "threading:Thread._bootstrap_inner")
+NUMPY_PY_FUNCS = Attributes(By.RUN, f"{_PRIVATE}.ops.script_ops:FuncRegistry.__call__")
 NUMPY_RAW_THREADS = Attributes(By.RUN, "_thread:start_new_thread")
 
 # Sessions that run a copy of their graph, on the devices that exist and with faster kernels.
@@ -225,9 +225,31 @@ EAGER_STRINGS = Attributes(By.OLD_CODE, f"{_PRIVATE}.framework.constant_op:conve
 FETCHED_STRINGS = Attributes(By.RUN, *FED_STRINGS.targets)
 HASH_SEED = Variable(By.RUN, "PYTHONHASHSEED")
 
+# Passing `run` on to the processes that a job starts.
+PATH = Variable(By.RUN, "PATH")
+PYTHON_PATH = Variable(By.RUN, "PYTHONPATH")
+JOB_START = Variable(By.RUN, "LEGACY_TOWERS_JOB_START")
+EXECUTABLE = Attributes(By.RUN, "sys:executable")
+SPAWNED_EXECUTABLE = Setting(By.RUN, "multiprocessing.spawn:set_executable")
+
+# Programs that compile the user's code themselves, and do not import it.
+RUNPY_READING = Attributes(By.RUN, "runpy:_get_code_from_file")
+RUNPY_RUNNING = Attributes(By.RUN, "runpy:_run_code")
+PYTEST_MODULES = Attributes(By.RUN, "_pytest.assertion.rewrite:AssertionRewritingHook.exec_module")
+IPYTHON_PARSING = Attributes(By.RUN, "IPython.core.compilerop:CachingCompiler.ast_parse")
+IPYTHON_COMPILING = Attributes(By.RUN, "IPython.core.compilerop:CachingCompiler.__call__")
+IPYTHON_CELLS = Attributes(By.RUN, f"{_IPYTHON}.run_code")
+IPYTHON_FILES = Attributes(By.RUN, f"{_IPYTHON}.safe_execfile")
+IPYTHON_ERRORS = Attributes(By.RUN, f"{_IPYTHON}.showtraceback")
+
+# Running a notebook in its own folder, and without windows.
+WORKING_FOLDER = Setting(By.RUN, "os:chdir")
+PLOT_BACKEND = Variable(By.RUN, "MPLBACKEND")
+
 # Setting deleted folders aside, and leaving them out of listings.
 MKDIR = Attributes(By.RUN, "os:mkdir")
-LISTDIR = Attributes(By.RUN, "os:listdir", f"{_FILES}:GetChildren")
+LISTDIR = Attributes(By.RUN, "os:listdir")
+GFILE_LIST = Attributes(By.RUN, f"{_FILES}:GetChildren")
 SCANDIR = Attributes(By.RUN, "os:scandir")
 GFILE_GLOB = Attributes(By.RUN, f"{_FILES}:GetMatchingFiles")
 GFILE_DELETE = Attributes(By.RUN, f"{_FILES}:DeleteRecursively")

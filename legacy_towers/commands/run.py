@@ -1,46 +1,93 @@
 """`legacy-towers run`: an old program as it is, on today's TensorFlow."""
 
 import os
-import sys
+import shutil
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from importlib.util import find_spec
+from pathlib import Path
 
-from .._tf import patches
+from ..console import note
 from ..errors import Failure, UsageError
 from ..files import local_path
-from ..launchers.process import start_tensorflow1
+from ..launchers import children, notebook, shell
 from ..launchers.settings import RunSettings
 from .command_line import CommandLine
 
 _USAGE = """legacy-towers run [FLAGS] SCRIPT [ARGS]
        legacy-towers run [FLAGS] -m MODULE [ARGS]
 
-Runs a TensorFlow 1 program unedited, tf.contrib included. Everything after SCRIPT or MODULE is the program's.
-If it deletes a folder, the files that were there before the launch are set aside."""
+Runs a TensorFlow 1 program unedited, tf.contrib included, and so does every Python process that it starts.
+SCRIPT is a Python file, a shell script, a notebook or a command such as make. What follows it is its own.
+If the program deletes a folder, the files that were there before the launch are set aside."""
 
 _OLDER_NAMES = {"--nocpu_forms": "--nocpu_kernels"}
 
 
 def run(arguments: Sequence[str]) -> None:
     flags, words = _split(arguments)
-    settings = CommandLine(flags, RunSettings, usage=_USAGE, hidden=["encoding"]).settings(RunSettings)
+    line = CommandLine(flags, RunSettings, usage=_USAGE, hidden=["encoding"])
+    settings = line.settings(RunSettings)
     if not words or words == ["-m"]:
         raise UsageError(f"a script is needed.\nusage: {_USAGE}")
 
+    children.begin_job()
+    if words[0] == "-m":
+        _run_python(words, settings)
+        return
+
     script = local_path(words[0])
-    if words[0] != "-m" and not script.is_file():
+    if _is_command(words[0]):
+        _prepare_for_command(settings)
+        shell.run_command(words)
+    elif not script.is_file():
         problem = "is a folder. Name the script in it" if script.is_dir() else "does not exist"
         raise Failure(f"{script} {problem}.")
+    elif script.suffix.lower() == ".ipynb":
+        _run_notebook(script, words[1:], settings, is_python_chosen="python2" in line.values.given)
+    elif shell.is_shell_script(script):
+        _prepare_for_command(settings)
+        shell.run_script(script, words[1:])
+    else:
+        _run_python([str(script), *words[1:]], settings)
 
-    if settings.python2:
-        _fix_order_of_sets()
-    start_tensorflow1(settings)
+
+def _is_command(word: str) -> bool:
+    """A file in the working folder comes before a command of the same name."""
+    if os.sep in word or os.path.isfile(word):
+        return False
+    return word in children.PYTHON_NAMES or bool(shutil.which(word))
+
+
+def _prepare_for_command(settings: RunSettings) -> None:
+    children.fix_order_of_sets(settings)
+    children.pass_on(settings)
+
+
+def _prepare_for_python(settings: RunSettings) -> None:
+    for name in settings.old_packages:
+        if not find_spec(name.partition(".")[0]):
+            raise Failure(f"--old_packages: {name} is not installed. Name each package as it is imported.")
+    children.fix_order_of_sets(settings)
+    from ..launchers import process  # slow to import, so only after the restart
+
+    process.prepare(settings, postpone_tensorflow=False)
+
+
+def _run_python(words: Sequence[str], settings: RunSettings) -> None:
+    _prepare_for_python(settings)
     from ..launchers import program
 
-    if words[0] == "-m":
-        program.run_module(words[1], words[2:], settings)
-    else:
-        program.run_script(script, words[1:], settings)
+    program.run_as_main(words, settings)
+
+
+def _run_notebook(path: Path, arguments: Sequence[str], settings: RunSettings, *, is_python_chosen: bool) -> None:
+    content = notebook.read(path)
+    is_implied = content.is_python2 and not is_python_chosen
+    _prepare_for_python(replace(settings, python2=True) if is_implied else settings)
+    if is_implied:
+        note(f"{path} was saved by a Python 2 kernel, so it is read as Python 2. --nopython2 reads it as Python 3.")
+    notebook.run(content, arguments)
 
 
 def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -61,10 +108,3 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         if name in with_values and not equals and words:
             flags.append(words.pop(0))
     return flags, words
-
-
-def _fix_order_of_sets() -> None:
-    """Python 2 hashed a string alike in every launch. Python 3 does so only if told as it starts."""
-    if not os.environ.get("PYTHONHASHSEED"):
-        patches.HASH_SEED.set("0")
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -9,7 +9,8 @@ from ..recipes import MODELS, spec_of
 from ..recipes.spec import ModelSpec
 
 SUBCOMMANDS = {
-    "run": "SCRIPT [ARGS]     run a TensorFlow 1 script unedited",
+    "run": "SCRIPT [ARGS]     run a TensorFlow 1 script, module, shell script or notebook unedited",
+    "kernel": "               install a Jupyter kernel whose cells see TensorFlow 1",
     "prepare": "MODEL         make a model's data files",
     "train": "MODEL           train it, or resume",
     "evaluate": "MODEL        score a checkpoint",

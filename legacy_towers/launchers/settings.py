@@ -1,8 +1,11 @@
 """The flags of `legacy-towers run`."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from ..flags import Flags, flag
+from ..tf1.installed import check_package_names
 from ..tf1.versions import Dialect, parse_version
 
 
@@ -12,12 +15,23 @@ class RunSettings(Flags):
 
     python2: bool = flag(False, "Read the program as Python 2: syntax, integer division and library names.")
     tensorflow: str = flag("1.15", "The version of TensorFlow that the program was written for, from 0.11.")
+    old_packages: tuple[str, ...] = flag((), "Installed packages that are old code too, named as they are imported.")
     cpu_kernels: bool = flag(True, "Use our faster CPU kernels, and not only TensorFlow's own.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         parse_version(self.tensorflow)
+        check_package_names(self.old_packages)
 
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.python2, parse_version(self.tensorflow))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "RunSettings":
+        values: dict[str, Any] = json.loads(text)
+        values.update({name: tuple(value) for name, value in values.items() if isinstance(value, list)})
+        return cls(**values)

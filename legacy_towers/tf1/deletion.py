@@ -15,8 +15,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, AnyStr
 
-import tensorflow.compat.v1 as tf
-
 from .._tf import patches
 from ..console import note
 from ..errors import OLD_CODE, Failure
@@ -38,12 +36,12 @@ _statx = getattr(ctypes.CDLL(None), "statx", None)
 class _Launch:
     """Tells what this launch has made from what it found, and sets the latter aside."""
 
-    def __init__(self) -> None:
-        self.start = time.time()
+    def __init__(self, start: float) -> None:
+        self.start = start
         self.working_folder = Path.cwd()
         self.own_folders: set[Path] = set()
         self._places = [self.working_folder]
-        time.sleep(_SECONDS_PER_TICK)
+        time.sleep(_SECONDS_PER_TICK if time.time() < start + _SECONDS_PER_TICK else 0)
 
     def set_aside_older_files(self, name: str) -> None:
         """Leaves only what may be deleted. A link is moved, and never followed."""
@@ -115,13 +113,18 @@ class _Launch:
 _launch: _Launch | None = None
 
 
-def protect_folders() -> None:
-    """Switches setting aside on, for the rest of the process. All of TensorFlow's spellings end in one function."""
+def protect_folders(start: float) -> None:
+    """Switches setting aside on for the rest of the process, for the files that are older than `start`."""
     global _launch
-    _launch = _Launch()
+    _launch = _Launch(start)
     patches.MKDIR.apply(lambda mkdir: partial(_make_folder, mkdir))
-    patches.LISTDIR.apply(lambda listdir: lambda path=None: _without_set_aside(listdir(path)))
+    patches.LISTDIR.apply(_hiding_set_aside)
     patches.SCANDIR.apply(lambda scandir: lambda path=None: _Entries(scandir(path)))
+
+
+def protect_from_tensorflow() -> None:
+    """The same for `tf.gfile`. All of its spellings of a deletion end in one function."""
+    patches.GFILE_LIST.apply(_hiding_set_aside)
     patches.GFILE_GLOB.apply(lambda glob: partial(_match, glob))
     patches.GFILE_DELETE.apply(lambda delete: partial(_delete_recursively, delete))
 
@@ -136,6 +139,8 @@ def rmtree(path: _Path, ignore_errors: bool = False, onerror: Any = None, **opti
 
 def _delete_recursively(tensorflows_own: Callable[[bytes], None], path: bytes) -> None:
     """TensorFlow's own would follow links, and empty the folders that they lead to."""
+    import tensorflow.compat.v1 as tf
+
     name = os.fsdecode(path).removeprefix("file://")
     if "://" in name and not name.startswith("ram://") and _is_called_by_old_code():
         raise Failure(located(f"{name} cannot be set aside, so it is not deleted. Delete it yourself, or mount it."))
@@ -208,6 +213,10 @@ def _make_folder(mkdir: Callable[..., None], path: _Path, mode: int = 0o777, *, 
     mkdir(path, mode, dir_fd=dir_fd)
     if _launch and dir_fd is None:
         _launch.own_folders.add(Path(os.fsdecode(path)).resolve())
+
+
+def _hiding_set_aside(listdir: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    return lambda path=None: _without_set_aside(listdir(path))
 
 
 def _without_set_aside(paths: list[AnyStr]) -> list[AnyStr]:

@@ -10,27 +10,26 @@ import importlib.util
 import os
 import re
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.metadata import distributions
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .. import runtime
-from .._tf import patches, v1_behaviour
+from .._tf import patches
+from ..console import note, warn
 from ..errors import OLD_CODE
-from . import added_builtins, evaluation
+from . import added_builtins, evaluation, installed
 from .libraries import arithmetic
 from .missing import MissingModule, MissingName
 from .names import views_for
 from .python2 import builtins as python2_builtins
-from .python2 import process
+from .python2.strings import print_any_byte
 from .source import HELPERS, compile_old
 from .versions import Dialect, parse_version
 from .views import View, Views, is_original
@@ -38,34 +37,80 @@ from .views import View, Views, is_original
 # What the old code that this thread is importing was written for. None while it imports none.
 _dialect: ContextVar[Dialect | None] = ContextVar("dialect", default=None)
 
-_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
-
-# Libraries that need TensorFlow 1 themselves, and the first major version that does not.
-_TF1_LIBRARIES = {"tensorlayer": 2, "tflearn": 1, "sonnet": 2, "bilm": 1}
+# What all other code was written for, in a process that `run` has started.
+_process_dialect: Dialect | None = None
 
 
 @contextmanager
-def tf1_imports(python2: bool = False, *, tensorflow: str = "1.15") -> Iterator[None]:
+def tf1_imports(python2: bool = False, *, tensorflow: str = "1.15", old_packages: Sequence[str] = ()) -> Iterator[None]:
     """Modules first imported inside see TensorFlow 1 as `tensorflow`, with `tf.contrib`, for the rest of their life.
 
     Installed libraries and the caller keep the real TensorFlow. With `python2`, the modules are read as Python 2.
-    `tensorflow` is the version that they were written for, from 0.11.
+    `tensorflow` is the version that they were written for, from 0.11. The installed packages that `old_packages`
+    names are old code too.
     TensorFlow 1's tensor shapes (`shape[0].value`) are switched on for the whole process.
     """
-    with old_imports(Dialect(bool(python2), parse_version(tensorflow))):
-        yield
+    dialect = Dialect(bool(python2), parse_version(tensorflow))
+    installed.mark_as_old(old_packages.split(",") if isinstance(old_packages, str) else old_packages)
+    _warn_if_cell_imports_tensorflow(sys._getframe(2))
+    try:
+        with old_imports(dialect):
+            yield
+    except Exception as error:
+        if _process_dialect is None and (advice := installed.advice_on(error)):
+            note(advice)
+        raise
+
+
+def _warn_if_cell_imports_tensorflow(caller: FrameType) -> None:
+    """IPython compiles each of a cell's statements alone, so the caller's names are those of the `with` block."""
+    is_cell = "get_ipython" in caller.f_globals and OLD_CODE not in caller.f_builtins
+    if is_cell and any(re.match(r"tensorflow$|tensorflow\.contrib", name) for name in caller.f_code.co_names):
+        warn(
+            "`tf1_imports` gives TensorFlow 1 to the modules that a cell imports, but the cell itself keeps today's. "
+            "For cells of old code, run `legacy-towers kernel` and choose the kernel that it installs."
+        )
 
 
 @contextmanager
 def old_imports(dialect: Dialect) -> Iterator[None]:
+    adapt_tensorflow(dialect)
+    _adapt_python(dialect)
+    with _finding_old_code(dialect):
+        yield
+
+
+def adapt_tensorflow(dialect: Dialect) -> None:
+    """The only part that imports TensorFlow, so that a process which does not use it need not wait for it."""
     runtime.check_numpy()
+    from .._tf import v1_behaviour
+    from .python2 import process
+
     v1_behaviour.for_old_modules()
+    if dialect.python2:
+        process.accept_any_byte()
+
+
+def _adapt_python(dialect: Dialect) -> None:
     # Python 3.12 would complain of each `"\d"` that it compiles.
     patches.WARNING_FILTER("ignore", message="invalid escape sequence")
     if dialect.python2:
-        process.accept_any_byte()
-    with _finding_old_code(dialect):
-        yield
+        print_any_byte()
+
+
+def make_process_old(dialect: Dialect) -> None:
+    """From now on the user's modules are old code, whichever thread or library imports them."""
+    global _process_dialect
+    _process_dialect = dialect
+    _adapt_python(dialect)
+    _finder.count_user(+1)
+
+
+def loader_for(name: str, path: str, dialect: Dialect) -> "OldLoader | None":
+    """None for a library that keeps today's TensorFlow."""
+    if not installed.is_library(name, path) or installed.is_marked(name):
+        return OldLoader(name, path, dialect)
+    return OldLoader(name, path, dialect._replace(python2=False)) if installed.needs_tf1(name, path) else None
 
 
 def load_file(path: str | Path, name: str | None = None, *, python2: bool = False) -> ModuleType:
@@ -107,7 +152,7 @@ class OldLoader(SourceFileLoader):
         return compile_old(self.get_data(self.path), self.path, self.dialect.python2)
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = _old_builtins(self.dialect)
+        vars(module)["__builtins__"] = old_builtins(self.dialect)
         with _finding_old_code(self.dialect):
             exec(self.get_code(self.name), vars(module))
 
@@ -127,7 +172,7 @@ class _OldFinder:
             sys.meta_path = [self, *others] if self._users else others
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        dialect = _dialect.get()
+        dialect = _dialect.get() or _process_dialect
         if dialect is None:
             return None
 
@@ -137,10 +182,7 @@ class _OldFinder:
         if spec is None or spec.origin is None or type(spec.loader) is not SourceFileLoader:
             return spec
 
-        if not _is_library(name, spec.origin):
-            spec.loader = OldLoader(name, spec.origin, dialect)
-        elif _needs_tf1(name, spec.origin):
-            spec.loader = OldLoader(name, spec.origin, dialect._replace(python2=False))
+        spec.loader = loader_for(name, spec.origin, dialect) or spec.loader
         return spec
 
 
@@ -224,7 +266,7 @@ class Importer:
             return True
         # The user may have a module of their own under such a name.
         spec = PathFinder.find_spec(top)
-        return not (spec and spec.origin) or _is_library(top, spec.origin)
+        return not (spec and spec.origin) or installed.is_library(top, spec.origin)
 
     def _import_viewed(self, name: str) -> ModuleType:
         module = self.views.module(name)
@@ -267,7 +309,7 @@ def _is_sibling(name: str, importer: Mapping[str, Any]) -> bool:
 
 
 @cache
-def _old_builtins(dialect: Dialect) -> dict[str, Any]:
+def old_builtins(dialect: Dialect) -> dict[str, Any]:
     names = dict(vars(builtins))
     names.update(HELPERS)
     if dialect.python2:
@@ -276,44 +318,3 @@ def _old_builtins(dialect: Dialect) -> dict[str, Any]:
     names[OLD_CODE] = dialect
     added_builtins.follow(names)
     return names
-
-
-def _is_library(module: str, file: str) -> bool:
-    """Whether a module belongs to Python, to us or to a package that pip installed."""
-    top = module.partition(".")[0]
-    if top == __name__.partition(".")[0]:
-        return True
-
-    path = Path(file).absolute()
-    is_standard = top in sys.stdlib_module_names and path.is_relative_to(sysconfig.get_path("stdlib"))
-    return is_standard or bool(_PACKAGE_FOLDERS.intersection(path.parts)) or bool(_installed_version(top, path))
-
-
-def _needs_tf1(module: str, file: str) -> bool:
-    """Whether a library is itself old code."""
-    top = module.partition(".")[0]
-    if top not in _TF1_LIBRARIES:
-        return False
-
-    major = _installed_version(top, Path(file).absolute()).partition(".")[0]
-    return major.isdigit() and int(major) < _TF1_LIBRARIES[top]
-
-
-def _installed_version(top: str, file: Path) -> str:
-    """The version that pip has recorded beside the file's top package, as with `--target`. Empty if there is none."""
-    places = [place for place in (file, *file.parents) if place.stem == top]
-    return _versions(places[-1].parent).get(top, "") if places else ""
-
-
-@cache
-def _versions(folder: Path) -> dict[str, str]:
-    """The version of each top module that pip has put in a folder."""
-    versions = {}
-    for distribution in distributions(path=[str(folder)]):
-        # A clone's own egg-info has no RECORD.
-        record = distribution.read_text("RECORD") or ""
-        paths = [line.partition(",")[0] for line in record.splitlines()]
-        tops = {path.partition("/")[0].removesuffix(".py") for path in paths}
-        if tops:
-            versions.update(dict.fromkeys(tops, distribution.version))
-    return versions

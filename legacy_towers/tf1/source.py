@@ -53,18 +53,26 @@ def compile_old(source: bytes, path: str, python2: bool) -> CodeType:
 
 def _compile_file(source: bytes, path: str, python2: bool) -> tuple[CodeType, frozenset[str], str]:
     """The code, the `__future__` features of Python 2 code, and any warning."""
-    if python2:
-        tree = semantics.as_python2(syntax.parse(source, path), path, is_file=True)
-        return compile_tree(tree, path, python2, is_file=True), semantics.FUTURES[path], ""
+    tree, warning = parse_old(source, path, python2)
+    futures = semantics.FUTURES[path] if python2 else frozenset()
+    return compile_tree(tree, path, python2, is_file=True), futures, warning
 
+
+def parse_old(source: bytes, path: str, python2: bool) -> tuple[ast.Module, str]:
+    """The file as Python 3, and any warning."""
+    if python2:
+        return semantics.as_python2(syntax.parse(source, path), path, is_file=True), ""
     warning = _check_not_python2(source, path)
-    return compile_tree(ast.parse(source, path), path, python2, is_file=True), frozenset(), warning
+    return ast.parse(source, path), warning
 
 
 def compile_tree(tree: Tree, path: str, python2: bool, *, is_file: bool = False) -> CodeType:
     mode = "eval" if isinstance(tree, ast.Expression) else "exec"
-    tree = _Rewriter(_ATTRIBUTES if python2 else methods.FINDERS).rewrite(tree, is_file)
-    return compile(ast.fix_missing_locations(tree), path, mode, dont_inherit=True)
+    return compile(with_removed_methods(tree, python2, is_file=is_file), path, mode, dont_inherit=True)
+
+
+def with_removed_methods(tree: Tree, python2: bool, *, is_file: bool = False) -> Any:
+    return ast.fix_missing_locations(_Rewriter(_ATTRIBUTES if python2 else methods.FINDERS).rewrite(tree, is_file))
 
 
 def _check_not_python2(source: bytes, path: str) -> str:

@@ -36,7 +36,7 @@ def test_every_setting_exists():
 
 
 def test_tensorflow_still_reads_every_variable():
-    variables = set(of_kind(patches.Variable)) - {patches.NUMPY_RULES_INHERITED, patches.HASH_SEED}
+    variables = [variable for variable in of_kind(patches.Variable) if variable.by != By.RUN]
     unread = {variable.targets[0].encode() for variable in variables}
     folder = Path(tf.__file__).parent
     for path in (folder / "__init__.py", *sorted(folder.glob("libtensorflow*"), reverse=True)):

@@ -17,15 +17,17 @@ _SYMPTOMS = "a sum of uint8 values wraps round, and a float32 array times np.sqr
 
 
 def restore_old_rules() -> None:
-    """For every thread of this process, and of those that it starts."""
+    """For every thread of this process, and of those that it starts. Call it again once TensorFlow is imported."""
     if _HAS_OLD_RULES:
         patches.NUMPY_RULES_INHERITED.set("legacy")
-    else:
-        _warn_of_this_numpy()
 
     _set_up_thread()
     patches.NUMPY_THREADS.apply(_after_setting_up_thread)
     patches.NUMPY_RAW_THREADS.apply(_starting_set_up)
+    if patches.NUMPY_PY_FUNCS.is_imported():
+        patches.NUMPY_PY_FUNCS.apply(_after_setting_up_thread)
+        if not _HAS_OLD_RULES:
+            _warn_of_this_numpy()
     patches.WARNING_FILTER("ignore", message="Conversion of an array with ndim > 0 to a scalar")
 
 

@@ -1,7 +1,5 @@
 """What Python 2's strings need of the whole process."""
 
-import io
-import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -14,13 +12,11 @@ from .strings import byte_strings, encoded
 
 
 def accept_any_byte() -> None:
-    """TensorFlow and `print` refuse the text that stands for bytes outside UTF-8, or crash on it."""
+    """TensorFlow refuses the text that stands for bytes outside UTF-8, or crashes on it."""
     patches.TEXT_AS_BYTES.apply(_keeping_bytes)
     patches.FED_STRINGS.apply(_feeding_bytes)
     patches.RETURNED_STRINGS.apply(_returning_bytes)
     patches.EAGER_STRINGS.apply(_converting_bytes)
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        patches.PRINTED_BYTES(errors="surrogateescape")
 
 
 def _keeping_bytes(encode: Callable[..., bytes]) -> Callable[..., bytes]:

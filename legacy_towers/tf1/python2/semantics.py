@@ -3,17 +3,16 @@
 import ast
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
 import numpy as np
-import tensorflow.compat.v1 as tf
 
 from ..inlining import Inliner, call, load
 from .builtins import NAMES
 from .strings import as_bytes, as_text
-from .tensors import value_of
 
 _SPECIAL_METHODS = {"next": "__next__", "__nonzero__": "__bool__"}
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
@@ -41,7 +40,25 @@ def _is_integer(value: Any) -> bool:
         value = np.asarray(value)
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "biu"
-    return isinstance(value, int | tf.Dimension)
+    return isinstance(value, int) or _is_dimension(value)
+
+
+# These three do not import TensorFlow, which the program may never use.
+def _is_dimension(value: Any) -> bool:
+    return type(value).__name__ == "Dimension" and type(value).__module__.startswith("tensorflow.")
+
+
+def _is_tensor(value: Any) -> bool:
+    return "tensorflow" in sys.modules and sys.modules["tensorflow"].is_tensor(value)
+
+
+def _value_of(owner: Any) -> Any:
+    """`owner.value`, in a file that reads records."""
+    if type(owner).__name__ != "BytesList":
+        return owner.value
+    from .tensors import value_of
+
+    return value_of(owner)
 
 
 def divide(left: Any, right: Any) -> Any:
@@ -51,11 +68,11 @@ def divide(left: Any, right: Any) -> Any:
     if type(left) is np.ndarray and type(right) in _NUMBERS:
         return left // right if type(right) in _INTEGERS and left.dtype.kind in "biu" else left / right
 
-    if hasattr(type(left), "__div__") and not isinstance(left, tf.Dimension):
+    if hasattr(type(left), "__div__") and not _is_dimension(left):
         quotient = left.__div__(right)
         if quotient is not NotImplemented:
             return quotient
-    if hasattr(type(right), "__rdiv__") and not isinstance(right, tf.Dimension):
+    if hasattr(type(right), "__rdiv__") and not _is_dimension(right):
         return right.__rdiv__(left)
     if _is_integer(left) and _is_integer(right):
         return left // right
@@ -71,7 +88,7 @@ def _divide_in_place(left: Any, right: Any) -> Any:
 
     if hasattr(type(left), "__idiv__"):
         return left.__idiv__(right)
-    if not isinstance(left, np.ndarray) or tf.is_tensor(right):
+    if not isinstance(left, np.ndarray) or _is_tensor(right):
         return divide(left, right)
     if _is_integer(left) and _is_integer(right):
         return operator.ifloordiv(left, right)
@@ -120,7 +137,7 @@ HELPERS = {
     "__old_generator__": _ending_at_stop,
     "__old_ordered__": _ordered_by_cmp,
     "__old_bytes__": _of_bytes,
-    "__old_value__": value_of,
+    "__old_value__": _value_of,
     "__old_stop__": StopIteration,
     "__old_divide__": divide,
     "__old_divide_in_place__": _divide_in_place,

@@ -3,6 +3,7 @@
 Literals and old pickles give text. What TensorFlow and binary files give is a ByteString, which equals that text.
 """
 
+import io
 import operator
 import sys
 from collections.abc import Callable
@@ -10,7 +11,8 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
-import tensorflow.compat.v1 as tf
+
+from ..._tf import patches
 
 CODEC = ("utf-8", "surrogateescape")
 
@@ -54,7 +56,14 @@ def called_by_python2() -> bool:
 
 def as_read(data: bytes) -> bytes:
     """What a binary file gives Python 2 code. An eager op would drop the zeros at the end of a ByteString."""
-    return data if data[-1:] == b"\0" and tf.executing_eagerly() else ByteString(data)
+    tf = sys.modules.get("tensorflow")
+    return data if data[-1:] == b"\0" and tf and tf.executing_eagerly() else ByteString(data)
+
+
+def print_any_byte() -> None:
+    """`print` refuses the text that stands for bytes outside UTF-8."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        patches.PRINTED_BYTES(errors="surrogateescape")
 
 
 def byte_strings(value: Any) -> Any:
