@@ -22,7 +22,14 @@ from . import process
 from .settings import RunSettings
 
 # The frames between the user's lines, which Python would not have shown.
-_HIDDEN = ("tf1/imports.py", "tf1/source.py", "tf1/libraries/ragged.py", "tf1/evaluation.py", "launchers/")
+_HIDDEN = (
+    "tf1/imports.py",
+    "tf1/source.py",
+    "tf1/python2/methods.py",
+    "tf1/libraries/ragged.py",
+    "tf1/evaluation.py",
+    "launchers/",
+)
 
 
 def run_as_child(words: Sequence[str], settings: RunSettings) -> None:

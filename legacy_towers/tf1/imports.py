@@ -208,6 +208,8 @@ class Importer:
     def __init__(self, views: Views, dialect: Dialect) -> None:
         self.dialect = dialect
         self.views = views
+        # For each import of a library so far: its result, and what `sys.modules` then had under its name.
+        self._results: dict[tuple[Any, ...], tuple[ModuleType, ModuleType | None]] = {}
 
         # These import on behalf of old code, so what they load is old code too.
         vars(self.views.view("importlib"))["import_module"] = self.import_module
@@ -222,11 +224,18 @@ class Importer:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
+        # An import inside a function may run for every example.
+        importer = globals or {}
+        request = (name, level, importer.get("__package__"), "absolute_import" in importer, *(fromlist or ()))
+        known = self._results.get(request)
+        if known and known[1] is sys.modules.get(name):
+            return known[0]
+
         level = max(level, 0)  # Python 2's default was -1
         if level == 0:
             name = re.sub(r"^tensorflow_core\b", "tensorflow", name)  # where 1.15 kept its code
         top = name.partition(".")[0]
-        if self.dialect.python2 and level == 0 and _is_sibling(top, globals or {}):
+        if self.dialect.python2 and level == 0 and _is_sibling(top, importer):
             level = 1
 
         if top == "numpy" and not level and self.views is views_for(*self.dialect):
@@ -234,14 +243,20 @@ class Importer:
 
         with _finding_old_code(self.dialect):
             if level or not self._has_view(top):
-                return builtins.__import__(name, globals, locals, fromlist, level)
+                module = builtins.__import__(name, globals, locals, fromlist, level)
+            else:
+                module = self._import_from_views(name, fromlist)
+        if not level and _is_loaded_library(top):
+            self._results[request] = module, sys.modules.get(name)
+        return module
 
-            module = self._import_viewed(name)
-            if not fromlist:
-                return self.views.view(top)
-            if isinstance(module, View) or is_original(module.__name__):
-                self._check_names(name, module, fromlist)
-            return builtins.__import__(module.__name__, fromlist=fromlist) if _is_package(module) else module
+    def _import_from_views(self, name: str, fromlist: Sequence[str] | None) -> ModuleType:
+        module = self._import_viewed(name)
+        if not fromlist:
+            return self.views.view(name.partition(".")[0])
+        if isinstance(module, View) or is_original(module.__name__):
+            self._check_names(name, module, fromlist)
+        return builtins.__import__(module.__name__, fromlist=fromlist) if _is_package(module) else module
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         with _finding_old_code(self.dialect):
@@ -261,8 +276,7 @@ class Importer:
     def _has_view(self, top: str) -> bool:
         if top not in self.views.table:
             return False
-        is_loaded_library = not isinstance(getattr(sys.modules.get(top), "__loader__", None), OldLoader | None)
-        if top.startswith("tensorflow") or (is_loaded_library and top in self.views.table[top].sources):
+        if top.startswith("tensorflow") or (_is_loaded_library(top) and top in self.views.table[top].sources):
             return True
         # The user may have a module of their own under such a name.
         spec = PathFinder.find_spec(top)
@@ -293,6 +307,10 @@ class Importer:
                 # One of 1.15's modules may have no `__all__`, or be only half loaded.
                 if isinstance(module, View):
                     raise
+
+
+def _is_loaded_library(name: str) -> bool:
+    return not isinstance(getattr(sys.modules.get(name), "__loader__", None), OldLoader | None)
 
 
 def _is_package(module: ModuleType) -> bool:

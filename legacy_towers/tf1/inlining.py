@@ -30,14 +30,12 @@ class Inliner(ast.NodeTransformer):
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         outer = self._may_assign, self._in_loop_header
-        self._depth += 1
         for field, value in ast.iter_fields(node):
             if field in _LEFT_AS_WRITTEN or not isinstance(value, list | ast.AST):
                 continue
             self._enter(node, field)
             setattr(node, field, self._visit_each(value) if isinstance(value, list) else self.visit(value))
             self._may_assign, self._in_loop_header = outer
-        self._depth -= 1
         return node
 
     def _visit_each(self, items: list[Any]) -> list[Any]:
@@ -57,7 +55,7 @@ class Inliner(ast.NodeTransformer):
             self._in_loop_header = True  # where Python allows no `:=`
 
     def inline(self, template: str, where: ast.expr, **operands: ast.expr) -> Any:
-        """The template's expression for these operands, or None if it needs a temporary and may have none.
+        """The template's expression for these operands, which it visits. None if a temporary is not allowed.
 
         In a template, `NAME` evaluates an operand, `name` is its value again, and `name := other` lets go of it.
         """
@@ -69,6 +67,10 @@ class Inliner(ast.NodeTransformer):
         }
         if temporaries and (self._in_loop_header or not self._may_assign):
             return None
+
+        self._depth += 1  # the operands' own temporaries get other names
+        operands = {name: self.visit(operand) for name, operand in operands.items()}
+        self._depth -= 1
 
         def assigned(name: str, value: ast.expr) -> ast.expr:
             if name not in temporaries:

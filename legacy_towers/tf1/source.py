@@ -5,10 +5,10 @@ Built-in types and NumPy's arrays have lost methods and ways of indexing, and ca
 """
 
 import ast
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Collection
 from functools import partial
-from types import BuiltinMethodType, CodeType, EllipsisType, FunctionType, MethodType, NoneType
+from types import CodeType, EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
@@ -19,25 +19,37 @@ from . import added_builtins
 from .code_cache import cached
 from .inlining import Inliner, Tree, call, load
 from .libraries import methods
+from .python2 import methods as python2_methods
 from .python2 import semantics, syntax
-from .python2.builtins import sort_key
 from .python2.evidence import python2_evidence
-from .python2.strings import CODEC, ByteString
 
 PASS_PYTHON2 = "Pass --python2 to `legacy-towers run` before the script's name, or python2=True to `tf1_imports`."
 
-
-# For each method's name: the types that had it, and a function of the value that gives it back.
-_Methods = dict[str, tuple[type | tuple[type, ...], Callable[[Any], Any]]]
+_ATTRIBUTES = {**methods.FINDERS, **python2_methods.FINDERS}
 
 _MOST_DIMENSIONS = 32
 _AXES = (list, tuple, range, slice, np.ndarray, NoneType, EllipsisType)  # what indexes a whole axis
-_PLAIN_DICTS = {dict, defaultdict, Counter}
 
 
 # What NumPy 1 did with a list of sequences is in `_old_index`.
 _ITEM = "VALUE[value := index if INDEX.__class__ is not __old_list__ else __old_index_of__(value, index)]"
-_HAS_KEY = "value.__contains__ if VALUE.__class__ is __old_dict__ else __old_has_key__(value)"
+
+# Python 2's commonest methods, where the value is of a built-in type. First what they give, and then the methods.
+_DICT_CALL = "{quick} if VALUE.__class__ in __old_dicts__ else (__old_{name}__(value)(), value := None)[0]"
+_CALLS = {
+    **{name: _DICT_CALL.format(name=name, quick=f"[*value.{name}()]") for name in ("keys", "values", "items")},
+    **{
+        f"iter{name}": _DICT_CALL.format(name=f"iter{name}", quick=f"value.{name}().__iter__()")
+        for name in ("keys", "values", "items")
+    },
+}
+_HAS_KEY = "value.__contains__ if VALUE.__class__ in __old_dicts__ else __old_has_key__(value)"
+_SORT_WITHOUT_CMP = "value.sort if VALUE.__class__ is __old_list__ else __old_sort__(value)"
+# `word in vocabulary.keys()` need not search a list.
+_AMONG_KEYS = """
+    key {test} value if (KEY.__class__ in __old_keys_by_hash__) & (VALUE.__class__ in __old_dicts__)
+    else key {test} __old_keys__(value)()
+"""
 
 _BUILTINS_MODULES = {"builtins", "__builtin__", "__builtins__"}
 
@@ -87,84 +99,6 @@ def _check_not_python2(source: bytes, path: str) -> str:
     return f"{path}, line {evidence.line}: this looks like Python 2 ({evidence.what}). If it is: {PASS_PYTHON2}"
 
 
-def _as_list(name: str) -> Callable[[Any], Any]:
-    def bind(mapping: Mapping[Any, Any]) -> Any:
-        method = getattr(mapping, name)
-        if type(mapping) in _PLAIN_DICTS and type(method) is BuiltinMethodType:
-            return lambda: list(method())
-
-        # A dict whose keys are attributes may hold anything under that name, as in `config.values`.
-        is_built_in = isinstance(method, BuiltinMethodType) and method.__name__ == name
-        is_pythons_own = is_built_in or (isinstance(method, MethodType) and method.__module__ == "collections.abc")
-        return (lambda: list(method())) if is_pythons_own else method
-
-    return bind
-
-
-def _as_iterator(name: str) -> Callable[[Any], Any]:
-    return lambda mapping: lambda: iter(getattr(mapping, name)())
-
-
-def _sort(items: list[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> None:
-    list.sort(items, key=key if cmp is None else sort_key(cmp, key), reverse=reverse)
-
-
-def _decode(text: str, encoding: str = "ascii", errors: str = "strict") -> str:
-    """Text is decoded already, as UTF-8 with any other byte kept. Gets those bytes back first."""
-    return text.encode(*CODEC).decode(encoding, errors)
-
-
-def _encode(text: str, encoding: str = "utf-8", errors: str = "strict") -> ByteString:
-    return ByteString(text.encode(encoding, "surrogateescape" if errors == "strict" else errors))
-
-
-_PYTHON2_CHANGED: _Methods = {
-    "keys": (Mapping, _as_list("keys")),
-    "values": (Mapping, _as_list("values")),
-    "items": (Mapping, _as_list("items")),
-    "encode": (str, partial(MethodType, _encode)),
-    "sort": (list, lambda items: MethodType(_sort, items) if type(items).sort is list.sort else items.sort),
-}
-_REMOVED: _Methods = {
-    "iterkeys": (Mapping, _as_iterator("keys")),
-    "itervalues": (Mapping, _as_iterator("values")),
-    "iteritems": (Mapping, _as_iterator("items")),
-    "viewkeys": (Mapping, lambda mapping: mapping.keys),
-    "viewvalues": (Mapping, lambda mapping: mapping.values),
-    "viewitems": (Mapping, lambda mapping: mapping.items),
-    "has_key": (Mapping, lambda mapping: mapping.__contains__),
-    "next": (Iterator, lambda iterator: iterator.__next__),
-    "xreadlines": (Iterator, lambda file: lambda: file),
-    "decode": (str, partial(MethodType, _decode)),
-    "message": (BaseException, lambda error: error.args[0] if len(error.args) == 1 else ""),
-    "func_name": (FunctionType, lambda function: function.__name__),
-    "func_code": (FunctionType, lambda function: function.__code__),
-}
-
-
-def _finder(name: str) -> Callable[[Any], Any]:
-    """A function that gives a value's attribute as Python 2 had it."""
-    kinds, bind = _PYTHON2_CHANGED.get(name) or _REMOVED[name]
-    # These need no test, and an abstract class's is slow.
-    plain = {kind for kind in (dict, defaultdict, list, str) if issubclass(kind, kinds)}
-
-    def find(value: Any) -> Any:
-        if type(value) in plain:
-            return bind(value)
-        is_old = isinstance(value, kinds) and (name in _PYTHON2_CHANGED or not _has_own(value, name))
-        return bind(value) if is_old else getattr(value, name)
-
-    return find
-
-
-_ATTRIBUTES = {**methods.FINDERS, **{name: _finder(name) for name in (*_PYTHON2_CHANGED, *_REMOVED)}}
-
-
-def _has_own(value: Any, name: str) -> bool:
-    # `hasattr` would run a property twice, and a dict whose keys are attributes may raise KeyError from it.
-    return hasattr(type(value), name) or (not isinstance(value, dict) and hasattr(value, name))
-
-
 def _old_indexing(value: Any) -> Any:
     return _OldArray(value) if isinstance(value, np.ndarray) else value
 
@@ -194,7 +128,10 @@ def _old_index_of(value: Any, index: Any) -> Any:
 def _old_index(index: Any) -> Any:
     if type(index) is not list or len(index) > _MOST_DIMENSIONS:
         return index
-    return tuple(index) if any(issubclass(kind, _AXES) for kind in set(map(type, index))) else index
+    for item in index:
+        if type(item) is not int and issubclass(type(item), _AXES):
+            return tuple(index)
+    return index
 
 
 def _beside_empty_list(value: Any) -> Any:
@@ -210,7 +147,8 @@ HELPERS = {
     "__old_indexing__": _old_indexing,
     "__old_index_of__": _old_index_of,
     "__old_list__": list,
-    "__old_dict__": dict,
+    "__old_dicts__": frozenset({dict, defaultdict, Counter, OrderedDict}),
+    "__old_keys_by_hash__": frozenset({str, int}),
     "__beside_empty_list__": _beside_empty_list,
     "__old_share_builtins__": added_builtins.share,
     **semantics.HELPERS,
@@ -257,16 +195,34 @@ class _Rewriter(Inliner):
         return node if is_compiled else self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        self.generic_visit(node)
         if not _may_be_list(node.slice):
-            return node
+            return self.generic_visit(node)
 
-        item = self.inline(_ITEM, node, value=node.value, index=node.slice)
-        item = item or ast.copy_location(ast.Subscript(call("__old_indexing__", node.value), node.slice), node)
-        item.ctx = node.ctx
-        return item
+        if item := self.inline(_ITEM, node, value=node.value, index=node.slice):
+            item.ctx = node.ctx
+            return item
+        self.generic_visit(node)
+        node.value = call("__old_indexing__", node.value)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Attribute(value, name), [], []) if name in _CALLS and name in self.names:
+                return self.inline(_CALLS[name], node, value=value) or self.generic_visit(node)
+            case ast.Call(ast.Attribute(value, "sort"), [], keywords) if "sort" in self.names:
+                if all(keyword.arg in ("key", "reverse") for keyword in keywords):
+                    node.keywords = [self.visit(keyword) for keyword in keywords]
+                    node.func = self.inline(_SORT_WITHOUT_CMP, node.func, value=value) or self.visit(node.func)
+                    return node
+        return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        match node:
+            case ast.Compare(key, [ast.In() | ast.NotIn() as test], [ast.Call(ast.Attribute(value, "keys"), [], [])]):
+                template = _AMONG_KEYS.format(test="in" if isinstance(test, ast.In) else "not in")
+                if "keys" in self.names and (quick := self.inline(template, node, key=key, value=value)):
+                    return quick
+
         self.generic_visit(node)
         match node:
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.List(elts=[])]):
@@ -274,13 +230,12 @@ class _Rewriter(Inliner):
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        self.generic_visit(node)
         self._may_add_builtin |= node.attr in self._adding_builtins
         if node.attr not in self.names or not isinstance(node.ctx, ast.Load):
-            return node
+            return self.generic_visit(node)
 
         quick = self.inline(_HAS_KEY, node, value=node.value) if node.attr == "has_key" else None
-        return quick or ast.copy_location(call(f"__old_{node.attr}__", node.value), node)
+        return quick or ast.copy_location(call(f"__old_{node.attr}__", self.visit(node.value)), node)
 
 
 def _may_be_list(index: ast.expr) -> bool:

@@ -1,11 +1,16 @@
 """Rewritten subscripts and divisions compute what was written, in the order written, wherever they stand."""
 
+import io
+import pickle
 import random
+from collections import Counter, OrderedDict, UserDict
+from fractions import Fraction
 from textwrap import dedent, indent
 
 import numpy as np
 import pytest
 
+from legacy_towers.tf1.python2 import pickles
 from legacy_towers.tf1.python2.builtins import NAMES
 from legacy_towers.tf1.source import HELPERS, compile_old
 
@@ -114,3 +119,19 @@ def test_round_takes_exact_halves_away_from_zero():
         digits = generator.randrange(6)
         # NumPy's integer takes the way through Decimal.
         assert repr(NAMES["round"](number, digits)) == repr(NAMES["round"](number, np.int64(digits)))
+
+
+@pytest.mark.parametrize("place", [*PLACES[:3], in_a_function(PLACES[0])])
+@pytest.mark.parametrize("kind", [dict, Counter, OrderedDict, UserDict])
+def test_mappings_give_lists_and_iterators(place, kind):
+    text = "[d.keys(), (d or d).items(), d.itervalues().next(), d.has_key('a'), k in d.keys(), [k] not in d.keys()]"
+    found = executed(place.format(text), python2=True, d=kind(a=1), k="a")
+    assert found["result"] == [["a"], [("a", 1)], 1, True, True, True]
+
+
+@pytest.mark.parametrize("rare", [0, "\xff", Fraction(1, 3)])
+def test_old_pickles_in_one_file_are_read_alike_whichever_unpickler_finishes(rare):
+    first = b"(lp0\nS'\\xc3\\xa9'\na"
+    last = b"S'\\xff'\n." if rare == "\xff" else pickle.dumps(rare, 0).replace(b"p0\n", b"p9\n")
+    file = io.BufferedReader(io.BytesIO(first + last[:-1] + b"a." + b"S'next'\n."))
+    assert [pickles.load(file), pickles.load(file)] == [["é", "\udcff" if rare == "\xff" else rare], "next"]

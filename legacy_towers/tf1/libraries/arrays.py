@@ -93,6 +93,8 @@ cast = _Casts()
 
 def array(object: Any, dtype: Any = None, copy: Any = True, order: Any = "K", **options: Any) -> Any:
     """`copy=False` allowed a copy where one was needed."""
+    if copy is True and order == "K" and not options:
+        return np.array(object, dtype)
     return np.array(object, dtype, copy=True if copy else _IF_NEEDED, order=order, **options)
 
 
@@ -155,7 +157,7 @@ def _giving_floats(rounding: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(x: Any, *arguments: Any, **options: Any) -> Any:
         result = rounding(x, *arguments, **options)
-        is_integer = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biu"
+        is_integer = isinstance(result, (np.ndarray, np.generic)) and result.dtype.kind in "biu"
         return result.astype(np.promote_types(result.dtype, np.float16)) if is_integer else result
 
     call.__name__ = call.__qualname__ = rounding.__name__
@@ -192,6 +194,8 @@ def _old_names() -> SimpleNamespace:
     names = {name: vars(np)[name] for name in ("add", "subtract", "multiply", "divide", "true_divide")}
     names.update({name: value for name, value in vars(np).items() if isroutine(value) and name[0] != "_"})
     del names["bmat"]  # it reads its caller's variables
+    for name in ("arange", "empty", "eye", "identity", "ones", "zeros"):  # they take no arrays
+        del names[name]
     names.update({name: globals()[name] for name in _RESTORED.split()})
 
     for name, value in names.items():

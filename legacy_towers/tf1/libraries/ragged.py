@@ -22,7 +22,7 @@ class AcceptingRagged:
         if self._joins and arguments and _is_only_iterable(arguments[0]):
             arguments = (list(arguments[0]), *arguments[1:])
         try:
-            return self.__wrapped__(*arguments, **options)
+            return self.__wrapped__(*arguments, **options) if options else self.__wrapped__(*arguments)
         except ValueError as error:
             if not _is_about_raggedness(error):
                 raise

@@ -25,6 +25,8 @@ class ConfigParser(configparser.ConfigParser):
 
 
 def randint(a: Any, b: Any) -> int:
+    if type(a) is type(b) is int:
+        return random.randint(a, b)
     return random.randint(_whole(a), _whole(b))
 
 

@@ -7,16 +7,32 @@ import io
 import struct
 import zlib
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from .strings import as_bytes, taking_text
 
-pack = taking_text(struct.pack)
-pack_into = taking_text(struct.pack_into)
-unpack = taking_text(struct.unpack)
-unpack_from = taking_text(struct.unpack_from)
+
+def _retrying_with_bytes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Readers call these for each field of a file, and seldom with text."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options) if options else function(*arguments)
+        except (TypeError, struct.error):
+            pass
+        return function(*map(as_bytes, arguments), **options)
+
+    return call
+
+
+pack = _retrying_with_bytes(struct.pack)
+pack_into = _retrying_with_bytes(struct.pack_into)
+unpack = _retrying_with_bytes(struct.unpack)
+unpack_from = _retrying_with_bytes(struct.unpack_from)
 
 adler32 = taking_text(zlib.adler32)
 compress = taking_text(zlib.compress)
@@ -29,10 +45,10 @@ hexlify = taking_text(binascii.hexlify)
 
 
 class Struct(struct.Struct):
-    pack = taking_text(struct.Struct.pack)
-    pack_into = taking_text(struct.Struct.pack_into)
-    unpack = taking_text(struct.Struct.unpack)
-    unpack_from = taking_text(struct.Struct.unpack_from)
+    pack = _retrying_with_bytes(struct.Struct.pack)
+    pack_into = _retrying_with_bytes(struct.Struct.pack_into)
+    unpack = _retrying_with_bytes(struct.Struct.unpack)
+    unpack_from = _retrying_with_bytes(struct.Struct.unpack_from)
 
 
 class _AnyBytesIO(type):

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import itertools
+import math
 import sys
 from collections.abc import Callable, Iterable
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -10,6 +11,8 @@ from typing import Any
 
 from .files import open_file
 from .strings import CHARACTERS, ByteString, as_bytes
+
+_LARGEST_FRACTION = 2.0**52
 
 
 def sort_key(cmp: Any, key: Any) -> Any:
@@ -37,6 +40,8 @@ def _map(function: Callable[..., Any] | None, *columns: Iterable[Any]) -> list[A
 def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> Any:
     """A string or tuple stays one."""
     kept = list(filter(function, items))
+    if type(items) is list:
+        return kept
     if isinstance(items, str):
         return "".join(kept)
     if isinstance(items, ByteString):
@@ -47,6 +52,8 @@ def _filter(function: Callable[[Any], Any] | None, items: Iterable[Any]) -> Any:
 def _round(number: Any, ndigits: int = 0) -> float:
     """A float, with halves rounded away from zero."""
     number = float(number)
+    if type(ndigits) is int and not ndigits and abs(number) < _LARGEST_FRACTION and number % 1 != 0.5:
+        return math.copysign(round(number), number)
     # Today's differs only for an exact half, which in binary is an odd multiple of this power of two.
     if type(ndigits) is int and 0 <= ndigits < 20 and number * (2 << ndigits) % 2 != 1:
         return round(number, ndigits)

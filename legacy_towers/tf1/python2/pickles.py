@@ -1,12 +1,14 @@
 """Python 2 code's own calls of `pickle` and `np.load`. Nothing else of ours calls these.
 
-An old string must stay apart from a `unicode` one, and NumPy needs its bytes. Only the slower unpickler can do both.
+An old string must stay apart from a `unicode` one, and NumPy needs its bytes. Only the slower unpickler can do both,
+so the quick one is used for Python 3's pickles, and for old ones that hold only plain data.
 """
 
 import datetime
 import io
 import operator
 import pickle
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -16,6 +18,10 @@ from numpy.lib.npyio import NpzFile
 
 from .strings import as_bytes, as_text, binary_file, byte_strings
 
+_CONTAINERS = {
+    *(f"__builtin__.{name}" for name in ("dict", "float", "frozenset", "int", "list", "set")),
+    *(f"collections.{name}" for name in ("Counter", "OrderedDict", "defaultdict", "deque")),
+}
 _DATES = (datetime.date, datetime.time, datetime.datetime)
 _NUMPY_SCALAR = np.float64().__reduce__()[0]
 
@@ -29,6 +35,15 @@ class _QuickUnpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         return _giving_byte_strings(super().find_class(module, name))
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Gives up before it has run any of the user's code, so that the slower one can start again."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" not in _CONTAINERS:
+            raise pickle.UnpicklingError(name)
+        return super().find_class(module, name)
 
 
 def _reading_bytes(file: Any) -> Any:
@@ -85,6 +100,12 @@ def load(file: Any, **options: Any) -> Any:
     is_python3s = hasattr(binary, "peek") and b"\x80\x03" <= binary.peek(2)[:2] <= b"\x80\x05"
     if is_python3s or "encoding" in options:
         return _QuickUnpickler(binary, **options).load()
+
+    if not options and isinstance(binary, io.BufferedReader | io.BufferedRandom) and binary.seekable():
+        start = binary.tell()
+        with suppress(Exception):  # the slower one reports any fault in the file
+            return _PlainUnpickler(binary, encoding="utf-8").load()
+        binary.seek(start)
     return Unpickler(file, **options).load()
 
 

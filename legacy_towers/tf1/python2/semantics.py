@@ -81,7 +81,7 @@ def divide(left: Any, right: Any) -> Any:
 
 def _divide_in_place(left: Any, right: Any) -> Any:
     if type(left) in _NUMBERS:
-        return divide(left, right)
+        return left / right if type(left) is float and type(right) in _NUMBERS else divide(left, right)
     if type(left) is np.ndarray and type(right) in _NUMBERS:
         floors = type(right) in _INTEGERS and left.dtype.kind in "biu"
         return operator.ifloordiv(left, right) if floors else operator.itruediv(left, right)
@@ -97,7 +97,7 @@ def _divide_in_place(left: Any, right: Any) -> Any:
 
 def _without_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
     """AutoGraph, which `Dataset.map` applies, would read the function's source again as Python 3."""
-    vars(function)["autograph_info__"] = None
+    function.__dict__["autograph_info__"] = None
     return function
 
 
@@ -216,11 +216,10 @@ class _Rewriter(Inliner):
         return call("__old_generator__", node) if may_stop else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if self.floors and isinstance(node.op, ast.Div):
-            quick = self.inline(_QUOTIENT, node, left=node.left, right=node.right)
-            return quick or call("__old_divide__", node.left, node.right)
-        return node
+        if not self.floors or not isinstance(node.op, ast.Div):
+            return self.generic_visit(node)
+        quick = self.inline(_QUOTIENT, node, left=node.left, right=node.right)
+        return quick or call("__old_divide__", self.visit(node.left), self.visit(node.right))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         self.generic_visit(node)
@@ -243,20 +242,17 @@ class _Rewriter(Inliner):
         return [*statements, ast.copy_location(ast.Assign([target], quotient), node)]
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        self.generic_visit(node)
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
-            return node
+            return self.generic_visit(node)
 
         # Bytes, as from `Session.run`, were equal to the string that they spell.
-        (right,) = node.comparators
-        if _is_text(right):
-            node.left = self._as_text(node.left)
-        elif _is_text(node.left):
-            node.comparators = [self._as_text(right)]
+        left, (right,) = node.left, node.comparators
+        node.left = self._as_text(left) if _is_text(right) else self.visit(left)
+        node.comparators = [self._as_text(right) if _is_text(left) and not _is_text(right) else self.visit(right)]
         return node
 
     def _as_text(self, node: ast.expr) -> ast.expr:
-        return self.inline(_TEXT, node, value=node) or call("__old_text__", node)
+        return self.inline(_TEXT, node, value=node) or call("__old_text__", self.visit(node))
 
     def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
         self.generic_visit(node)

@@ -15,6 +15,7 @@ import numpy as np
 from ..._tf import patches
 
 CODEC = ("utf-8", "surrogateescape")
+_BUILTINS = f"{__package__}.builtins"
 
 
 def as_bytes(data: Any) -> Any:
@@ -48,10 +49,11 @@ def taking_text(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def called_by_python2() -> bool:
     """Whether the function that asks was called by Python 2 code, or by one of its builtins. Libraries expect bytes."""
-    caller = sys._getframe(1).f_back
-    if caller is None:
+    try:
+        caller = sys._getframe(2)
+    except ValueError:
         return False
-    return "xrange" in caller.f_builtins or caller.f_globals.get("__name__") == f"{__package__}.builtins"
+    return "xrange" in caller.f_builtins or caller.f_globals.get("__name__") == _BUILTINS
 
 
 def as_read(data: bytes) -> bytes:
