@@ -14,7 +14,9 @@ from . import processor
 from .geometry import Geometry, geometry_of, smallest_batch_that_pays, tensorflows_cost
 from .matrix_products import GreyIm2col, MatrixProduct
 from .rules import fits, true_shape, with_fallback
-from .winograd import BlockedWinograd, Winograd
+from .winograd import BlockedWinograd, SlicedWinograd, Winograd
+
+_AnyWinograd = Winograd | SlicedWinograd | BlockedWinograd
 
 _READS_AND_SHUFFLES = ("ReadVariableOp", "Transpose", "Slice", "BatchToSpaceND")
 _SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike")
@@ -36,7 +38,7 @@ OP_TYPES = tuple(_PASSES)
 
 
 class _Choice(NamedTuple):
-    algorithm: MatrixProduct | GreyIm2col | Winograd | BlockedWinograd
+    algorithm: MatrixProduct | GreyIm2col | _AnyWinograd
     dtype: tf.DType  # what it computes in
     smallest_batch: int  # for which it is faster
 
@@ -125,10 +127,11 @@ def _winograd(geometry: Geometry) -> _Choice | None:
     return _Choice(algorithm, dtype, smallest_batch)
 
 
-def _cheapest_winograd(geometry: Geometry) -> Winograd | BlockedWinograd:
-    if not BlockedWinograd.suits(geometry):
-        return Winograd(geometry)
-    algorithms: list[Winograd | BlockedWinograd] = [Winograd(geometry), BlockedWinograd(geometry)]
+def _cheapest_winograd(geometry: Geometry) -> _AnyWinograd:
+    sliced = SlicedWinograd(geometry)
+    algorithms: list[_AnyWinograd] = [sliced if sliced.slices > 1 else Winograd(geometry)]
+    if BlockedWinograd.suits(geometry):
+        algorithms.append(BlockedWinograd(geometry))
     return min(algorithms, key=lambda algorithm: algorithm.cost().of_batch(geometry.batch or 1))
 
 

@@ -67,11 +67,12 @@ def fits(sizes: tf.Tensor, expected: Sequence[int | None], at_least: int = 1) ->
 
 
 class _Node(NamedTuple):
-    """A node of a template. Its inputs are (node, output) pairs, and `kind` is all the rest but its name."""
+    """A node of a template. Its inputs are (node, output) pairs, and `kind` is its type and attributes."""
 
     name: str
     kind: bytes
     inputs: list[tuple[str, int]]
+    control_inputs: list[str]
 
 
 class _Template(NamedTuple):
@@ -151,6 +152,7 @@ def _instantiate(template: _Template, op: tf.Operation, shared: dict[Hashable, s
     copies = []
     for node in template.nodes:
         inputs = [arguments.get(source) or f"{names[source]}:{index}" for source, index in node.inputs]
+        inputs += [f"^{names[source]}" for source in node.control_inputs]
         if any(source in arguments for source, _ in node.inputs):
             inputs += control_inputs
 
@@ -193,9 +195,10 @@ def _trace(rule: Rule, op: tf.Operation, attributes: dict[str, tf.AttrValue]) ->
     for built in reversed(graph.get_operations()):
         if built in needed and built.type != "Placeholder":
             tensors = list(map(_unchanged_source, built.inputs))
-            needed.update(tensor.op for tensor in tensors)
+            needed.update([tensor.op for tensor in tensors], built.control_inputs)
             inputs = [(tensor.op.name, tensor.value_index) for tensor in tensors]
-            nodes.append(_Node(built.name, _kind(built.type, built.node_def.attr), inputs))
+            control_inputs = [control.name for control in built.control_inputs]
+            nodes.append(_Node(built.name, _kind(built.type, built.node_def.attr), inputs, control_inputs))
     return _Template([argument.op.name for argument in arguments], nodes[::-1])
 
 

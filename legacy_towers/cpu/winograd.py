@@ -19,6 +19,10 @@ from .geometry import Axis, Cost, Geometry, move_cost
 _POINTS = (0.0, 0.75, -0.75, 1.5, -1.5, 0.375)
 _OVERHEAD = 25e6  # of starting so many ops
 
+_SLICE_VALUES = 2**22
+_MOST_SLICES = 8
+_USUAL_BATCH = 32  # assumed where the size is unknown
+
 _BLOCK_VALUES = 2**19
 _CACHED_VALUES = 2**21  # a block holds at least one image, which may be larger
 _MOST_BLOCKS = 64  # each adds nodes, and so memory and time at launch
@@ -180,6 +184,51 @@ class Winograd:
         return tf.reshape(x, [self.points, -1, filters])
 
 
+class SlicedWinograd:
+    """Winograd's algorithm for a large layer, whose transformed images would take too much memory.
+
+    It works on slices of the batch, and transforms the images again for the kernel's gradient instead of keeping them.
+    """
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._whole = whole = Winograd(geometry)
+        self._batch = geometry.batch
+        batch = geometry.batch or _USUAL_BATCH
+        values = batch * whole.points * whole.down.tiles * whole.across.tiles * geometry.channels
+        # Each slice reads all the transformed weights, so it must be a good deal larger than they are.
+        slice_values = max(_SLICE_VALUES, 4 * whole.points * geometry.channels * geometry.filters)
+        self.slices = min(values // slice_values, batch, _MOST_SLICES)
+
+    def cost(self) -> Cost:
+        """What the extra transform costs, smaller tensors save."""
+        return self._whole.cost()
+
+    def forward(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        return tf.concat([self._whole.forward(x, kernel) for x in self._sliced(images)], 0)
+
+    def input_gradient(self, kernel: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+        return tf.concat([self._whole.input_gradient(kernel, y) for y in self._sliced(gradient)], 0)
+
+    def kernel_gradient(self, images: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+        whole = self._whole
+        products = []
+        for x, slice_gradient in zip(self._sliced(images), self._sliced(gradient)):
+            y = whole.from_outputs(slice_gradient)
+            products.append(tf.matmul(whole.from_images(_after(y, x)), y, adjoint_a=True))
+        return whole.to_kernel(sum(products[1:], products[0]))
+
+    def _sliced(self, tensor: tf.Tensor) -> list[tf.Tensor]:
+        """Some slices are empty if a batch of unknown size turns out small."""
+        batch = self._batch or tf.shape(tensor)[0]
+        return tf.split(tensor, (batch + np.arange(self.slices, dtype=np.int32)) // self.slices, num=self.slices)
+
+
+def _after(gradient: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
+    """Without the wait, every layer's images would be transformed during the forward pass, and all held at once."""
+    with tf.control_dependencies([gradient]):
+        return tf.identity(images)
+
+
 class BlockedWinograd:
     """Winograd's algorithm on a few images at a time, so that what it moves stays in the cache.
 
@@ -233,8 +282,10 @@ class BlockedWinograd:
     def kernel_gradient(self, images: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
         """By the transposed convolution too, so that the forward pass need keep none of its transforms."""
         winograd = self._transposed
-        blocks = zip(tf.split(gradient, self._sizes), tf.split(images, self._sizes))
-        products = [tf.matmul(winograd.from_images(y), winograd.from_outputs(x), adjoint_a=True) for y, x in blocks]
+        products = []
+        for block, block_gradient in zip(tf.split(images, self._sizes), tf.split(gradient, self._sizes)):
+            y = winograd.from_images(block_gradient)
+            products.append(tf.matmul(y, winograd.from_outputs(_after(y, block)), adjoint_a=True))
         return _flipped(winograd.to_kernel(sum(products[1:], products[0])))
 
     def _convolve(self, winograd: Winograd, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
