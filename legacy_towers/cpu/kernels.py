@@ -1,22 +1,53 @@
 """The list of rules for faster CPU kernels, and the rewrites that Sessions make of it.
 
-Each function here returns a rewrite for one Session that computes on the CPU alone.
+Each public function here returns a rewrite for one Session that computes on the CPU alone.
 """
+
+import tensorflow.compat.v1 as tf
 
 from .._tf import onednn
 from .._tf.rewritten_sessions import Rewrite, chained
-from . import convolutions, processor
+from . import convolutions, layouts, processor
+from .dilations import lacks_fast_kernel, with_any_dilation
 from .empty_batches import guard_empty_batches
+from .layouts import has_channels_first, in_any_layout
 from .lstm import faster_lstm_gradient
 from .matrix_products import faster_dense_gradient
 from .pooling import pool_early
-from .rules import Rewriter, Rule
+from .rules import Build, Rewriter, Rule, outputs_of
+
+
+def _in_any_form(build: Build) -> Build:
+    return in_any_layout(with_any_dilation(build))
+
+
+def _as_it_is(op: tf.Operation) -> list[tf.Tensor]:
+    return list(op.outputs)
+
+
+def _undilated(op: tf.Operation) -> list[tf.Tensor] | None:
+    return outputs_of(_in_any_form(_as_it_is), op) if lacks_fast_kernel(op) else None
+
+
+def _transposed(op: tf.Operation) -> list[tf.Tensor] | None:
+    return outputs_of(in_any_layout(_as_it_is), op) if has_channels_first(op) else None
+
+
+def _layer_rule(build: Build) -> Rule:
+    return Rule(convolutions.OP_TYPES, _in_any_form(build), applies_to=convolutions.belongs_to_layer)
+
+
+_LAYERS = _layer_rule(convolutions.faster_layer)
+_LAYERS_TO_BE_LOWERED = _layer_rule(convolutions.faster_layer_for_bfloat16)
 
 RULES = [
-    Rule(convolutions.OP_TYPES, convolutions.as_matrix_product),
-    Rule(convolutions.OP_TYPES, convolutions.faster_layer, applies_to=convolutions.belongs_to_layer),
+    Rule(convolutions.OP_TYPES, in_any_layout(convolutions.as_matrix_product)),
+    _LAYERS,
     Rule(["MatMul"], faster_dense_gradient),
     Rule(["BlockLSTMGrad"], faster_lstm_gradient),
+    # These keep TensorFlow's kernels, in a form that oneDNN does not leave to its reference code.
+    Rule(convolutions.OP_TYPES, _undilated),
+    Rule(layouts.OP_TYPES, _transposed),
 ]
 
 
@@ -25,13 +56,18 @@ def tensorflows_kernels() -> Rewrite:
     return guard_empty_batches if onednn.is_enabled() else chained()
 
 
-def faster_kernels() -> Rewrite:
-    return _with_onednn(Rewriter(RULES))
+def faster_kernels(for_bfloat16: bool = False) -> Rewrite:
+    """`for_bfloat16` says that Grappler will lower the float32 ops, ours among them."""
+    return _with_onednn(_rewriter(for_bfloat16))
 
 
-def faster_training_step() -> Rewrite:
+def faster_training_step(for_bfloat16: bool = False) -> Rewrite:
     """Also reorders layers, which is not for old scripts' own Sessions: they may feed any tensor."""
-    return _with_onednn(chained(Rewriter(RULES), pool_early))
+    return _with_onednn(chained(_rewriter(for_bfloat16), pool_early))
+
+
+def _rewriter(for_bfloat16: bool) -> Rewriter:
+    return Rewriter([_LAYERS_TO_BE_LOWERED if for_bfloat16 and rule is _LAYERS else rule for rule in RULES])
 
 
 def _with_onednn(rewrite: Rewrite) -> Rewrite:

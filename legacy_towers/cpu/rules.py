@@ -7,7 +7,7 @@ docs/extending.md shows how to add a rule.
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -15,6 +15,7 @@ from .._tf.rewritten_sessions import Nodes
 from ..graph.ops import without_ref, writes_variable
 from ..graph.walk import Ops, ancestors, followers, in_v1_loops, walk
 
+Build = Callable[[tf.Operation], tf.Tensor | Sequence[tf.Tensor] | None]
 Compute = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 
 # Counters and batch norm's statistics are no larger, and the weights of a layer that we transform are.
@@ -30,8 +31,21 @@ class Rule(NamedTuple):
     """
 
     op_types: Collection[str]
-    build: Callable[[tf.Operation], tf.Tensor | Sequence[tf.Tensor] | None]
+    build: Build
     applies_to: Callable[[tf.Operation], bool] = lambda _op: True
+
+
+def outputs_of(build: Build, op: tf.Operation) -> list[tf.Tensor] | None:
+    replacement = build(op)
+    return None if replacement is None else tf.nest.flatten(replacement)
+
+
+def similar_op(op: tf.Operation, inputs: Sequence[tf.Tensor], op_type: str = "", **changes: Any) -> tf.Operation:
+    """An op with other inputs, and with other values for the attributes named. Each is bytes or a list of integers."""
+    attributes = dict(op.node_def.attr)
+    for name, value in changes.items():
+        attributes[name] = tf.AttrValue(s=value) if isinstance(value, bytes) else tf.AttrValue(list={"i": value})
+    return op.graph.create_op(op_type or op.type, inputs, [output.dtype for output in op.outputs], attrs=attributes)
 
 
 def with_fallback(op: tf.Operation, conditions: Sequence[tf.Tensor], compute: Compute) -> list[tf.Tensor]:
@@ -183,10 +197,9 @@ def _trace(rule: Rule, op: tf.Operation, attributes: dict[str, tf.AttrValue]) ->
                 tensor.set_shape(original.shape)
         except ValueError:
             return None  # `set_shape` has declared shapes that contradict each other
-        replacement = rule.build(copy)
-        if replacement is None:
+        outputs = outputs_of(rule.build, copy)
+        if outputs is None:
             return None
-        outputs = tf.nest.flatten(replacement)
         last = tf.identity(outputs[0]).op if len(outputs) == 1 else tf.identity_n(outputs)[0].op
 
     # Ops are listed after their inputs, so one pass backwards finds all that are needed.

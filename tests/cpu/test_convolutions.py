@@ -9,6 +9,7 @@ from cpu_kernels import (
     fed,
     is_replaced,
     looped,
+    replacements,
     session_with,
     traced,
     with_gradients,
@@ -18,7 +19,8 @@ from cpu_kernels import (
 from legacy_towers.cpu import convolutions, kernels, processor, winograd
 from legacy_towers.cpu.kernels import faster_kernels
 from legacy_towers.cpu.rules import Rule
-from legacy_towers.cpu.winograd import BlockedWinograd, Winograd
+from legacy_towers.cpu.winograd import BlockedWinograd, SlicedWinograd, Winograd
+from legacy_towers.graph.walk import walk
 
 pytestmark = MARKS
 
@@ -84,6 +86,32 @@ def test_random_convolutions_in_blocks(seed, in_blocks):
     assert compare(with_gradients(tf.nn.conv2d(*feeds, 1, padding), feeds), feeds)
 
 
+@pytest.mark.parametrize(("declared", "images", "stride"), [(11, 11, 1), (3, 3, 2), (None, 11, 2), (None, 2, 1)])
+def test_a_large_layer_in_slices(declared, images, stride, from_two_images, monkeypatch):
+    monkeypatch.setattr(convolutions, "_cheapest_winograd", SlicedWinograd)
+    monkeypatch.setattr(winograd, "_SLICE_VALUES", 1)
+    feeds = fed([declared, 24, 22, 3], [3, 3, 3, 2])
+    x, kernel = feeds
+    feeds[x] = np.random.RandomState(0).randn(images, 24, 22, 3)
+    assert compare(with_gradients(tf.nn.conv2d(x, kernel, stride, "SAME"), feeds), feeds)
+
+
+@pytest.mark.parametrize("batch", [40, None])
+def test_a_large_layer_keeps_no_transforms_for_its_backward_pass(batch, in_any_use):
+    """Each product that leads to the kernel's gradient must wait for the outputs' gradient."""
+    x, gradient = (tf.placeholder(tf.float32, [batch, 64, 64, 128]) for _ in range(2))
+    kernel = tf.placeholder(tf.float32, [3, 3, 128, 128])
+    (result,) = tf.gradients(plain(x, kernel), kernel, gradient)
+    nodes = {node.name: node for group in replacements(x.graph).values() for node in group}
+
+    def sources(name):
+        return [source.lstrip("^").partition(":")[0] for source in nodes[name].input] if name in nodes else []
+
+    products = [name for name in walk([result.op.name], sources) if "MatMul" in name]
+    waited_for = {result.op.inputs[2].op.name}
+    assert products and all(waited_for & set(walk([name], sources)) for name in products)
+
+
 @pytest.mark.parametrize(("images", "gains"), [(4, True), (3, False), (5, False)])
 def test_blocks_are_for_the_declared_batch_alone(images, gains, in_blocks):
     feeds = fed([None, 6, 6, 4], [3, 3, 4, 4])
@@ -142,9 +170,9 @@ USES = {
     "v1_loop": (with_v1_control_flow(in_a_loop), False),
     "nested_v1_loops": (with_v1_control_flow(after_an_inner_loop), False),
     "branch": (in_a_branch, False),
-    "dilated": (lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME", dilations=2), False),
+    "dilated": (lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME", dilations=2), True),
     "grouped": (lambda x, kernel: plain(x, kernel[:, :, :2]), False),
-    "channels_first": (channels_first, False),
+    "channels_first": (channels_first, True),
     "unknown_size": (of_unknown_size, False),
     "float64": (lambda x, kernel: plain(tf.cast(x, tf.float64), tf.cast(kernel, tf.float64)), False),
     "one_image": (lambda x, kernel: plain(x[:1], kernel), False),
