@@ -3,11 +3,13 @@
     TF1_PYTHON=... TF1_PYTHON2=... python tests/conformance_suite.py NAME...
 
 records the named programs. TF1_PYTHON has TensorFlow 1.15.5; TF1_PYTHON2 is Python 2.7, for the `.py2.txt` programs.
+A program such as `NAME.tf0.12.py2.txt` is for an older version, so TF1_PYTHON2 must then have that version.
 """
 
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +21,11 @@ PROGRAMS = {path.name.split(".")[0]: path for path in sorted(FOLDER.glob("progra
 
 def is_python2(name):
     return PROGRAMS[name].name.endswith(".py2.txt")
+
+
+def version_of(name):
+    older = re.search(r"\.tf(\d\.\d+)\.", PROGRAMS[name].name)
+    return older[1] if older else "1.15"
 
 
 def record_of(name):
@@ -66,6 +73,10 @@ def complaint(report, recorded, documented_rows):
 
 def record(name):
     python = os.environ["TF1_PYTHON2" if is_python2(name) else "TF1_PYTHON"]
+    if version_of(name) != "1.15":
+        check = f"import tensorflow as tf; assert tf.__version__.startswith('{version_of(name)}.')"
+        subprocess.check_call([python, "-c", check])
+
     with tempfile.TemporaryDirectory() as folder:
         env = {"HOME": folder, "LC_ALL": "C.UTF-8", "PROBES_RECORDING": "1", "PROBES_REPORT": f"{folder}/.report"}
         printed = subprocess.check_output([python, "-B", PROGRAMS[name]], cwd=folder, env=env, text=True)

@@ -80,6 +80,15 @@ class Attributes(Patch):
         APPLIED.add(self)
 
 
+class Additions(Attributes):
+    """Gives classes attributes that they no longer have, for the rest of the process."""
+
+    def add(self, *values: Any) -> None:
+        for (holder, name), value in zip(self.places(), values, strict=True):
+            setattr(holder, name, value)
+        APPLIED.add(self)
+
+
 class Setting(Patch):
     """A library's own function for changing a process-wide setting."""
 
@@ -187,6 +196,22 @@ PROXY_EXEMPTIONS = Variable(By.WORKERS, "no_grpc_proxy")
 V1_SHAPES = Setting(By.OLD_CODE, f"{_V1}:disable_v2_tensorshape")
 WHOLE_FLOAT_SIZES = Attributes(By.OLD_CODE, f"{_V1}:Dimension.__init__")
 OUTDATED_SHAPES = Attributes(By.OLD_CODE, f"{_PRIVATE}.framework.importer:_import_graph_def_internal")
+
+
+def _operators(*names: str) -> list[str]:
+    return [f"{_V1}:{kind}.__{name}__" for kind in ("Tensor", "Variable") for name in names]
+
+
+# Code from before TensorFlow 1.0.
+REMAINDERS = Attributes(By.OLD_CODE, *_operators("mod"))
+REFLECTED_REMAINDERS = Attributes(By.OLD_CODE, *_operators("rmod"))
+QUOTIENTS = Attributes(By.OLD_CODE, *_operators("div", "floordiv"))
+REFLECTED_QUOTIENTS = Attributes(By.OLD_CODE, *_operators("rdiv", "rfloordiv"))
+SLOT_CREATION = Attributes(By.OLD_CODE, f"{_PRIVATE}.training.slot_creator:_create_slot_var")
+TENSOR_ARRAY_METHODS = Additions(By.OLD_CODE, f"{_V1}:TensorArray.pack", f"{_V1}:TensorArray.unpack")
+SPARSE_SHAPE = Attributes(By.OLD_CODE, f"{_V1}:SparseTensor.shape")
+SPARSE_VALUE_SHAPE = Additions(By.OLD_CODE, f"{_V1}:SparseTensorValue.shape")
+SPARSE_CONSTRUCTORS = Attributes(By.OLD_CODE, f"{_V1}:SparseTensor.__init__", f"{_V1}:SparseTensorValue.__new__")
 
 # Loading TensorFlow 1.15's own Python files.
 IMPORT_FINDER = Setting(By.OLD_CODE, "sys:meta_path.insert")

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .._tf.graphs import partition_of
-from ..tf1.keras_checkpoints import renamed_since
+from ..tf1.restoring import renamed_since
 from ..towers.ema import is_average
 from ..towers.names import EXACT_STEP, OWN_SCOPE
 from ..towers.variables import GLOBAL_STEP
@@ -53,7 +53,7 @@ def migrated(checkpoint: Checkpoint, policy: CheckpointPolicy, variables: Collec
     if not policy.migrate:
         return checkpoint
     checkpoint = policy.migrate(checkpoint)
-    return replace(checkpoint, tensors=_from_tf_keras(checkpoint.tensors, variables))
+    return replace(checkpoint, tensors=_from_other_versions(checkpoint.tensors, variables))
 
 
 def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Collection[str] = ()) -> Tensors:
@@ -64,7 +64,7 @@ def unpack(stored: Tensors, policy: CheckpointPolicy, variables: Collection[str]
     to_graph = {theirs: ours for ours, theirs in policy.renames.items()}
     tensors = {name if name in variables else _renamed(name, to_graph): value for name, value in stored.items()}
     tensors = with_current_names(_stacked(tensors, policy.stacks), but=variables)
-    return tensors if policy.migrate else _from_tf_keras(tensors, variables)
+    return tensors if policy.migrate else _from_other_versions(tensors, variables)
 
 
 def without_scopes(names: Collection[str]) -> dict[str, str]:
@@ -107,7 +107,7 @@ def split_partitioned(tensors: Tensors, variables: Mapping[str, tf.Variable]) ->
     return result
 
 
-def _from_tf_keras(tensors: Tensors, variables: Collection[str]) -> Tensors:
+def _from_other_versions(tensors: Tensors, variables: Collection[str]) -> Tensors:
     renamed = renamed_since(tensors, variables)
     return {renamed.get(name, name): value for name, value in tensors.items()}
 

@@ -2,10 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from absl import flags
+
+from ..console import warn
+from .versions import pass_version
 
 __all__ = [
     *("FLAGS", "DEFINE_string", "DEFINE_integer", "DEFINE_float", "DEFINE_bool", "DEFINE_boolean"),
@@ -49,7 +53,7 @@ def _parse(args: list[str] | None = None) -> list[str]:
 def _old_definition(define: Callable[..., Any]) -> Callable[..., Any]:
     def define_flag(*arguments: Any, **options: Any) -> Any:
         name: Any = arguments[0] if arguments else options.get("name", options.get("flag_name"))
-        _release(name)
+        release(name)
         holder = define(*arguments, **options)
 
         # A flag that is defined after the first one was read must not miss its value.
@@ -63,7 +67,7 @@ def _old_definition(define: Callable[..., Any]) -> Callable[..., Any]:
     return define_flag
 
 
-def _release(name: str) -> None:
+def release(name: str) -> None:
     """absl has flags of its own, such as `log_dir`, under names that old scripts use."""
     owner = flags.FLAGS.find_module_defining_flag(name) or ""
     if owner.startswith(("absl.", "tensorflow.")):
@@ -83,10 +87,18 @@ def _define_integer(*arguments: Any, **options: Any) -> Any:
     return holder
 
 
+def _define_boolean(*arguments: Any, **options: Any) -> Any:
+    holder = tf.flags.DEFINE_boolean(*arguments, **options)
+    for word, value in pairwise(sys.argv):
+        if word == f"--{holder.name}" and value.lower() in ("false", "f", "0"):
+            warn(f"`{word} {value}` makes the flag true, as it has since TensorFlow 1.5. {pass_version('1.4')}")
+    return holder
+
+
 DEFINE_string = _old_definition(tf.flags.DEFINE_string)
 DEFINE_integer = _old_definition(_define_integer)
 DEFINE_float = _old_definition(tf.flags.DEFINE_float)
-DEFINE_boolean = _old_definition(tf.flags.DEFINE_boolean)
+DEFINE_boolean = _old_definition(_define_boolean)
 DEFINE_bool = DEFINE_boolean
 DEFINE_enum = _old_definition(flags.DEFINE_enum)
 DEFINE_list = _old_definition(flags.DEFINE_list)

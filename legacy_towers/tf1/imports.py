@@ -84,9 +84,11 @@ def adapt_tensorflow(dialect: Dialect) -> None:
     """The only part that imports TensorFlow, so that a process which does not use it need not wait for it."""
     runtime.check_numpy()
     from .._tf import v1_behaviour
+    from .older.process import prepare_for
     from .python2 import process
 
     v1_behaviour.for_old_modules()
+    prepare_for(dialect.tensorflow)
     if dialect.python2:
         process.accept_any_byte()
 

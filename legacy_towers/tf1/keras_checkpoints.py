@@ -8,13 +8,7 @@ conv_lstm2d/kernel                             conv_lst_m2d/kernel
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
-from types import ModuleType
-
-import tensorflow.compat.v1 as tf
-
-from .._tf import patches
-from ..graph.walk import walk
+from collections.abc import Collection
 
 # The cell of an LSTM, GRU or SimpleRNN layer, or any cell of an RNN layer.
 _CELL = re.compile(r"(?<=/)(lstm|gru|simple_rnn)_cell(_\d+)?/")
@@ -59,33 +53,3 @@ def _unstacked(stored: Collection[str]) -> dict[str, str]:
                 position = numbers.index(int(match["number"] or 0))
                 names[match.string] = layer + match["weight"] + (f"_{position}" if position else "") + match["slot"]
     return names
-
-
-def let_savers_read_them(module: ModuleType) -> None:
-    patches.SAVER_RESTORE.apply(_trying_tf_keras_names)
-
-
-def _trying_tf_keras_names(restore: Callable[..., None]) -> Callable[..., None]:
-    def restore_either(saver: tf.train.Saver, sess: tf.Session, save_path: str) -> None:
-        try:
-            restore(saver, sess, save_path)
-        except tf.errors.NotFoundError:
-            feeds = _stored_names(saver, sess, save_path) if sess else {}
-            if not feeds:
-                raise
-            sess.run(saver.saver_def.restore_op_name, {saver.saver_def.filename_tensor_name: save_path, **feeds})
-
-    return restore_either
-
-
-def _stored_names(saver: tf.train.Saver, session: tf.Session, path: str) -> dict[str, list[str]]:
-    """What to feed for the saver's lists of names. Empty if tf-keras's names explain nothing."""
-    last = session.graph.as_graph_element(saver.saver_def.restore_op_name)
-    ops = walk([last], lambda op: [*op.control_inputs, *(tensor.op for tensor in op.inputs)])
-    lists = [op.inputs[1] for op in ops if op.type == "RestoreV2"]
-    wanted = {names.name: [name.decode() for name in tf.make_ndarray(names.op.get_attr("value"))] for names in lists}
-
-    stored = {name for name, _ in tf.train.list_variables(path)}
-    renamed = renamed_since(stored, {name for names in wanted.values() for name in names})
-    then = {now: name for name, now in renamed.items()}
-    return {tensor: [then.get(name, name) for name in names] for tensor, names in wanted.items()} if then else {}

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
+from numbers import Integral
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from ..errors import Failure
 from .missing import located
-
-# Old code chooses between spellings by this.
-VERSION = "1.15.5"
+from .versions import pass_version
 
 
 def _name_at(position: int, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,12 +29,51 @@ def _by_keyword(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        if any(argument is not None for argument in arguments):
-            raise Failure(located(f"call {function.__name__} with named arguments: labels=..., logits=..."))
+        if any(argument is not None for argument in arguments) or "targets" in options:
+            message = f"call {function.__name__} with named arguments: labels=..., logits=.... {pass_version('0.12')}"
+            raise Failure(located(message))
         return function(*arguments[1:], **options)
 
     return call
 
+
+def _reordered(function: Callable[..., Any], is_older: Callable[..., bool], *lost_keywords: str) -> Callable[..., Any]:
+    """Its arguments changed in 1.0. The error keeps its type, because some code tries one order and then the other."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except (TypeError, ValueError) as error:
+            if options.keys() & lost_keywords or is_older(*arguments):
+                error.args = (f"{error}\nThese are the arguments that it took before 1.0. {pass_version('0.12')}",)
+            raise
+
+    return call
+
+
+def _starts_with_axis(first: Any = None, *_: Any) -> bool:
+    return isinstance(first, Integral)
+
+
+def _has_booleans(tensor: Any = None, axes: Any = None, *_: Any) -> bool:
+    return all(isinstance(axis, bool) for axis in tf.nest.flatten(axes))
+
+
+def _has_labels_second(first: Any = None, second: Any = None, *_: Any) -> bool:
+    return isinstance(second, tf.SparseTensor)
+
+
+def _has_inputs_third(*arguments: Any) -> bool:
+    return len(arguments) > 3 and tf.is_tensor(arguments[2]) and arguments[2].dtype.is_floating
+
+
+concat = _reordered(tf.concat, _starts_with_axis, "concat_dim")
+split = _reordered(tf.split, _starts_with_axis, "split_dim", "num_split")
+reverse = _reordered(tf.reverse, _has_booleans, "dims")
+ctc_loss = _reordered(tf.nn.ctc_loss, _has_labels_second)
+nce_loss = _reordered(tf.nn.nce_loss, _has_inputs_third)
+sampled_softmax_loss = _reordered(tf.nn.sampled_softmax_loss, _has_inputs_third)
 
 matmul = _name_at(8, tf.matmul)
 scatter_nd = _name_at(3, tf.scatter_nd)

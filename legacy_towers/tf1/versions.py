@@ -1,6 +1,7 @@
 """Which Python and which TensorFlow some old code was written for. The user says so: we never guess."""
 
 import re
+from types import FrameType
 from typing import NamedTuple
 
 from ..errors import OLD_CODE, UsageError, old_code_frame
@@ -41,8 +42,18 @@ def parse_version(text: str) -> Version:
 
 def callers_version() -> Version:
     """The version of the innermost old code that is now running in this thread."""
-    frame = old_code_frame()
-    return frame.f_builtins[OLD_CODE].tensorflow if frame else LATEST
+    return _version_of(old_code_frame())
+
+
+def is_before_1(frame: FrameType | None) -> bool:
+    """Whether a frame runs code from before 1.0, or does Python 2's division for such code."""
+    while frame and frame.f_globals.get("__name__") == f"{__package__}.python2.semantics":
+        frame = frame.f_back
+    return _version_of(frame) < (1, 0)
+
+
+def _version_of(frame: FrameType | None) -> Version:
+    return frame.f_builtins.get(OLD_CODE, Dialect()).tensorflow if frame else LATEST
 
 
 def pass_version(version: str) -> str:

@@ -22,7 +22,8 @@ def of_kind(kind):
 
 @pytest.mark.parametrize("patch", of_kind(patches.Attributes), ids=lambda patch: patch.targets[0])
 def test_every_patched_attribute_exists(patch):
-    assert [name for holder, name in patch.places() if not hasattr(holder, name)] == []
+    places = list(patch.places())
+    assert isinstance(patch, patches.Additions) or [name for holder, name in places if not hasattr(holder, name)] == []
 
 
 def test_a_patch_whose_target_has_gone_fails(monkeypatch):

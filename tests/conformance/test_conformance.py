@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from conformance_suite import PROGRAMS, complaint, is_python2, read_reports, record_of
+from conformance_suite import PROGRAMS, complaint, is_python2, read_reports, record_of, version_of
 from processes import ROOT, run
 
 ROWS = [line for line in (ROOT / "docs/old-code.md").read_text().splitlines() if line.startswith("|")]
@@ -15,6 +15,7 @@ ROWS = [line for line in (ROOT / "docs/old-code.md").read_text().splitlines() if
 def test_program_gives_what_it_gave_on_tensorflow_1(name):
     report = Path(".report").resolve()
     flags = ["--python2"] if is_python2(name) else []
+    flags.append(f"--tensorflow={version_of(name)}")
     done = run(
         "run", *flags, PROGRAMS[name], env={"PROBES_REPORT": str(report), "PROBES_ONLY": os.getenv("PROBES_ONLY", "")}
     )

@@ -1,5 +1,8 @@
 """The nearest replacement for what we lack, by the name or by the package that holds it."""
 
+from ..versions import pass_version
+from .older import LAST_VERSION_WITH
+
 _CONTRIB = "tensorflow.contrib"
 
 # Names that were gone by TensorFlow 1.0, or soon after.
@@ -21,8 +24,11 @@ _RENAMED = {
     "merge_all_summaries": "summary.merge_all",
 }
 
+_REPLACEMENTS = {f"tensorflow.{name}": f"Use tf.{today}. " for name, today in _RENAMED.items()}
+
 ADVICE = {
-    **{f"tensorflow.{name}": f"Use tf.{today}." for name, today in _RENAMED.items()},
+    **{name: _REPLACEMENTS.get(name, "") + pass_version(last) for name, last in LAST_VERSION_WITH.items()},
+    "tensorflow.nn.deconv2d": "Use tf.nn.conv2d_transpose.",
     "tensorflow.models": "The tutorials' models moved to github.com/tensorflow/models. Put the file beside the script.",
     "tensorflow.python": "That was private to TensorFlow. Look for a public name in tf.compat.v1.",
     _CONTRIB: "docs/old-code.md says which parts of contrib are covered.",

@@ -5,6 +5,7 @@ from ..views import OURS, OldModule, old, original, picked
 V1 = "tensorflow.compat.v1"
 LINEAR = original("tensorflow.contrib.rnn.python.ops.core_rnn_cell:_linear")
 _PRIVATE = "tensorflow.python"
+RNN_LOOPS = original(f"{_PRIVATE}.ops.rnn")
 _SPELLINGS = f"{OURS}.spellings"
 
 
@@ -22,15 +23,16 @@ _RNNS = "dynamic_rnn bidirectional_dynamic_rnn raw_rnn static_rnn static_bidirec
 MODULES = {
     "tensorflow": old(
         V1,
-        __version__=f"{_SPELLINGS}:VERSION",
-        **picked(_SPELLINGS, "VERSION matmul scatter_nd"),
+        **picked(_SPELLINGS, "matmul scatter_nd concat split reverse"),
     ),
-    "tensorflow.version": old(f"{V1}:version", VERSION=f"{_SPELLINGS}:VERSION"),
+    "tensorflow.version": old(f"{V1}:version"),
     "tensorflow.compat": old(f"{V1}:compat"),
     "tensorflow.compat.v1": OldModule(same_as="tensorflow"),
     "tensorflow.layers": old(rest=original("tensorflow._api.v1.layers")),
     "tensorflow.nn": old(
-        f"{V1}:nn", **picked(_SPELLINGS, f"top_k {_CROSS_ENTROPIES}"), **picked(original(f"{_PRIVATE}.ops.rnn"), _RNNS)
+        f"{V1}:nn",
+        **picked(_SPELLINGS, f"top_k ctc_loss nce_loss sampled_softmax_loss {_CROSS_ENTROPIES}"),
+        **picked(RNN_LOOPS, _RNNS),
     ),
     "tensorflow.nn.rnn_cell": old(rest=original("tensorflow._api.v1.nn.rnn_cell")),
     "tensorflow.estimator": old(rest=original("tensorflow_estimator.python.estimator.api._v1.estimator")),

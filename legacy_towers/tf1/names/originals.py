@@ -81,7 +81,6 @@ REPAIRS = {
     f"{_PRIVATE}.keras.backend": f"{_FOR_KERAS}:with_todays_functions",
     f"{_PRIVATE}.keras.engine.training": f"{_FOR_KERAS}:with_graph_loops",
     f"{_PRIVATE}.keras.engine.training_utils": f"{_FOR_KERAS}:without_shuffle_warning",
-    f"{_PRIVATE}.keras.engine.base_layer": f"{OURS}.keras_checkpoints:let_savers_read_them",
     f"{_PRIVATE}.keras.engine.input_layer": f"{_TF_KERAS}:watch_inputs",
     f"{_PRIVATE}.keras.engine.input_spec": f"{_TF_KERAS}:accept_input_specs",
     f"{_PRIVATE}.keras.engine.sequential": f"{_TF_KERAS}:accept_layers",

@@ -57,28 +57,31 @@ def measure(results):
     """The variables, the results and their gradients from fixed weights, and the variables after their updates."""
     import numpy as np
     import tensorflow as tf
+    from tensorflow.python.util import nest
 
     session = tf.get_default_session()
     variables, trainable = tf.global_variables(), tf.trainable_variables()
-    record = {"variables": [[v.op.name, v.shape.as_list(), v in trainable] for v in variables]}
+    record = {"variables": [[v.op.name, v.get_shape().as_list(), v in trainable] for v in variables]}
 
     if isinstance(results, tf.Operation):
         fetches, updates = {}, [results] * 4
     else:
-        results = [result for result in tf.nest.flatten(results) if result is not None]
+        results = [result for result in nest.flatten(results) if result is not None]
         floats = [result for result in results if not isinstance(result, tf.SparseTensor) and result.dtype.is_floating]
         total = sum(tf.reduce_sum(tf.sin(tf.cast(result, tf.float32) + 1)) for result in floats)
         gradients = tf.gradients(total, trainable) if trainable and floats else []
         dense = [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]
-        fetches = {"values": results, "gradients": dense, "penalties": tf.losses.get_regularization_losses()}
+        penalties = tf.get_collection(tf.GraphKeys.REGULARIZATION_LOSSES)
+        fetches = {"values": results, "gradients": dense, "penalties": penalties}
         updates = [tf.get_collection(tf.GraphKeys.UPDATE_OPS)]
 
-    session.run([tf.global_variables_initializer(), tf.local_variables_initializer(), tf.tables_initializer()])
+    tables = tf.get_collection(tf.GraphKeys.TABLE_INITIALIZERS)
+    session.run([tf.global_variables_initializer(), tf.local_variables_initializer(), tables])
     once = session.run(trainable)
     session.run([v.initializer for v in trainable])
     starts = [np.unique(pair) for pair in zip(once, session.run(trainable))]
     record["constant starts"] = [start[0].item() if len(start) == 1 else None for start in starts]
-    weights = {v.initializer.inputs[1]: numbers(v.op.name, *v.shape.as_list()) for v in trainable}
+    weights = {v.initializer.inputs[1]: numbers(v.op.name, *v.get_shape().as_list()) for v in trainable}
     session.run([v.initializer for v in trainable], weights)
 
     record.update(session.run(fetches))
