@@ -122,9 +122,15 @@ def verify_flags(settings: Options) -> Options:
     """The flags of the check, less any whose name the program has taken for one of its own."""
     ours = [name for name in _VERIFY_FLAGS if not is_programs_own(settings, name)]
     options = Options(**{name: getattr(settings, name) for name in ours})
-    if options.verify == "":
-        raise UsageError("--verify needs the old run's folder, as in --verify=old_run.")
-    for name in ours:
-        if options.verify is None and getattr(options, name):
-            raise UsageError(f"--{name} has an effect only with --verify=OLD_RUN.")
+    check_verify_flags(options)
     return options
+
+
+def check_verify_flags(settings: Flags) -> None:
+    """For any settings that have those flags."""
+    old_run, *others = (getattr(settings, name) for name in _VERIFY_FLAGS)
+    if old_run == "":
+        raise UsageError("--verify needs the old run's folder, as in --verify=old_run.")
+    for name, value in zip(_VERIFY_FLAGS[1:], others):
+        if old_run is None and value:
+            raise UsageError(f"--{name} has an effect only with --verify=OLD_RUN.")

@@ -133,6 +133,7 @@ def mallopt(parameter: int, value: int) -> None:
 _V1 = "tensorflow.compat.v1"
 _PRIVATE = "tensorflow.python"
 _FILES = f"{_PRIVATE}.lib.io._pywrap_file_io"
+_WRITERS = f"{_PRIVATE}.summary.writer"
 _SESSION = f"{_PRIVATE}.client.session:BaseSession"
 _IPYTHON = "IPython.core.interactiveshell:InteractiveShell"
 
@@ -278,3 +279,34 @@ GFILE_LIST = Attributes(By.RUN, f"{_FILES}:GetChildren")
 SCANDIR = Attributes(By.RUN, "os:scandir")
 GFILE_GLOB = Attributes(By.RUN, f"{_FILES}:GetMatchingFiles")
 GFILE_DELETE = Attributes(By.RUN, f"{_FILES}:DeleteRecursively")
+
+# `run --verify`: stopping a script before it trains, and sending its checkpoints and summaries to a scratch folder.
+SESSION_RUNS = Attributes(By.RUN, f"{_SESSION}._call_tf_sessionrun")
+SESSION_CALLABLES = Attributes(By.RUN, f"{_SESSION}._make_callable_from_options")
+OVERLAID_SAVER = Attributes(By.RUN, f"{_V1}:train.Saver.save")
+OVERLAID_RESTORE = Attributes(By.RUN, f"{_V1}:train.Saver.restore")
+OVERLAID_OBJECT_SAVER = Attributes(By.RUN, f"{_PRIVATE}.checkpoint.checkpoint:TrackableSaver.save")
+OVERLAID_GRAPHS = Attributes(By.RUN, f"{_PRIVATE}.training.training_util:write_graph")
+OVERLAID_EVENTS = Attributes(By.RUN, f"{_WRITERS}.event_file_writer:EventFileWriter.__init__")
+OVERLAID_SESSION_EVENTS = Attributes(By.RUN, f"{_WRITERS}.event_file_writer_v2:EventFileWriterV2.__init__")
+OVERLAID_SUMMARY_OPS = Attributes(By.RUN, f"{_PRIVATE}.ops.gen_summary_ops:create_summary_file_writer")
+
+# And keeping its other changes out of the old run's folder.
+OVERLAID_OPEN = Attributes(By.RUN, "builtins:open", "io:open")
+OVERLAID_OS_OPEN = Attributes(By.RUN, "os:open")
+OVERLAID_READS = Attributes(By.RUN, "os:stat", "os:lstat", "os:access", "os:listdir", "os:scandir")
+OVERLAID_CHANGES = Attributes(By.RUN, "os:chmod", "os:utime", "os:truncate")
+OVERLAID_MKDIR = Attributes(By.RUN, "os:mkdir")
+OVERLAID_REMOVALS = Attributes(By.RUN, "os:remove", "os:unlink", "os:rmdir")
+OVERLAID_RMTREE = Attributes(By.RUN, "shutil:rmtree")
+OVERLAID_RENAMES = Attributes(By.RUN, "os:rename", "os:replace")
+OVERLAID_HDF5 = Attributes(By.RUN, "h5py:File.__init__")
+OVERLAID_GFILE_OPEN = Attributes(By.RUN, f"{_FILES}:WritableFile")
+OVERLAID_GFILE_READS = Attributes(
+    By.RUN,
+    *(f"{_FILES}:{name}" for name in ("BufferedInputStream", "FileExists", "IsDirectory", "Stat", "GetChildren")),
+)
+OVERLAID_GFILE_MKDIR = Attributes(By.RUN, f"{_FILES}:CreateDir", f"{_FILES}:RecursivelyCreateDir")
+OVERLAID_GFILE_REMOVALS = Attributes(By.RUN, f"{_FILES}:DeleteFile")
+OVERLAID_GFILE_RENAMES = Attributes(By.RUN, f"{_FILES}:RenameFile")
+OVERLAID_GFILE_COPIES = Attributes(By.RUN, f"{_FILES}:CopyFile")

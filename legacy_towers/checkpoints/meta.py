@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..graph import ops
 from ..graph.meta import MetaGraph, blaming_the_file
 from ..graph.writes import variable_type
 from . import find
@@ -58,7 +59,7 @@ class SavedGraph(MetaGraph):
 
             # A second Saver may load a variable from its average, or from another net's checkpoint.
             key = names[int(index)].decode()
-            is_first_alias = variable not in keys and key not in nodes.types
+            is_first_alias = variable not in keys and not ops.is_variable(nodes.types.get(key, ""))
             if (key == variable or is_first_alias) and key in tensors:
                 keys[variable] = (key, slices[int(index)].decode())
         return keys

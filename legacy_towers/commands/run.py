@@ -10,7 +10,7 @@ from pathlib import Path
 from ..console import note
 from ..errors import Failure, UsageError
 from ..files import local_path
-from ..launchers import children, notebook, shell
+from ..launchers import children, notebook, shell, watcher
 from ..launchers.settings import RunSettings
 from .command_line import CommandLine
 
@@ -26,7 +26,7 @@ _OLDER_NAMES = {"--nocpu_forms": "--nocpu_kernels"}
 
 def run(arguments: Sequence[str]) -> None:
     flags, words = _split(arguments)
-    line = CommandLine(flags, RunSettings, usage=_USAGE, hidden=["encoding"])
+    line = CommandLine(flags, RunSettings, usage=_USAGE, hidden=["encoding", "scratch"])
     settings = line.settings(RunSettings)
     if not words or words == ["-m"]:
         raise UsageError(f"a script is needed.\nusage: {_USAGE}")
@@ -61,7 +61,7 @@ def _is_command(word: str) -> bool:
 
 def _prepare_for_command(settings: RunSettings) -> None:
     children.fix_order_of_sets(settings)
-    children.pass_on(settings)
+    children.pass_on(watcher.fork_if_verifying(settings))
 
 
 def _prepare_for_python(settings: RunSettings) -> None:
@@ -69,6 +69,7 @@ def _prepare_for_python(settings: RunSettings) -> None:
         if not find_spec(name.partition(".")[0]):
             raise Failure(f"--old_packages: {name} is not installed. Name each package as it is imported.")
     children.fix_order_of_sets(settings)
+    settings = watcher.fork_if_verifying(settings)
     from ..launchers import process  # slow to import, so only after the restart
 
     process.prepare(settings, postpone_tensorflow=False)

@@ -23,9 +23,13 @@ class BackwardPass:
     losses: list[str]
 
 
+def starts_backward_pass(name: str) -> bool:
+    return bool(_ONES.match(name))
+
+
 def backward_passes(nodes: Nodes, needed: set[str]) -> list[BackwardPass]:
     """Those among the needed nodes, in order, but for any inside a loss, as a gradient penalty's is."""
-    matching = {name for name in needed if _ONES.match(name)}
+    matching = set(filter(starts_backward_pass, needed))
     starts = [name for name in nodes.in_order(matching) if not matching.intersection(nodes.consumers[name])]
     passes = [BackwardPass(start, _losses(nodes, start)) for start in starts]
     inside_losses = nodes.ancestors(loss for found in passes for loss in found.losses)

@@ -21,6 +21,7 @@ class MetaGraph:
     Attributes:
         variables: Their names, in the order of their creation.
         trainable: The trainable ones.
+        global_variables: Those that a Saver keeps, unless it is told otherwise.
         writers: For each op that changes variables, those variables.
 
     Raises:
@@ -32,6 +33,7 @@ class MetaGraph:
             self._meta = tf.MetaGraphDef.FromString(file.read_bytes())
             self.nodes = Nodes(self._meta.graph_def)
             self._definitions = self._variable_definitions(_KEYS.GLOBAL_VARIABLES, _KEYS.LOCAL_VARIABLES)
+            self.global_variables = set(self._variable_definitions(_KEYS.GLOBAL_VARIABLES))
             trainable = self._variable_definitions(_KEYS.TRAINABLE_VARIABLES)
         except DecodeError:
             raise Failure(f"{file} is damaged, cut short or not a graph. Copy it again.") from None

@@ -65,7 +65,7 @@ def fix_order_of_sets(settings: RunSettings) -> None:
 
 def pass_on(settings: RunSettings) -> None:
     """From now on, the processes that this one starts inherit the settings."""
-    folder = _folder_with(_files_for(settings))
+    folder = _folder_with(_files_for(settings), Path(settings.scratch or cache_home()))
     patches.PATH.set(os.pathsep.join([str(folder), *_outside_jobs(os.environ.get("PATH", os.defpath))]))
     patches.PYTHON_PATH.set(os.pathsep.join([str(folder), *_outside_jobs(os.environ.get("PYTHONPATH", ""))]))
 
@@ -102,10 +102,10 @@ def _files_for(settings: RunSettings) -> dict[str, str]:
     return files
 
 
-def _folder_with(files: dict[str, str]) -> Path:
+def _folder_with(files: dict[str, str], home: Path) -> Path:
     """It is kept, because a process that the job leaves in the background may still start others."""
     digest = hashlib.sha256(ascii(files).encode()).hexdigest()[:16]
-    folder = cache_home() / "launchers" / f"{_FOLDER_PREFIX}{digest}"
+    folder = home / "launchers" / f"{_FOLDER_PREFIX}{digest}"
     if not folder.is_dir():
         with suppress(OSError):  # the cache is read-only, or another worker was quicker
             folder.parent.mkdir(parents=True, exist_ok=True)

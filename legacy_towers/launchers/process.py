@@ -6,7 +6,7 @@ from .. import runtime
 from .._tf import patches
 from ..tf1 import deletion, imports, installed
 from ..tf1.libraries import arithmetic
-from . import children, runners
+from . import children, runners, watched
 from .first_import import on_first_import
 from .settings import RunSettings
 
@@ -17,6 +17,8 @@ _NEEDING_TENSORFLOW = ("tensorflow", "tf_slim", "tf_keras", "keras")
 def prepare(settings: RunSettings, *, postpone_tensorflow: bool) -> None:
     """Makes this process one of the job's. If postponed, TensorFlow is set up when something first imports it."""
     children.pass_on(settings)
+    if settings.verify:
+        watched.protect_old_run(settings)
     if postpone_tensorflow:
         search_path = list(sys.path)
         on_first_import(_needs_tensorflow, lambda: _start_late(settings, search_path))
@@ -45,6 +47,8 @@ def start_tensorflow1(settings: RunSettings) -> None:
     deletion.protect_from_tensorflow()
     if settings.python2:
         process.fetch_byte_strings()
+    if settings.verify:
+        watched.stop_before_training(settings)
 
 
 def _needs_tensorflow(module: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..flags import Flags, flag
+from ..options import check_verify_flags
 from ..tf1.installed import check_package_names
 from ..tf1.versions import Dialect, parse_version
 
@@ -18,8 +19,17 @@ class RunSettings(Flags):
     old_packages: tuple[str, ...] = flag((), "Installed packages that are old code too, named as they are imported.")
     cpu_kernels: bool = flag(True, "Use our faster CPU kernels, and not only TensorFlow's own.")
 
+    verify: str | None = flag(
+        None, "Do not train: check the first training step against the graph in this old run folder.", path=True
+    )
+    verify_train_op: tuple[str, ...] = flag((), "For --verify: the ops that the old loop ran.")
+    verify_feed: tuple[str, ...] = flag((), "For --verify: what the old loop fed, as PLACEHOLDER=VALUE.")
+    json: bool = flag(False, "Print the verdict of --verify as JSON.")
+    scratch: str | None = flag(None, "Set by --verify for the processes that it starts.")
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_verify_flags(self)
         parse_version(self.tensorflow)
         check_package_names(self.old_packages)
 

@@ -18,6 +18,7 @@ from typing import Any, AnyStr
 from .._tf import patches
 from ..console import note
 from ..errors import OLD_CODE, Failure
+from . import overlay
 from .missing import located
 
 _Path = str | bytes | os.PathLike[str]
@@ -158,6 +159,8 @@ def _delete_recursively(tensorflows_own: Callable[[bytes], None], path: bytes) -
 
 def _delete(name: str, ignore_errors: bool = False, onerror: Any = None, **options: Any) -> None:
     assert _launch
+    if overlay.removes(name, recursively=True):
+        return
     was_folder = _is_folder(Path(name))
     _launch.set_aside_older_files(name)
     if was_folder:

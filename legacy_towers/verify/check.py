@@ -1,36 +1,30 @@
-"""The check from start to end: it reads the old run, builds the port at the old sizes, and compares the two."""
+"""A port's check from start to end: it reads the old run, builds the port at the old sizes, and compares the two."""
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow.compat.v1 as tf
 
-from ..checkpoints.read import Tensors
-from ..console import counted, listing, note
+from ..console import counted, note
 from ..graph.editor import CannotRun
 from ..graph.nodes import node_of
 from ..inputs.batches import StepInputs
 from ..options import Options
 from .bridge import Bridge
-from .counters import Counters
-from .diagnosis import LayerComparison
 from .feed_choices import FeedChoices, given_feeds
 from .feed_search import pair_inputs
 from .old.program import OldProgram
 from .old.run import OldRun
-from .old.step import OldStep
+from .old.step import OldStep, find_sources
+from .old.updates import find_updates
 from .port import PortSpec, TowerPort, started
 from .program import Program
-from .random_ops import RandomOpPairs
-from .schedules import compare_settings
 from .side_by_side import SideBySide
-from .steps import TestSteps
+from .stages import Stages, blaming_the_old_graph, pair_variables
 from .variables import VariablePairs, check_resuming
 from .verdict import UNDECIDED, Difference, Findings, Undecided, Verdict
 
@@ -94,13 +88,13 @@ class Verification:
 
     def _old_program(self, options: Options) -> OldProgram:
         if not self._old:
-            try:
-                run = OldRun(self.path)
+            with blaming_the_old_graph(self.path):
+                run = OldRun.newest(self.path)
                 note(f"checking against {run.checkpoint.path} and its graph")
                 fed = map(node_of, given_feeds(self.options.verify_feed, run.nodes))
-                self._old = OldProgram(run, self.options.verify_train_op, fed, options.update_ops)
-            except (LookupError, TypeError, AttributeError) as error:
-                raise Undecided(f"The .meta file of {self.path} is damaged: its ops do not fit ({error!r}).") from None
+                sources = find_sources(run.nodes) | set(fed).difference(run.variables)
+                updates = find_updates(run, self.options.verify_train_op, sources, options.update_ops)
+                self._old = OldProgram(run, updates, sources)
         return self._old
 
     def _check(self, old: OldProgram, spec: PortSpec) -> Verdict:
@@ -125,76 +119,32 @@ class Verification:
 
 
 def _compare(old: OldProgram, port: TowerPort, spec: PortSpec, given: Mapping[str, str], findings: Findings) -> None:
-    """The stages of the check. `given` is what the user says that the old loop fed."""
-    # Pair the variables and the random ops.
-    findings.paired.append(f"The old train op is {listing([op.name for op in old.train_ops], 4)}.")
-    pairs = VariablePairs(old, port, spec.policy, spec.bridge.repaired, findings)
+    """`given` is what the user says that the old loop fed."""
+    pairs = pair_variables(old, port, spec.policy, spec.bridge.repaired, findings)
     if not pairs.fit:
         return
-    names_in_port = {name: pairs.places[name].variable for name in pairs.weights if name in pairs.places}
-    random_ops = RandomOpPairs(old.random_ops, port.random_ops, names_in_port)
-
-    # Give both programs the checkpoint's state.
-    state = _starting_state(old, findings)
-    first = old.run.checkpoint.step
-    if old.step in old.run.stored.keys() & state.keys():
-        first = int(state[old.step])
+    stages = Stages(old, port, pairs, given, findings)
     check_resuming(old, port.built, spec.policy, pairs, findings)
     _compare_initial_slots(old, port, pairs, findings)
-    counters = Counters(old, port, pairs, state, given, first)
-    both = SideBySide(old, port, pairs, random_ops, counters, state)
-    with closing(both.start()):
+    _check_the_count(old, findings)
+
+    with stages.started() as both:
         _report_what_was_left_open(both, findings)
-        counters.report(findings)
-
-        # Find what to feed the old graph, and compare the optimizers' settings over their schedules.
-        both.load_port(first)
-        compare_settings(both, first, findings)
-        _check_the_count(old, findings)
-        layers = LayerComparison(both)
-        pair_inputs(both, FeedChoices(old, port, pairs, random_ops, given), layers, first, findings)
-        fed = [tensor for _, candidate in both.pairing for tensor in candidate.tensors]
-        random_ops.report(port.nodes.ancestors(fed), findings)
-
-        # Step them side by side.
-        try:
-            TestSteps(both, layers, findings).run(first)
-        except (ValueError, tf.errors.OpError) as error:
-            raise Undecided(f"A later batch of the port does not fit the old graph's inputs: {error}") from None
-
-    lone_dropout = random_ops.lone_dropout()
-    if findings.measured and lone_dropout:
-        found = findings.measured[0]
-        findings.measured[0] = replace(found, detail=f"{lone_dropout} {found.detail}".strip())
+        choices = FeedChoices(old, port, pairs, stages.random_ops, given)
+        pair_inputs(both, choices, stages.layers, stages.first, findings)
+        stages.take_steps()
 
 
 def _report_what_was_left_open(both: SideBySide, findings: Findings) -> None:
     """The orders that the old graph left to chance, or to its loop."""
     if both.old.order.raced:
         findings.repaired.append("The old moving averages raced with the update. They now follow it.")
-    racing = listing(both.old.order.read_in_a_race(), 2)
-    if racing:
-        findings.doubts.append(f"The old step reads {racing} while it writes them, so its result is left to chance.")
+    both.counters.report_races(findings)
     if len(both.port.objectives) > 1 or both.port.skips_updates:
         findings.not_seen.append(
             "At which steps the old loop ran each update, and whether in one `session.run`: it followed the port's "
             "`when`, and ran those of one step together."
         )
-
-
-def _starting_state(old: OldStep, findings: Findings) -> Tensors:
-    run = old.run
-    absent = [name for name in old.state_names if name not in run.stored]
-    if absent:
-        findings.paired.append(f"The checkpoint lacks {listing(absent, 2)}: both sides took the old initial values.")
-    state = {name: run.stored[name] for name in old.state_names if name in run.stored}
-    state |= run.initial_values(absent)
-
-    for name, value in state.items():
-        declared = tf.TensorShape(old.nodes.shape(name) or None)
-        if value.ndim and not declared.is_compatible_with(value.shape):
-            raise Undecided(f"The checkpoint's {name} does not have the shape that it has in the .meta file.")
-    return state
 
 
 def _compare_initial_slots(old: OldStep, port: Program, pairs: VariablePairs, findings: Findings) -> None:

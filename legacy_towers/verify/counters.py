@@ -16,7 +16,7 @@ from .program import Port, Program
 from .variables import VariablePairs
 from .verdict import Difference, Findings
 
-_NAMED_LIKE_A_COUNTER = re.compile(r"(^|[_/])(epoch|step|iter|iteration|count|counter)s?(_\d+)?$", re.IGNORECASE)
+NAMED_LIKE_A_COUNTER = re.compile(r"(^|[_/])(epoch|step|iter|iteration|count|counter)s?(_\d+)?$", re.IGNORECASE)
 # Up to here a step number is exact in float32.
 _LARGEST_STEP = 2**24
 
@@ -97,16 +97,17 @@ class Counters:
         types = {name: variable_type(self._port.nodes, name).as_numpy_dtype for name in self.port}
         return {name: np.array(count.at(number), types[name]) for name, count in self.port.items()}
 
-    def report(self, findings: Findings) -> None:
-        old = self._old_step
-        places = self._pairs.places
-
-        for name in filter(self._races_in_old, sorted(self.old.keys() - {old.step})):
+    def report_races(self, findings: Findings) -> None:
+        for name in filter(self._races_in_old, sorted(self.old.keys() - {self._old_step.step})):
             findings.repaired.append(f"The old step raced with its counter {name}. It now reads it, and then adds.")
             findings.doubts.append(
                 f"The old step has a race: it reads its counter {name} while it adds to it, so its schedule was left "
                 "to chance. The check lets it read first. To compare, write the port's update in that order too."
             )
+
+    def report(self, findings: Findings) -> None:
+        old = self._old_step
+        places = self._pairs.places
 
         # Two counters that are paired are set alike, so no step shows where each starts.
         for name, theirs in old.variables.counters.items():
@@ -134,7 +135,7 @@ class Counters:
                 findings.not_seen.append(f"Whether the port changes {name} as the old loop did: the check set both.")
             return
 
-        findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored}.")
+        findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored!s}.")
         if is_shared:
             return
         question = (
@@ -145,7 +146,7 @@ class Counters:
 
         # A later epoch may change the loss, though the programs agree at the checkpoint's.
         old = self._old_step
-        if _NAMED_LIKE_A_COUNTER.search(name) and name in old.nodes.ancestors(old.losses):
+        if NAMED_LIKE_A_COUNTER.search(name) and name in old.nodes.ancestors(old.losses):
             findings.unchecked.append(question)
 
     def _old_counters(self) -> dict[str, Count]:
@@ -166,7 +167,7 @@ class Counters:
         value = self._state[name]
         old = self._old_step
         only_grows = all(old.nodes.types[op].startswith("AssignAdd") for op in old.variables.written.get(name, ()))
-        is_named = value.dtype.kind == "f" and _NAMED_LIKE_A_COUNTER.search(name) and value == np.round(value)
+        is_named = value.dtype.kind == "f" and NAMED_LIKE_A_COUNTER.search(name) and value == np.round(value)
         return only_grows and bool(value.dtype.kind == "i" or is_named)
 
     def _port_counters(self) -> dict[str, Count]:

@@ -6,7 +6,7 @@ nothing like it, nor like anything that was computed from it.
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ _PASSING = ("Identity", "ReadVariableOp", "Cast", "Reshape", "Fill", "Merge")
 _CHANGE_HINTS = {
     "optimizer": "The losses agree. Look at the update rule, its rate and settings, and the scale of its gradients.",
     "statistics": "Look at batch norm's decay or momentum, whether it is fused, and whose updates run (--update_ops).",
-    "EMA": "Look at `ema_decay`, and at its warm-up.",
+    "EMA": "Look at the averages' decay (`ema_decay`), and at its warm-up.",
 }
 
 
@@ -154,7 +154,9 @@ class Explanation:
         if first.kind == "loss":
             return list(self._of_loss(int(first.key)))
         if first.kind == "gradient":
-            return [self._of_gradients([deviation for deviation in failing if deviation.quantity.kind == "gradient"])]
+            found = self._of_gradients([deviation for deviation in failing if deviation.quantity.kind == "gradient"])
+            gradient = next(ours.gradient for theirs, ours in self.both.dense if theirs.node == first.key)
+            return [replace(found, op=node_of(str(gradient)))]
         return list(self._of_changes(failing, known))
 
     def _of_loss(self, update: int) -> Iterator[Difference]:
@@ -168,7 +170,8 @@ class Explanation:
         whose = f"tower {tower}'s loss" if len(old) > 1 else "the loss"
         hint = "One is a whole multiple of the other: a sum in place of a mean?" if _is_multiple(*values) else ""
         cause = departure.cause if departure else "loss"
-        yield Difference(cause, f"{whose} at {self.test}", values[0], values[1], hint)
+        loss = node_of(self.both.port.objectives[update].losses[tower][0])
+        yield Difference(cause, f"{whose} at {self.test}", values[0], values[1], hint, loss)
 
     def _of_gradients(self, failing: list[Deviation]) -> Difference:
         first = failing[0]
@@ -203,7 +206,8 @@ class Explanation:
                 explained.add(cause)
                 hint = _CHANGE_HINTS[cause] if self.test.gradient_scale == 1 else self._hint_at_scale()
                 where = f"the size of the change in {name} at {self.test}"
-                yield Difference(cause, where, deviation.old, deviation.new, hint)
+                writers = self.both.port.variables.written[self.both.pairs.places[name].variable]
+                yield Difference(cause, where, deviation.old, deviation.new, hint, writers[0])
 
     def _hint_at_scale(self) -> str:
         if self.test.gradient_scale > 1:
@@ -269,10 +273,10 @@ def _first_departure(old: _Layers, port: _Layers, theirs: Statistics, ours: Stat
     # Show the number that best tells the two apart.
     detail = f"The old op is {old.describe(name)}; the port's is {port.describe(other)}."
     if theirs[name].size != ours[other].size:
-        return Difference(cause, f"{where}; its size", theirs[name].size, ours[other].size, detail)
+        return Difference(cause, f"{where}; its size", theirs[name].size, ours[other].size, detail, other)
     if theirs[name].size == 1:
-        return Difference(cause, where, theirs[name].mean, ours[other].mean, detail)
-    return Difference(cause, f"{where}; its root mean square", theirs[name].rms, ours[other].rms, detail)
+        return Difference(cause, where, theirs[name].mean, ours[other].mean, detail, other)
+    return Difference(cause, f"{where}; its root mean square", theirs[name].rms, ours[other].rms, detail, other)
 
 
 def _text(value: tf.AttrValue) -> str:

@@ -105,7 +105,7 @@ class PortTensors:
         weights = [name for name in variables_of(nodes) if not is_carried(name) and name != port.step]
         self._from_weights = nodes.descendants(weights)
 
-        towers = port.inputs
+        towers = port.tower_inputs
         self.batch = _aligned([tower.batch for tower in towers])
         self.parts = towers[0].parts
         self.bridged = _aligned([tower.bridged for tower in towers])
@@ -127,7 +127,7 @@ class PortTensors:
 
     def name_of(self, tensor: str) -> str:
         """What `named` takes for a tensor of the first tower."""
-        batch = self._port.inputs[0].batch
+        batch = self._port.tower_inputs[0].batch
         return f"batch[{batch.index(tensor)}]" if tensor in batch else short_name(tensor)
 
     def roots(self, candidate: FeedCandidate) -> frozenset[str]:

@@ -276,7 +276,8 @@ class FeedChoices:
 
     def _keep_probs(self) -> list[float]:
         masks = [op.mask for op in self._port.random_ops if op.mask]
-        keep_probs = [mask.keep_prob for mask in masks if mask.keep_prob is not None] + self._port.inputs[0].keep_probs
+        keep_probs = [mask.keep_prob for mask in masks if mask.keep_prob is not None]
+        keep_probs += self._port.tower_inputs[0].keep_probs
         # The old placeholder may hold the rate.
         return [*keep_probs, *(1 - keep for keep in keep_probs)]
 

@@ -30,7 +30,7 @@ def pair_inputs(
     """Sets `both.pairing`."""
     port = both.port
     inputs = both.old.inputs
-    state = port.inputs[0].state
+    state = port.tower_inputs[0].state
     both.next_batch()
 
     # At first all of a carried state is zero, so its parts can be told apart only after a step.

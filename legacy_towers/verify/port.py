@@ -122,10 +122,10 @@ class TowerPort:
         self._backward_starts = [f"{found.start}:0" for found in backward_passes(nodes, self.needed)]
 
         # What the towers take in.
-        self.inputs = [_tower_tensors(forward, tensors) for forward, tensors in zip(passes, bridged)]
+        self.tower_inputs = [_tower_tensors(forward, tensors) for forward, tensors in zip(passes, bridged)]
         seeds = [seed.tensor for forward in passes for seed in forward.random_ops.seeds]
         self.sources = {seed.op.name for seed in seeds if seed.graph is session.graph}
-        self.sources |= {node_of(name) for tower in self.inputs for name in (*tower.batch, *tower.state)}
+        self.sources |= {node_of(name) for tower in self.tower_inputs for name in (*tower.batch, *tower.state)}
         self.random_ops = list(self._find_random_ops())
         self._initialize()
 
@@ -153,7 +153,7 @@ class TowerPort:
         return values
 
     def next_batch(self, *, same_in_all_towers: bool) -> None:
-        batches = [tower.batch for tower in self.inputs]
+        batches = [tower.batch for tower in self.tower_inputs]
         origins = batches[:1] * len(batches) if same_in_all_towers else batches
         with _explaining_errors():
             self._batch = self.session.run(dict(zip(chain(*batches), chain(*origins))))

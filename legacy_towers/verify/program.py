@@ -1,7 +1,7 @@
 """What the check needs to know of a training step. Tensors, ops and variables all go by their names.
 
-Every comparison is written against `Program`, which an old graph and a port both are. One of the two must also bring
-the examples and say which updates are due: that is a `Port`.
+Every comparison is written against `Program`, which both sides are. One of the two must also bring the examples and
+say which updates are due: that is a `Port`, whether it is a TowerTrainer's step or an unedited script's.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -105,11 +105,12 @@ class Port(Program, Protocol):
     """The program that leads: the old graph is given its examples, and follows its order of updates.
 
     Attributes:
+        tower_inputs: What the search for the old graph's feeds may choose from. A script needs no search.
         learning_rate: The tensor that it reports as its rate, if any.
         skips_updates: Whether an objective may be left out of some steps.
     """
 
-    inputs: list[TowerTensors]
+    tower_inputs: list[TowerTensors]
     learning_rate: str | None
     skips_updates: bool
 

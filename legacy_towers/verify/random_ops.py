@@ -152,7 +152,7 @@ class RandomOpPairs:
             rates = [op.mask.keep_prob for op in (old, new) if op.mask and op.mask.keep_prob is not None]
             if len(rates) == 2 and abs(rates[0] - rates[1]) > 1e-6:
                 where = f"the keep rate of the dropout {old.name}"
-                findings.measured.append(Difference("net", where, rates[0], rates[1]))
+                findings.measured.append(Difference("net", where, rates[0], rates[1], op=new.name))
                 return
 
     def _unpaired(self) -> tuple[list[RandomOp], list[RandomOp]]:

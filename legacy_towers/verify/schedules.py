@@ -6,6 +6,7 @@ the steps that the two programs must take.
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations, zip_longest
 
 import numpy as np
@@ -43,7 +44,8 @@ def compare_settings(both: SideBySide, first: int, findings: Findings) -> None:
             in_old = _option(old.nodes, theirs.node, option)
             in_port = _option(port.nodes, ours.node, option)
             if in_old != in_port:
-                differences.append(Difference("optimizer", f"{theirs.rule}'s {option}", str(in_old), str(in_port)))
+                where = f"{theirs.rule}'s {option}"
+                differences.append(Difference("optimizer", where, str(in_old), str(in_port), op=ours.node))
 
         # Most weights share their settings' tensors, so each pair is compared once.
         for part in theirs.shared_settings(ours):
@@ -51,7 +53,7 @@ def compare_settings(both: SideBySide, first: int, findings: Findings) -> None:
             if tensors not in compared:
                 compared.add(tensors)
                 setting = _Setting(both, tensors, part, theirs.rule)
-                differences += setting.compare(first, findings)
+                differences += [replace(found, op=node_of(tensors[1])) for found in setting.compare(first, findings)]
     findings.certain += dict.fromkeys(differences)
 
 
@@ -128,7 +130,8 @@ class _Setting:
 
         # Only a setting that follows counters alone has a schedule in the graph.
         in_old = {name: count for name, count in (counters.old | counters.given).items() if count.pace}
-        outside = theirs.arguments - in_old.keys() - {old.step}
+        shared_constants = self._both.pairs.places.keys() - old.variables.written.keys()  # such as Keras's decay
+        outside = theirs.arguments - in_old.keys() - {old.step} - shared_constants
         if outside:
             findings.not_seen.append(f"How {self._name} changed later: the old script set it through {min(outside)}.")
         counts = {in_old[name] for name in theirs.arguments & in_old.keys()}

@@ -14,7 +14,7 @@ from .agreement import Outcome, TestStep, comparable_losses
 from .counters import Counters
 from .feed_candidates import FeedPairing
 from .old.program import OldProgram
-from .old.run import TrainOp
+from .old.updates import TrainOp
 from .program import Feeds, Objective, Port, Values
 from .random_ops import RandomOpPairs
 from .variables import VariablePairs

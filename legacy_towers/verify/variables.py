@@ -19,13 +19,12 @@ from ..towers.ema import is_average
 from ..towers.step import BuiltStep
 from .old.step import OldStep
 from .program import Program, is_carried
-from .verdict import Difference, Findings, Undecided
+from .verdict import EMA_DECAY, NO_UPDATE_OPS, RENAMES, Difference, Findings, Undecided
 
 _ADVICE = {
-    "EMA": "`ema_decay` says which moving averages the port keeps.",
+    "EMA": EMA_DECAY,
     "statistics": "Batch norm updates its moving statistics only in training mode.",
 }
-_NEVER_UPDATED = "If the old script never ran its UPDATE_OPS, --update_ops=none makes the port do the same."
 
 
 class VariablePairs:
@@ -47,6 +46,8 @@ class VariablePairs:
         self._findings = findings
         self._plain_names = without_scopes(old.state_names)
         self.weights = old.variables.trainable
+        from_gradients = old.nodes.descendants(old.backward_starts()) & old.writers
+        self._slots = {name for writer in from_gradients for name in old.run.writers[writer]}
         self._pairing = Pairing(old.variables, port.variables, old.run.key_of, policy)
         self.places = self._pairing.places
         self._report_order()
@@ -66,14 +67,13 @@ class VariablePairs:
     def _report_order(self) -> None:
         """Says what was paired by order and shape, and stops if weights are left on both sides."""
         theirs, ours = self._pairing.unpaired_weights()
-        advice = "CheckpointPolicy(renames=...) pairs them by name."
         if theirs and ours:
-            raise Undecided(f"The old weights {listing(theirs)} do not pair with the port's {listing(ours)}. {advice}")
+            raise Undecided(f"The old weights {listing(theirs)} do not pair with the port's {listing(ours)}. {RENAMES}")
 
         weights = [name for name in self._pairing.by_order if name in self.weights]
         others = [name for name in self._pairing.by_order if name not in weights]
         if weights:
-            line = f"{self._paired_by_order(weights)} {advice}"
+            line = f"{self._paired_by_order(weights)} {RENAMES}"
             self._findings.paired.append(line)
             if len({str(self._old.variables.shape(name)) for name in weights}) < len(weights):
                 self._findings.doubts.append(line)
@@ -96,7 +96,7 @@ class VariablePairs:
         for old, new in pairs:
             if old.rule != new.rule:
                 self._findings.certain.append(
-                    Difference("optimizer", f"the update of {old.variable}", old.rule, new.rule)
+                    Difference("optimizer", f"the update of {old.variable}", old.rule, new.rule, op=new.node)
                 )
                 return []
         return pairs
@@ -108,14 +108,15 @@ class VariablePairs:
         if theirs:
             misfits.append(Difference("net", f"the weights {listing(theirs)}", "present", "missing"))
         if ours:
-            misfits.append(Difference("net", f"the weights {listing(ours)}", "missing", "present"))
+            misfits.append(Difference("net", f"the weights {listing(ours)}", "missing", "present", op=ours[0]))
         for name, place in self.places.items():
             shape = self._port.variables.shape(place.variable)
             if place.row is not None:
                 shape = shape[1:]
             if not misfits and not shape.is_compatible_with(self._old.variables.shape(name)):
                 old_sizes = self._old.variables.shape(name).as_list()
-                misfits.append(Difference("net", f"the shape of {name}", str(old_sizes), str(shape.as_list())))
+                sizes = str(shape.as_list())
+                misfits.append(Difference("net", f"the shape of {name}", str(old_sizes), sizes, op=place.variable))
         self._findings.certain += misfits
         return not misfits
 
@@ -158,7 +159,7 @@ class VariablePairs:
             # Another optimizer has other slots, which is nothing new.
             if cause == "optimizer" and any(known.cause == "optimizer" for known in findings.certain):
                 continue
-            advice = _NEVER_UPDATED if (cause, in_port) == ("statistics", "updated") else _ADVICE.get(cause, "")
+            advice = NO_UPDATE_OPS if (cause, in_port) == ("statistics", "updated") else _ADVICE.get(cause, "")
             difference = Difference(cause, listing(names, 3), in_old, in_port, advice)
             if cause == "statistics" and self._old.findings.doubts:
                 findings.measured.append(difference)
@@ -168,10 +169,11 @@ class VariablePairs:
     def cause_for(self, variable: str) -> str:
         """The kind of mistake that a difference in this variable points at."""
         weights = {*self.weights, *self._port.variables.trainable}
+        follows_gradients = variable in self._slots
         variable = self._plain_names.get(variable, variable)
         if _averages_a_weight(variable, {*self._old.state_names, *self._port.variables.names}):
             return "EMA"
-        is_slot = variable.rpartition("/")[0] in weights or "_power" in variable
+        is_slot = follows_gradients or variable.rpartition("/")[0] in weights or "_power" in variable
         return "optimizer" if variable in weights or is_slot else "statistics"
 
     def _find_rates(self) -> dict[str, str]:

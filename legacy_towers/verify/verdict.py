@@ -10,6 +10,13 @@ DIFFERENT = "DIFFERENT"
 UNDECIDED = "UNDECIDED"
 
 
+# Advice that only a port's author can follow.
+RENAMES = "CheckpointPolicy(renames=...) pairs them by name."
+EMA_DECAY = "`ema_decay` says which moving averages the port keeps."
+NO_UPDATE_OPS = "If the old script never ran its UPDATE_OPS, --update_ops=none makes the port do the same."
+FOR_PORTS = (RENAMES, EMA_DECAY, NO_UPDATE_OPS)
+
+
 class Undecided(Failure):
     """The check cannot go on. The message is the reason."""
 
@@ -23,6 +30,7 @@ class Difference:
         where: The layer or quantity.
         old, new: Its value in the old graph, and in the port.
         detail: Whatever else helps to find the mistake.
+        op: The port's op at which it shows, if there is one.
     """
 
     cause: str
@@ -30,6 +38,7 @@ class Difference:
     old: float | str
     new: float | str
     detail: str = ""
+    op: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         line = f"{self.cause}: {self.where}: old {shown(self.old)}, port {shown(self.new)}."

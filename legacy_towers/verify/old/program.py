@@ -13,8 +13,8 @@ from ...towers.random_ops import loop_stride
 from ..program import Feeds
 from ..random_ops import SEEDED, RandomOp
 from ..verdict import Undecided
-from .run import TrainOp
 from .step import OldStep
+from .updates import TrainOp
 from .write_order import WriteOrder
 
 # Uniform draws are multiples of 2^-23. With this, `u < keep` exactly where `_MIRROR - u >= 1 - keep`.
@@ -28,6 +28,8 @@ class OldProgram(OldStep):
     Attributes:
         order: What the old graph left to chance.
     """
+
+    side = "old"  # in messages
 
     def start(
         self,
@@ -44,7 +46,7 @@ class OldProgram(OldStep):
             idle_at: Gives the train ops that a step leaves out.
         """
         editor = Editor(self.nodes)
-        gradients = [apply.gradient for apply in given_gradients if apply.gradient]
+        gradients = [apply.gradient for apply in given_gradients or self.applies if apply.gradient]
         self.order = WriteOrder(self, editor, gradients)
         self._edits = _Edits(self, editor, random_ops, given_gradients)
         self._access = VariableAccess(editor, self.nodes, self.state_names)
@@ -84,7 +86,7 @@ class OldProgram(OldStep):
             values, _ = self.session.run([{name: name for name in tensors}, list(writers)], fed)
         except tf.errors.OpError as error:
             where = f" at {error.node_def.name}" if error.node_def else ""
-            raise Undecided(f"The old step failed{where}: {cause_of(error)}.") from None
+            raise Undecided(f"The {self.side} step failed{where}: {cause_of(error)}.") from None
         return values
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -15,8 +15,9 @@ from ...graph.nodes import Nodes, node_of, short_name
 from ...graph.writes import as_apply
 from ..program import Objective
 from ..random_ops import RandomOp, stateful_random_op, upstream_weights
-from ..verdict import Findings, Undecided
-from .run import OldRun, find_train_ops, gradient_writers, updates_run_beside
+from ..verdict import Undecided
+from .run import OldRun
+from .updates import Updates, gradient_writers
 
 # The ops at which examples or settings enter a step. What lies behind them is never run.
 _SOURCE = re.compile(
@@ -42,9 +43,7 @@ class OldStep:
     """What one pass of the old loop ran.
 
     Args:
-        named_ops: The train ops, where the user has named them.
-        fed: Nodes that the user feeds, whatever they are. Variables among them stay variables.
-        mode: Which towers' UPDATE_OPS the port runs.
+        sources: The nodes at which it may be fed.
 
     Attributes beyond those of a `Program`:
         writers: The step's ops that change variables; `optimizing` are those that apply a gradient to a weight.
@@ -55,23 +54,18 @@ class OldStep:
         repeats_examples: Whether all towers read the same examples.
     """
 
-    def __init__(self, run: OldRun, named_ops: Sequence[str], fed: Iterable[str], mode: str) -> None:
+    def __init__(self, run: OldRun, updates: Updates, sources: set[str]) -> None:
         self.run = run
         self.nodes = nodes = run.nodes
-        self.findings = Findings()
-        self.sources = _sources(nodes) | set(fed).difference(run.variables)
+        self.findings = updates.findings
+        self.sources = set(sources)
 
         # The train ops, and what the loop ran with them.
-        optimizing = gradient_writers(run)
-        self.train_ops = find_train_ops(run, optimizing, named_ops)
-        self.writers = set().union(*(op.writers for op in self.train_ops))
-        self.optimizing = optimizing & self.writers
-        self.step = run.find_step(self.optimizing, self.writers)
-        self.beside: set[str] = set()
-        if not named_ops:
-            foreign = nodes.descendants(self._foreign_sources())
-            self.beside = updates_run_beside(run, self.writers, foreign, self.step, mode, self.findings)
-        self.writers |= self.beside
+        self.train_ops = updates.train_ops
+        self.beside = updates.beside
+        self.step = updates.step
+        self.writers = self.beside.union(*(op.writers for op in self.train_ops))
+        self.optimizing = gradient_writers(run) & self.writers
 
         # All that those need, which may include more writers.
         self.needed = nodes.ancestors(self.writers, stop=self.sources, control=True)
@@ -151,11 +145,6 @@ class OldStep:
             elif not nodes.attribute(name, "shrink_axis_mask").i & 1:  # `images[0]` takes one row
                 lengths.append(int(size_or_end[0] - begin[0]))
         return [length for length in lengths if length > 0]
-
-    def _foreign_sources(self) -> set[str]:
-        """Inputs that the train ops do not take, such as a validation net's. A scalar is a setting, not an input."""
-        others = self.sources - self.nodes.ancestors(self.writers, control=True)
-        return {name for name in others if self.nodes.shape(name) != ()}
 
     def _refuse_what_may_not_run(self) -> None:
         """A Print is let through, since the Editor makes an Identity of it."""
@@ -288,7 +277,8 @@ class OldStep:
         return [Input(list(tensors)) for tensors in zip(*own)] + shared
 
 
-def _sources(nodes: Nodes) -> set[str]:
+def find_sources(nodes: Nodes) -> set[str]:
+    """The nodes at which examples or settings enter a graph."""
     sources = {name for name, kind in nodes.types.items() if _SOURCE.match(kind) and nodes.is_plain(name)}
 
     # These are part of the computation if they read a variable. So is a default that follows from another input.

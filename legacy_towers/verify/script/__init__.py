@@ -1,0 +1,1 @@
+"""`run --verify`. The script's process stores its first training step, and another process compares that step."""
