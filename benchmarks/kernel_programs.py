@@ -16,8 +16,8 @@ Step = Callable[[], object]
 Net = Callable[[tf.Tensor, str, int], tf.Tensor]  # of images, their layout, and a dilation
 
 
-def peak_memory(cpu_kernels: bool, known_batch: bool) -> float:
-    """The megabytes that two training steps add to the process, on six 3 x 3 layers at 40 x 64 x 64 x 128."""
+def peak_memory(cpu_kernels: bool, known_batch: bool) -> tuple[float, float]:
+    """Megabytes before two training steps and at their peak, with six 3 x 3 layers at 40 x 64 x 64 x 128."""
     start_tensorflow1(RunSettings(cpu_kernels=cpu_kernels))
     batch = np.ones([40, 64, 64, 128], np.float32)
     x = images = tf.placeholder(tf.float32, [40 if known_batch else None, *batch.shape[1:]])
@@ -28,7 +28,7 @@ def peak_memory(cpu_kernels: bool, known_batch: bool) -> float:
     step = _training_step(x, {images: batch})
     step()
     step()
-    return _megabytes("VmHWM") - before
+    return before, _megabytes("VmHWM")
 
 
 def _megabytes(field: str) -> float:
@@ -36,38 +36,40 @@ def _megabytes(field: str) -> float:
     return int(kilobytes) / 1024
 
 
-def convolution_forms(turns: int) -> dict[str, dict[str, list[float]]]:
+def convolution_forms(channels: int, turns: int) -> dict[str, dict[str, list[float]]]:
     """For each net and each of its forms, the seconds of training steps. The first form is the usual one."""
     start_tensorflow1(RunSettings())
     nets: dict[str, Net] = {
         "one 3 x 3 layer": partial(_layer, has_bias=True),
-        "the same with no bias, on TensorFlow's kernel": partial(_layer, has_bias=False),
+        "one with no bias": partial(_layer, has_bias=False),
         "a net with batch norm and pooling": _net,
     }
     forms = {"NHWC": ("NHWC", 1), "NCHW": ("NCHW", 1), "dilated": ("NHWC", 2), "NCHW and dilated": ("NCHW", 2)}
     return {
-        name: _in_turns({form: _step_of(net, *settings) for form, settings in forms.items()}, turns)
+        name: _in_turns({form: _step_of(net, channels, *settings) for form, settings in forms.items()}, turns)
         for name, net in nets.items()
     }
 
 
-def _step_of(net: Net, layout: str, dilation: int) -> Step:
+def _step_of(net: Net, channels: int, layout: str, dilation: int) -> Step:
     """The images are a variable, so that the first layer computes both of its gradients."""
     with tf.Graph().as_default():
-        images = _weights(16, 32, 32, 128) if layout == "NHWC" else _weights(16, 128, 32, 32)
+        images = _weights(16, 32, 32, channels) if layout == "NHWC" else _weights(16, channels, 32, 32)
         return _training_step(net(images, layout, dilation), {})
 
 
 def _layer(x: tf.Tensor, layout: str, dilation: int, *, has_bias: bool) -> tf.Tensor:
-    x = tf.nn.conv2d(x, _weights(3, 3, 128, 128), 1, "SAME", data_format=layout, dilations=dilation)
-    return tf.nn.bias_add(x, _weights(128), layout) if has_bias else x
+    channels = x.shape[layout.index("C")]
+    x = tf.nn.conv2d(x, _weights(3, 3, channels, channels), 1, "SAME", data_format=layout, dilations=dilation)
+    return tf.nn.bias_add(x, _weights(channels), layout) if has_bias else x
 
 
 def _net(x: tf.Tensor, layout: str, dilation: int) -> tf.Tensor:
+    channels = x.shape[layout.index("C")]
     for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d):
         x = tf.nn.relu(_layer(x, layout, dilation, has_bias=True))
         x = _layer(x, layout, dilation, has_bias=False)
-        x, _, _ = tf.nn.fused_batch_norm(x, _weights(128), _weights(128), data_format=layout)
+        x, _, _ = tf.nn.fused_batch_norm(x, _weights(channels), _weights(channels), data_format=layout)
         x = pool(tf.nn.relu(x), 2, 2, "SAME", layout)
     return x
 

@@ -178,6 +178,12 @@ ORIGINAL_PENALTIES = Attributes(
     By.MODELS, f"legacy_towers.tf1.original.{_PRIVATE}.layers.base:Layer._handle_weight_regularization"
 )
 
+# Which ops Grappler may lower to 16 bits, besides products and convolutions.
+_LOWERING = "TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE"
+LOWERED_ARITHMETIC = Variable(By.TRAINING | By.RUN, f"{_LOWERING}_INFERLIST_REMOVE")
+LOWERED_FOLLOWERS = Variable(By.TRAINING | By.RUN, f"{_LOWERING}_INFERLIST_ADD")
+LOWERED_MOVES = Variable(By.TRAINING | By.RUN, f"{_LOWERING}_CLEARLIST_REMOVE")
+
 # Giving the same results every time.
 TENSOR_FLOAT_32 = Setting(By.MODELS, f"{_V1}:config.experimental.enable_tensor_float_32_execution")
 DETERMINISM = Setting(By.MODELS, f"{_PRIVATE}.framework.config:enable_op_determinism")

@@ -17,11 +17,14 @@ from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import c_api_util
 
 from . import patches
+from .graphs import FunctionDef
 
 # For ops in the order in which they were built, the nodes that a Session runs. One of an op's nodes has its name.
 Nodes = dict[tf.Operation, list[tf.NodeDef]]
 # Given the nodes of the ops that are new in a graph, a rewrite returns the entries that it changes.
 Rewrite = Callable[[Nodes], Nodes]
+# Changes the Session's copy of a function, such as a loop's body, in place.
+EditFunction = Callable[[FunctionDef], None]
 
 _extend_plainly = BaseSession._extend_graph
 
@@ -41,23 +44,28 @@ def chained(*rewrites: Rewrite) -> Rewrite:
 class RewritingSession(tf.Session):
     """A Session that runs its graph as `rewrite` changes it, or as it is if that is None."""
 
-    def __init__(self, target: str, config: tf.ConfigProto, rewrite: Rewrite | None) -> None:
+    def __init__(
+        self, target: str, config: tf.ConfigProto, rewrite: Rewrite | None, edit_function: EditFunction | None = None
+    ) -> None:
         super().__init__(target, config=config)
-        _open_on_copy(self, rewrite)
+        _open_on_copy(self, rewrite, edit_function)
 
     def _extend_graph(self) -> None:
         _extend(self)
 
 
-def rewrite_every_session(rewrite_for: Callable[[tf.Session], Rewrite | None]) -> None:
-    """For the rest of the process, Sessions place ops softly and run their graph as `rewrite_for(session)` says."""
+def rewrite_every_session(rewrite_for: Callable[[tf.Session, tf.ConfigProto], Rewrite | None]) -> None:
+    """For the rest of the process, Sessions place ops softly and run their graph as `rewrite_for` says.
+
+    It is given a new Session and a copy of its settings, which it may change if it returns a rewrite.
+    """
 
     def rewriting(open_plainly: Callable[..., None]) -> Callable[..., None]:
         @wraps(open_plainly)
         def open_rewritten(session: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
             open_plainly(session, target, graph, _placing_softly(config))
             if not isinstance(session, RewritingSession):
-                _open_on_copy(session, rewrite_for(session))
+                _open_on_copy(session, rewrite_for(session, session._config))
 
         return open_rewritten
 
@@ -73,11 +81,11 @@ def _placing_softly(config: tf.ConfigProto | None) -> tf.ConfigProto:
     return soft
 
 
-def _open_on_copy(session: Any, rewrite: Rewrite | None) -> None:
+def _open_on_copy(session: Any, rewrite: Rewrite | None, edit_function: EditFunction | None = None) -> None:
     """Moves a new Session to an empty copy of its graph, which `_extend` fills."""
     if rewrite is None:
         return
-    session._copy = _Copy(session.graph, rewrite)
+    session._copy = _Copy(session.graph, rewrite, edit_function)
     unused = session._session
     options = c_api.TF_NewSessionOptions(target=session._target, config=session._config)
     try:
@@ -104,11 +112,12 @@ def _extend(session: Any) -> None:
 class _Copy:
     """One Session's copy of a graph. If Ctrl-C interrupts `catch_up`, the next call finishes the work."""
 
-    def __init__(self, original: Any, rewrite: Rewrite) -> None:
+    def __init__(self, original: Any, rewrite: Rewrite, edit_function: EditFunction | None) -> None:
         self.graph: Any = tf.Graph()
         self.lock = threading.RLock()
         self._original = original
         self._rewrite = rewrite
+        self._edit_function = edit_function
         self._version = 0
         self._ops_copied = 0
         self._functions: set[str] = set()
@@ -136,6 +145,8 @@ class _Copy:
         for name in functions.keys() - self._functions:
             function = functions[name]
             addition.library.function.append(function.cached_definition)
+            if self._edit_function:
+                self._edit_function(addition.library.function[-1])
             if getattr(function, "grad_func_name", None):
                 addition.library.gradient.add(function_name=name, gradient_func=function.grad_func_name)
         self._import(addition)

@@ -62,7 +62,7 @@ def faster_layer(op: tf.Operation) -> list[tf.Tensor] | None:
 
 
 def faster_layer_for_bfloat16(op: tf.Operation) -> list[tf.Tensor] | None:
-    """Grappler will lower every product, so a float32 layer may have only the tiles that sixteen bits can afford."""
+    """The Session will lower every product, so a float32 layer may have only the tiles that sixteen bits can afford."""
     geometry = _supported_geometry(op)
     if not geometry or MatrixProduct.suits(geometry):
         return None

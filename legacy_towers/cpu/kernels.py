@@ -1,6 +1,7 @@
 """The list of rules for faster CPU kernels, and the rewrites that Sessions make of it.
 
-Each public function here returns a rewrite for one Session that computes on the CPU alone.
+Each public function here returns a rewrite for one Session that computes on the CPU alone. Its `precision` is the
+type to which that Session will then lower every float32 product, ours included.
 """
 
 import tensorflow.compat.v1 as tf
@@ -38,7 +39,7 @@ def _layer_rule(build: Build) -> Rule:
 
 
 _LAYERS = _layer_rule(convolutions.faster_layer)
-_LAYERS_TO_BE_LOWERED = _layer_rule(convolutions.faster_layer_for_bfloat16)
+_LAYERS_IN_BFLOAT16 = _layer_rule(convolutions.faster_layer_for_bfloat16)
 
 RULES = [
     Rule(convolutions.OP_TYPES, in_any_layout(convolutions.as_matrix_product)),
@@ -51,23 +52,26 @@ RULES = [
 ]
 
 
-def tensorflows_kernels() -> Rewrite:
+def tensorflows_kernels(_precision: str = "float32") -> Rewrite:
     """For --nocpu_kernels. It only works round oneDNN's faults."""
     return guard_empty_batches if onednn.is_enabled() else chained()
 
 
-def faster_kernels(for_bfloat16: bool = False) -> Rewrite:
-    """`for_bfloat16` says that Grappler will lower the float32 ops, ours among them."""
-    return _with_onednn(_rewriter(for_bfloat16))
+def faster_kernels(precision: str = "float32") -> Rewrite:
+    return _with_onednn(_rewriter(precision))
 
 
-def faster_training_step(for_bfloat16: bool = False) -> Rewrite:
+def faster_training_step(precision: str = "float32") -> Rewrite:
     """Also reorders layers, which is not for old scripts' own Sessions: they may feed any tensor."""
-    return _with_onednn(chained(_rewriter(for_bfloat16), pool_early))
+    return _with_onednn(chained(_rewriter(precision), pool_early))
 
 
-def _rewriter(for_bfloat16: bool) -> Rewriter:
-    return Rewriter([_LAYERS_TO_BE_LOWERED if for_bfloat16 and rule is _LAYERS else rule for rule in RULES])
+def _rewriter(precision: str) -> Rewriter:
+    """Winograd's algorithm magnifies rounding, so its tiles for float32 must never be lowered."""
+    if precision == "float32":
+        return Rewriter(RULES)
+    others = [rule for rule in RULES if rule is not _LAYERS]
+    return Rewriter([_LAYERS_IN_BFLOAT16, *others] if precision == "bfloat16" else others)
 
 
 def _with_onednn(rewrite: Rewrite) -> Rewrite:

@@ -29,9 +29,24 @@ def has_matrix_units() -> bool:
     return "amx_bf16" in _instruction_sets()
 
 
+def gains_from(precision: str) -> bool:
+    """Whether a net trains faster in that 16-bit type. Without AMX, Intel's bfloat16 instructions do not pay."""
+    if not onednn.is_enabled() or precision != "bfloat16":
+        return False
+    return has_matrix_units() or (has_bfloat16() and "AuthenticAMD" in _instruction_sets())
+
+
+def hides_avx512() -> bool:
+    """Whether the CPU has AVX-512, and so TensorFlow hands bfloat16 to oneDNN, which has been told not to use it."""
+    return "avx512f" in _words_of_cpuinfo() and (_limit() in ("SSE41", "AVX") or _limit().startswith("AVX2"))
+
+
+def _limit() -> str:
+    return (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")).upper()
+
+
 def _instruction_sets() -> frozenset[str]:
-    is_limited = "ONEDNN_MAX_CPU_ISA" in os.environ or "DNNL_MAX_CPU_ISA" in os.environ
-    return frozenset() if is_limited else _words_of_cpuinfo()
+    return frozenset() if _limit() else _words_of_cpuinfo()
 
 
 @cache

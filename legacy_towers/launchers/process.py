@@ -36,11 +36,10 @@ def start_tensorflow1(settings: RunSettings) -> None:
     """Imports TensorFlow, and gives it TensorFlow 1's behaviour for the rest of the process."""
     runtime.start_tensorflow()
     from .._tf import v1_behaviour
-    from ..cpu import kernels
-    from ..tf1 import devices
     from ..tf1.python2 import process
+    from .sessions import set_up_sessions
 
-    devices.place_every_session(kernels.faster_kernels if settings.cpu_kernels else kernels.tensorflows_kernels)
+    set_up_sessions(settings)
     v1_behaviour.for_old_script()
     imports.adapt_tensorflow(settings.dialect)
     arithmetic.restore_old_rules()

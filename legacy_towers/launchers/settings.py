@@ -17,6 +17,11 @@ class RunSettings(Flags):
     python2: bool = flag(False, "Read the program as Python 2: syntax, integer division and library names.")
     tensorflow: str = flag("1.15", "The version of TensorFlow that the program was written for, from 0.11.")
     old_packages: tuple[str, ...] = flag((), "Installed packages that are old code too, named as they are imported.")
+    precision: str = flag(
+        "float32",
+        "The type of matrix products and convolutions; weights stay float32.",
+        choices=("float32", "bfloat16"),
+    )
     cpu_kernels: bool = flag(True, "Use our faster CPU kernels, and not only TensorFlow's own.")
 
     verify: str | None = flag(

@@ -44,7 +44,7 @@ class Recipe(Repairs, ABC, Generic[S]):
     # The library whose nets it uses unchanged, if any. Its tensors then do not show that a checkpoint is its own.
     net_library: ClassVar[str] = ""
     # Flags that a user's net cannot follow.
-    built_in_flags: ClassVar[tuple[str, ...]] = ("precision",)
+    built_in_flags: ClassVar[tuple[str, ...]] = ()
 
     settings: S
 

@@ -10,19 +10,23 @@ from .._tf.rewritten_sessions import Nodes, Rewrite, chained, rewrite_every_sess
 from ..console import counted, note
 
 
-def place_every_session(cpu_rewrite: Callable[[], Rewrite]) -> None:
+def place_every_session(
+    prepare: Callable[[tf.ConfigProto, bool], Rewrite | None], on_cluster: Callable[[], None]
+) -> None:
     """For the rest of the process, in a Supervisor's Session too. The graph keeps the devices that the script wrote.
 
     Args:
-        cpu_rewrite: Makes a further rewrite for each Session that has only CPUs.
+        prepare: Given a Session's settings, which it may change, and whether it has GPUs, makes a further rewrite.
+        on_cluster: Is called instead for a Session on a cluster, which runs its graph as it is.
     """
 
-    def rewrite_for(session: tf.Session) -> Rewrite | None:
+    def rewrite_for(session: tf.Session, config: tf.ConfigProto) -> Rewrite | None:
         if session.sess_str:  # asking a cluster for its devices would wait for every task
+            on_cluster()
             return None
         present = Counter(device.device_type for device in session.list_devices())
-        move = _move_from_absent_devices(present)
-        return chained(cpu_rewrite(), move) if all("CPU" in kind for kind in present) else move
+        further = prepare(config, not all("CPU" in kind for kind in present))
+        return chained(further or chained(), _move_from_absent_devices(present))
 
     rewrite_every_session(rewrite_for)
 

@@ -1,4 +1,4 @@
-"""Mixed precision: 16-bit arithmetic on float32 weights."""
+"""What a tower needs for 16-bit arithmetic on float32 weights."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,6 +10,7 @@ from ..console import warn
 from ..graph.walk import ancestors
 from . import names
 from .dependencies import after
+from .mixed_precision import can_be_lowered
 from .review import called_nodes
 
 _INITIAL_SCALE = 2.0**15
@@ -32,19 +33,23 @@ def float32_storage(getter: Callable[..., Any], name: str, *args: Any, **kwargs:
     return copy
 
 
-def review_precision(losses: Iterable[tf.Tensor], precision: str) -> None:
-    """Warns where `--precision` has no effect, because the tower computes in float32 all the same."""
+def precision_to_lower_to(losses: Iterable[tf.Tensor], precision: str) -> str:
+    """`precision` for a tower that casts nothing. One that computes in it has chosen what stays in float32."""
     if precision == "float32":
-        return
+        return precision
     ops = ancestors(losses)
     nodes = [op.node_def for op in ops]
     nodes += [node for op in ops for node in called_nodes(op)]
     computing = [node for node in nodes if "T" in node.attr and node.op not in _MOVING_OPS]
-    if not any(tf.as_dtype(precision).as_datatype_enum == node.attr["T"].type for node in computing):
-        warn(
-            f"--precision={precision} has no effect: no op of the tower computes in {precision}. "
-            "Cast the inputs to tower.dtype in tower_loss."
-        )
+    if any(tf.as_dtype(precision).as_datatype_enum == node.attr["T"].type for node in computing):
+        return "float32"
+    if any(map(can_be_lowered, nodes)):
+        return precision
+    warn(
+        f"--precision={precision} has no effect: the tower has no float32 matrix product or convolution. "
+        "To compute other ops in it, cast their inputs to tower.dtype."
+    )
+    return "float32"
 
 
 class LossScale:

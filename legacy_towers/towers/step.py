@@ -13,7 +13,7 @@ from .collectives import Collectives
 from .ema import Ema, MovingAverages
 from .gradients import GradientList
 from .placement import Placement
-from .precision import LossScale, review_precision
+from .precision import LossScale, precision_to_lower_to
 from .random_ops import RandomOps
 from .randomness import seeded_python
 from .replicated import ReplicatedVariables
@@ -54,7 +54,7 @@ def build_step(
             losses = builder.tower_loss(tower, batch)
             for update in updates:
                 update.compute_gradients(losses)
-    review_precision(builder.passes[0].losses.values(), options.precision)
+    lowered_to = precision_to_lower_to(builder.passes[0].losses.values(), options.precision)
     stages.schedule_towers(builder, updates, collectives)
     variables.connect_towers(builder, stages.backward_passes(updates))
 
@@ -85,7 +85,9 @@ def build_step(
 
     with shared_variables():
         learning_rate = spec.learning_rate(step) if spec.learning_rate else None
-    return BuiltStep(builder, updates, averages, results, train, learning_rate, loss_scale, variables.copy_ops)
+    return BuiltStep(
+        builder, updates, averages, results, train, learning_rate, loss_scale, lowered_to, variables.copy_ops
+    )
 
 
 def _variable_update(placement: Placement, collectives: Collectives) -> SharedVariables:
@@ -122,6 +124,7 @@ class BuiltStep:
         fetches: Running these, with `feeds`, is one step.
         variables: All that the step has, by name: the model's, the optimizers' and ours.
         shared_variables: Those that are not one tower's own, and so are the same on every worker.
+        lowered_to: The type that the Session must give the step's float32 products.
         copy_ops: By name, what copies a variable to the other devices, after something else than the step changed it.
     """
 
@@ -134,11 +137,13 @@ class BuiltStep:
         train: tf.Operation,
         learning_rate: tf.Tensor | float | None,
         loss_scale: LossScale | None,
+        lowered_to: str,
         copy_ops: dict[str, tf.Operation],
     ) -> None:
         self.builder = builder
         self.updates = updates
         self.averages = averages
+        self.lowered_to = lowered_to
         self.copy_ops = copy_ops
         self.variables = all_variables(train.graph)
         self.shared_variables = {name: v for name, v in self.variables.items() if name not in builder.tower_variables}

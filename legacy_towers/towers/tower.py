@@ -27,7 +27,7 @@ class Tower:
         index: Its number among the towers of all machines.
         scope: Its name scope, such as "tower_0/".
         device: Where it runs.
-        dtype: The type to compute in, from `precision`. Cast the inputs to it.
+        dtype: The type from `precision`. Cast to it only to choose for yourself which ops compute in it.
         step: The step's number, as an int64 tensor.
         outputs: Tensors that `tower_loss` leaves here for hooks to fetch.
     """

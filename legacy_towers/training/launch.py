@@ -9,7 +9,6 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from .._tf import compat
-from .._tf.rewritten_sessions import Rewrite
 from ..checkpoints.policy import CheckpointPolicy
 from ..checkpoints.read import Tensors
 from ..console import counted, note
@@ -27,6 +26,7 @@ from ..options import Options
 from ..runs import description as descriptions
 from ..runs.folder import RunFolder
 from ..runs.metrics import check_loss_names
+from ..towers.mixed_precision import MixedPrecision, note_slow_hardware
 from ..towers.placement import place, session_config
 from ..towers.randomness import seed_by_name
 from ..towers.replicated import suggest_replication
@@ -72,6 +72,7 @@ class Launch:
         self._validation: Validation | None = None
         self._requests = Requests()
         self._placement = place(plan.num_towers, self._options, self._job.task, take_gpus(cluster, plan.num_towers))
+        self._on_gpus = any("GPU" in device for device in self._placement.towers)
         self._total_towers = self._job.size * plan.num_towers
 
     def start(self) -> Loop:
@@ -79,6 +80,7 @@ class Launch:
         job = self._job
         worker = f"worker {job.index} of {job.size}, with {counted(self._total_towers, 'tower')} in all: "
         note(f"{worker if job.size > 1 else ''}{self._placement}")
+        note_slow_hardware(self._options.precision, on_gpus=self._on_gpus)
         if self._options.xla:
             note("XLA compiles the step once it has run a few times, so a resumed run is equal only up to rounding")
         self._stack.enter_context(compat.repeatable_kernels(self._options.deterministic))
@@ -93,11 +95,9 @@ class Launch:
 
             with tf.Graph().as_default() as graph, tf.device(self._placement.host):
                 inputs = TowerInputs(self._plan.inputs, share)
-                rewrite = self._rewrite()
-                with faster_loops() if rewrite and self._options.cpu_kernels else nullcontext():
+                with faster_loops() if self._options.cpu_kernels and not self._on_gpus else nullcontext():
                     step = self._build(inputs)
-                has_followers = job.size > 1 and job.is_chief
-                session = TrainingSession(job.target, config, rewrite, tracking=has_followers, copy_ops=step.copy_ops)
+                session = self._open_session(step, config)
                 self._stack.callback(job.close, session, inputs.destroy)
                 saver = Saver(session, step, start.policy, job, folder, self._hooks, self._class_names())
                 restore(session, step, start, self._options, job)
@@ -116,10 +116,15 @@ class Launch:
                 self._validation.recover_best()
         return self._loop(session, step, saver, share, start, folder)
 
-    def _rewrite(self) -> Rewrite | None:
-        if any("GPU" in device for device in self._placement.towers):
-            return None
-        return faster_training_step() if self._options.cpu_kernels else tensorflows_kernels()
+    def _open_session(self, step: BuiltStep, config: tf.ConfigProto) -> TrainingSession:
+        job = self._job
+        mixed = MixedPrecision(step.lowered_to, on_gpus=self._on_gpus)
+        mixed.configure(config)
+        rewrite = mixed.rewrite(faster_training_step if self._options.cpu_kernels else tensorflows_kernels)
+        has_followers = job.size > 1 and job.is_chief
+        return TrainingSession(
+            job.target, config, rewrite, mixed.edit_function, tracking=has_followers, copy_ops=step.copy_ops
+        )
 
     def _add_validation(self, folder: RunFolder | None) -> None:
         inference = self._plan.inference

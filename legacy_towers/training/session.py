@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from .._tf.rewritten_sessions import Rewrite, RewritingSession
+from .._tf.rewritten_sessions import EditFunction, Rewrite, RewritingSession
 from ..graph.walk import ancestors, op_of
 from ..towers.dependencies import variables_written
 
@@ -34,11 +34,12 @@ class TrainingSession(RewritingSession):
         target: str,
         config: tf.ConfigProto,
         rewrite: Rewrite | None,
+        edit_function: EditFunction | None = None,
         *,
         tracking: bool,
         copy_ops: Mapping[str, tf.Operation],
     ) -> None:
-        super().__init__(target, config, rewrite)
+        super().__init__(target, config, rewrite, edit_function)
         self._tracking = tracking or bool(copy_ops)
         self._copy_ops = copy_ops
         self._effects: dict[frozenset[tf.Operation], Effects] = {}

@@ -38,7 +38,8 @@ def test_every_setting_exists():
 
 def test_tensorflow_still_reads_every_variable():
     variables = [variable for variable in of_kind(patches.Variable) if variable.by != By.RUN]
-    unread = {variable.targets[0].encode() for variable in variables}
+    # Grappler puts the name of each of its lists together from parts.
+    unread = {re.sub(r"(?<=REWRITE_)\w+", "", variable.targets[0]).encode() for variable in variables}
     folder = Path(tf.__file__).parent
     for path in (folder / "__init__.py", *sorted(folder.glob("libtensorflow*"), reverse=True)):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

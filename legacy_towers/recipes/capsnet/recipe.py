@@ -47,7 +47,7 @@ class CapsNet(Recipe[Settings]):
     checkpoint_policy = CheckpointPolicy(
         step_dtype=np.float32, stacks={net.ROUTING_SCOPE: net.ROUTING_SCOPE + "_"}, tower_scope="tower__{}"
     )
-    built_in_flags = ("precision", "variant")
+    built_in_flags = ("variant",)
     bridge = Bridge(
         size_flags=lambda towers, batch: {"num_gpu": towers, "batch_size_per_gpu": batch},
         repaired={

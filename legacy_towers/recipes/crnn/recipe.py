@@ -40,7 +40,7 @@ class Crnn(Recipe[Settings]):
     spec = SPEC
     checkpoint_policy = CheckpointPolicy(counts_from=1)
     reads_lists = True
-    built_in_flags = ("precision", "variant", "hidden_size")
+    built_in_flags = ("variant", "hidden_size")
     bridge = Bridge(
         size_flags=lambda towers, batch: {"n_gpus": towers, "batch_size": towers * batch},
         repaired={
