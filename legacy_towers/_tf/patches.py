@@ -62,7 +62,10 @@ class Attributes(Patch):
             yield
 
     def is_imported(self) -> bool:
-        return all(target.partition(":")[0] in sys.modules for target in self.targets)
+        return self.modules() <= sys.modules.keys()
+
+    def modules(self) -> set[str]:
+        return {target.partition(":")[0] for target in self.targets}
 
     def places(self) -> Iterator[tuple[object, str]]:
         """Each target as its module or class, and its name there."""
@@ -273,6 +276,9 @@ IPYTHON_COMPILING = Attributes(By.RUN, "IPython.core.compilerop:CachingCompiler.
 IPYTHON_CELLS = Attributes(By.RUN, f"{_IPYTHON}.run_code")
 IPYTHON_FILES = Attributes(By.RUN, f"{_IPYTHON}.safe_execfile")
 IPYTHON_ERRORS = Attributes(By.RUN, f"{_IPYTHON}.showtraceback")
+CLOUDPICKLE = Attributes(By.RUN, "cloudpickle.cloudpickle:Pickler.reducer_override")
+# Before version 1.6, joblib had a copy of its own.
+JOBLIB_CLOUDPICKLE = Attributes(By.RUN, "joblib.externals.cloudpickle.cloudpickle:Pickler.reducer_override")
 
 # Running a notebook in its own folder, and without windows.
 WORKING_FOLDER = Setting(By.RUN, "os:chdir")

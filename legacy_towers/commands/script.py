@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import runtime
@@ -14,6 +16,7 @@ from .program_flags import ProgramFlags
 from .sources import ScriptSource
 
 _SUBCOMMANDS = ("evaluate", "predict", "export")
+_KERNELS = ("ipykernel_launcher", "colab_kernel_launcher")
 
 S = TypeVar("S", bound=ScriptFlags)
 
@@ -24,6 +27,7 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
     Flags that old model code defines with absl or `tf.app.flags` are accepted too. Where one shares
     a name with ours, its default becomes ours and it receives the value that the user gives.
     With `--verify`, no trainer trains and the program ends with a verdict, whatever options `main` passes on.
+    In a notebook the kernel's own arguments are left out, and a failure is raised.
 
     Args:
         main: Takes an instance of `flags`.
@@ -36,8 +40,12 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
     describe = None if is_a_default else defaults.pop("inference", None)
     program_flags = ProgramFlags(kind, defaults)
     program, *arguments = sys.argv
+    is_notebook = Path(program).stem in _KERNELS
 
-    with exit_on_failure():
+    # In a notebook a failure is an exception, as exiting would end the kernel.
+    with nullcontext() if is_notebook else exit_on_failure():
+        if is_notebook:
+            arguments = _without_connection_file(arguments)
         if arguments and arguments[0] in _SUBCOMMANDS:
             _run_subcommand(program, arguments, program_flags, describe)
             return
@@ -47,6 +55,12 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
             usage += f"\n       {program} {'|'.join(_SUBCOMMANDS)} ...   (add --help for its flags)"
         line = program_flags.parse(arguments, usage=usage)
         _train(main, program_flags.settings(line.values))
+
+
+def _without_connection_file(arguments: list[str]) -> list[str]:
+    """Jupyter starts a kernel with `-f FILE`, and VS Code with `--f=FILE`."""
+    ours = arguments[2:] if arguments[:1] == ["-f"] else arguments
+    return [word for word in ours if not word.startswith("--f=")]
 
 
 def _train(main: Callable[[S], object], settings: S) -> None:

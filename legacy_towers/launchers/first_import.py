@@ -15,6 +15,14 @@ def on_first_import(matches: Callable[[str], bool], action: Callable[[], None]) 
     patches.IMPORT_FINDER(0, _Trigger(matches, action))
 
 
+def when_used(module: str, action: Callable[[], None]) -> None:
+    """The same for one module, or at once if that has been imported."""
+    if module in sys.modules:
+        action()
+    else:
+        on_first_import(lambda name: name == module, action)
+
+
 class _Trigger:
     def __init__(self, matches: Callable[[str], bool], action: Callable[[], None]) -> None:
         self._matches = matches

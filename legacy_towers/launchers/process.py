@@ -6,7 +6,7 @@ from .. import runtime
 from .._tf import patches
 from ..tf1 import deletion, imports, installed
 from ..tf1.libraries import arithmetic
-from . import children, runners, watched
+from . import children, runners, sent_functions, watched
 from .first_import import on_first_import
 from .settings import RunSettings
 
@@ -29,6 +29,7 @@ def prepare(settings: RunSettings, *, postpone_tensorflow: bool) -> None:
     deletion.protect_folders(children.job_start())
     installed.mark_as_old(settings.old_packages)
     runners.adapt(settings.dialect)
+    sent_functions.adapt(settings.dialect)
     imports.make_process_old(settings.dialect)
 
 

@@ -19,7 +19,7 @@ from ..tf1.imports import OldLoader, loader_for, old_builtins
 from ..tf1.python2 import semantics, syntax
 from ..tf1.source import compile_old, compile_tree, parse_old, with_removed_methods
 from ..tf1.versions import Dialect
-from .first_import import on_first_import
+from .first_import import when_used
 
 _PYTEST = "_pytest.assertion.rewrite"
 _IPYTHON = "IPython.core.interactiveshell"
@@ -31,11 +31,8 @@ def adapt(dialect: Dialect) -> None:
     # multiprocessing runs the main script again in each worker that it spawns, through runpy.
     patches.RUNPY_READING.apply(partial(_reading_old_file, dialect))
     patches.RUNPY_RUNNING.apply(partial(_running_old_code, dialect))
-    for module, action in ((_PYTEST, _adapt_pytest), (_IPYTHON, _adapt_ipython)):
-        if module in sys.modules:
-            action(dialect)
-        else:
-            on_first_import(module.__eq__, partial(action, dialect))
+    when_used(_PYTEST, partial(_adapt_pytest, dialect))
+    when_used(_IPYTHON, partial(_adapt_ipython, dialect))
 
 
 def _reading_old_file(dialect: Dialect, read: _Function) -> _Function:
@@ -80,7 +77,7 @@ def _executing_old_tests(dialect: Dialect, execute: _Function) -> _Function:
         tree, warning = parse_old(source, path, loader.dialect.python2)
         if warning:
             warn(warning)
-        import_module(_PYTEST).rewrite_asserts(tree, source, path, hook.config)
+        import_module(_PYTEST).rewrite_asserts(ast.fix_missing_locations(tree), source, path, hook.config)
         vars(module)["__builtins__"] = old_builtins(loader.dialect)
         with _advising():
             exec(compile_tree(tree, path, loader.dialect.python2), vars(module))

@@ -22,6 +22,8 @@ def of_kind(kind):
 
 @pytest.mark.parametrize("patch", of_kind(patches.Attributes), ids=lambda patch: patch.targets[0])
 def test_every_patched_attribute_exists(patch):
+    if patch in (patches.CLOUDPICKLE, patches.JOBLIB_CLOUDPICKLE):  # joblib uses one or the other
+        pytest.importorskip(*patch.modules())
     places = list(patch.places())
     assert isinstance(patch, patches.Additions) or [name for holder, name in places if not hasattr(holder, name)] == []
 
