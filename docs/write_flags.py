@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from legacy_towers import Options, ScriptFlags
-from legacy_towers.commands import compare, evaluate, export, predict
+from legacy_towers.commands import compare, evaluate, export, kernel, predict
 from legacy_towers.flags import Flags, help_text
+from legacy_towers.launchers.settings import RunSettings
 from legacy_towers.recipes import MODELS, spec_of
 from legacy_towers.recipes.flag_values import flags_of
 from legacy_towers.recipes.settings import Scoring, Weights
@@ -31,6 +32,8 @@ A program that itself defines one of these later flags keeps it, and the trainer
 
 def rows(settings: type[Flags]) -> Iterator[str]:
     for setting in flags_of(settings):
+        if setting.name == "scratch":  # not for users
+            continue
         default = "" if setting.default in (None, ()) else f"`{setting.default}`"
         yield f"| `--{setting.name}` | {default} | {help_text(setting)} |"
 
@@ -54,6 +57,8 @@ def page() -> str:
         table("predict", predict.Output, Weights),
         table("export", export.Output, Weights),
         table("compare", compare.Settings),
+        table("run", RunSettings),
+        table("kernel, besides those of run", kernel.Settings),
     ]
     return "\n".join([_INTRODUCTION, *filter(None, tables)])
 

@@ -18,6 +18,8 @@ _USAGE = """legacy-towers kernel [FLAGS]
 
 Installs a Jupyter kernel whose cells are old code, as under `legacy-towers run`, whose flags it takes too."""
 
+_ONLY_FOR_RUN = ("verify", "verify_train_op", "verify_feed", "json", "scratch")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Flags):
@@ -31,7 +33,9 @@ class Settings(Flags):
 
 
 def run(arguments: Sequence[str]) -> None:
-    line = CommandLine(arguments, Settings, RunSettings, usage=_USAGE, hidden=["encoding"])
+    line = CommandLine(arguments, Settings, RunSettings, usage=_USAGE, hidden=["encoding", *_ONLY_FOR_RUN])
+    if refused := [name for name in _ONLY_FOR_RUN if name in line.values.given]:
+        raise UsageError(f"a kernel cannot take --{refused[0]}. Give it to `legacy-towers run NOTEBOOK.ipynb`.")
     settings = line.settings(Settings)
     job = line.settings(RunSettings)
     require("ipykernel", "notebook")

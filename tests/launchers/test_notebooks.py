@@ -78,6 +78,7 @@ def kernel(name):
         manager.shutdown_kernel(now=True)
 
 
+@pytest.mark.slow
 def test_the_kernels_cells_see_tensorflow1(environment):
     assert "TensorFlow 1.15 (legacy-towers-python2)" in run("kernel", "--python2", env=environment).out
     with kernel("legacy-towers-python2") as execute:
@@ -86,7 +87,8 @@ def test_the_kernels_cells_see_tensorflow1(environment):
         assert execute("%reset -f\nprint(range(2), 7 / 2)") == "[0, 1] 3\n"
 
 
-def test_a_kernels_name_is_checked():
+def test_a_kernels_flags_are_checked():
+    assert "cannot take --verify" in refusal("kernel", "--verify=old", status=2)
     assert "--name takes" in refusal("kernel", "--name=../elsewhere", status=2)
 
 
