@@ -1,6 +1,7 @@
 """python -m benchmarks [FLAGS]: measures speed, start-up, memory and scaling."""
 
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -14,11 +15,11 @@ from legacy_towers.console import note, say
 from legacy_towers.errors import Failure, UsageError, exit_on_failure, install_hint
 from legacy_towers.flags import Flags, flag
 
-from . import growth, inputs, scaling, speed, start_up, sweep
+from . import growth, inputs, old_code, scaling, speed, start_up, sweep
 from .processes import result_of
 from .workloads import MODES, WORKLOADS, Workload
 
-_USUAL_PARTS = ("speed", "start_up", "inputs", "memory", "sweep")
+_USUAL_PARTS = ("old_code", "speed", "start_up", "inputs", "memory", "sweep")
 _LONG_PARTS = ("overhead", "workers", "growth")
 _CPU = Path("/proc/cpuinfo").read_text()
 # Without AVX-512 the second mode is the first again. Without instructions for it, bfloat16 is emulated, slowly.
@@ -36,6 +37,8 @@ class Settings(Flags):
     rounds: int = flag(1, "How many times each contestant is launched.", at_least=1)
     steps: int = flag(7, "The fewest timed steps per launch.", at_least=2)
     launches: int = flag(3, "Start-up: how many times each is timed.", at_least=1)
+    old_lines: int = flag(90_000, "Old code: the size of the project that is launched.", at_least=1)
+    other_checkout: str = flag("", "Old code: the folder of another version of this project, to time as well.")
     input_examples: int = flag(4000, "Inputs: how many examples to write.", at_least=256)
     sweep_sizes: tuple[str, ...] = flag(_SIZES, "Sweep: the batch sizes. Face takes 17 GB at 128.")
     sweep_modes: tuple[str, ...] = flag(("float32",), "Sweep: the modes.")
@@ -50,6 +53,8 @@ class Settings(Flags):
         self._check_among("workloads", WORKLOADS)
         self._check_among("modes", MODES)
         self._check_among("sweep_modes", MODES)
+        if self.other_checkout and not Path(self.other_checkout, "legacy_towers").is_dir():
+            raise UsageError(f"--other_checkout: {self.other_checkout} has no folder named legacy_towers.")
         if not all(size.isdecimal() and int(size) for size in self.sweep_sizes):
             raise UsageError("--sweep_sizes takes whole numbers from 1.")
 
@@ -67,10 +72,20 @@ class Benchmark:
         chosen = [workload for name, workload in WORKLOADS.items() if name in settings.workloads]
         self._workloads = [replace(workload, batch=settings.batch or workload.batch) for workload in chosen]
 
+        self._other_checkout = Path(settings.other_checkout).resolve() if settings.other_checkout else None
+        self._tf1_python = _tf1_python() if "old_code" in settings.parts else None
+
         os.chdir(scratch)
-        if settings.parts != ("inputs",):
+        if set(settings.parts) - {"inputs", "old_code"}:
             has_peers = bool({"speed", "overhead"} & set(settings.parts))
             result_of("data.lay_out", scratch, self._workloads, has_peers)
+
+    def old_code(self) -> None:
+        if self._tf1_python:
+            old_code.against_original(self._tf1_python, self._other_checkout, self._settings.steps)
+        else:
+            note("To compare with TensorFlow 1.15, set TF1_PYTHON to an interpreter that has it.")
+        old_code.launches(self._settings.old_lines, self._settings.launches)
 
     def speed(self) -> None:
         for name in self._settings.modes:
@@ -125,6 +140,15 @@ class Benchmark:
                 os.chdir(self._scratch / workload.model)
                 yield workload
         os.chdir(self._scratch)
+
+
+def _tf1_python() -> str | None:
+    name = os.environ.get("TF1_PYTHON")
+    if not name:
+        return None
+    if path := shutil.which(name):
+        return os.path.abspath(path)
+    raise UsageError(f"TF1_PYTHON is {name}, which is not a program.")
 
 
 def main() -> None:

@@ -28,9 +28,9 @@ def environment(more: Mapping[str, str]) -> dict[str, str]:
 
 @contextmanager
 def launch(
-    arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = ()
+    arguments: Sequence[str], env: Mapping[str, str], prefix: Sequence[str] = (), python: str | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    command = [*prefix, sys.executable, *arguments]
+    command = [*prefix, python or sys.executable, *arguments]
     with _LOG.open("a") as log, subprocess.Popen(command, env=environment(env), stdout=log, stderr=log) as process:
         try:
             yield process

@@ -68,6 +68,7 @@ def contestants(
     env: Mapping[str, str],
     prefix: Sequence[str] = (),
     own_env: Mapping[str, Mapping[str, str]] | None = None,
+    pythons: Mapping[str, str] | None = None,
 ) -> Iterator[dict[str, Contestant]]:
     """Runs the commands up to their first steps, all at once. Each writes NAME/metrics.jsonl."""
     with ThreadPoolExecutor(len(commands)) as pool, ExitStack() as stack:
@@ -75,7 +76,7 @@ def contestants(
         for name, command in commands.items():
             shutil.rmtree(name, ignore_errors=True)
             own = (own_env or {}).get(name, {})
-            process = stack.enter_context(launch(command, {**env, **own}, prefix))
+            process = stack.enter_context(launch(command, {**env, **own}, prefix, (pythons or {}).get(name)))
             started[name] = Contestant(process, Path(name))
         list(pool.map(Contestant.step, started.values()))
         yield started
