@@ -56,3 +56,10 @@ def test_the_other_parts():
     printed = benchmark("--workloads=captcha", "--parts=overhead,memory,workers,growth", *sizes)
     for words in ("bare_loop", "keras_mirrored", "with eight", "twice the speed", "AVX2, export", "more copies"):
         assert words in printed
+
+
+@pytest.mark.slow
+def test_old_code(monkeypatch):
+    monkeypatch.delenv("TF1_PYTHON", raising=False)
+    printed = benchmark("--parts=old_code", "--old_lines=200")
+    assert printed.count("its own modules alone") == 3 and "times TensorFlow's import" in printed

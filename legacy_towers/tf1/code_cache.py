@@ -24,11 +24,11 @@ _KEPT_SECONDS = 30 * 24 * 3600
 def cached(compile_source: Callable[[], Any], source: bytes, path: str, *settings: object) -> Any:
     """What `compile_source` returns, which `marshal` must be able to store."""
     name = repr((path, settings, sys.version, sys.flags.optimize))
-    entry = cache_home() / "code" / hashlib.sha256(name.encode()).hexdigest()[:32]
-    origin = _digest(name.encode(), _compiler_digest(), source)
+    entry = cache_home() / f"code/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    origin = _digest(name.encode(), _COMPILER, source)
 
-    with suppress(OSError), entry.open("rb") as file:
-        seal, content = file.read(_DIGEST_BYTES), file.read()
+    with suppress(OSError), open(entry, "rb", buffering=0) as file:
+        seal, content = file.read(_DIGEST_BYTES), file.readall()
         # In a folder that users share, one user's entry is not run by another.
         is_trusted = os.fstat(file.fileno()).st_uid in (0, os.geteuid())
         if is_trusted and seal == _digest(origin, content):
@@ -45,10 +45,8 @@ def _digest(*parts: bytes) -> bytes:
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).digest()
 
 
-@cache
-def _compiler_digest() -> bytes:
-    """Our own files, since a checkout changes while its version number does not."""
-    return _digest(*(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))))
+# Our own files as they were imported, since a checkout changes while its version number does not.
+_COMPILER = _digest(*(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def _store(entry: Path, content: bytes) -> None:

@@ -1,5 +1,6 @@
 """Which modules are installed libraries, and which of those are old code all the same."""
 
+import os
 import re
 import sys
 import sysconfig
@@ -105,15 +106,15 @@ def needs_tf1(module: str, file: str) -> bool:
 
 def _installed_version(top: str, file: Path) -> str:
     """The version that pip has recorded beside the file's top package, as with `--target`. Empty if there is none."""
-    places = [place for place in (file, *file.parents) if place.stem == top]
-    return _versions(places[-1].parent).get(top, "") if places else ""
+    stems = [os.path.splitext(part)[0] for part in file.parts]
+    return _versions(file.parts[: stems.index(top)]).get(top, "") if top in stems else ""
 
 
 @cache
-def _versions(folder: Path) -> dict[str, str]:
+def _versions(folder: tuple[str, ...]) -> dict[str, str]:
     """The version of each top module that pip has put in a folder."""
     versions = {}
-    for distribution in distributions(path=[str(folder)]):
+    for distribution in distributions(path=[os.path.join(*folder)]):
         # A clone's own egg-info has no RECORD.
         record = distribution.read_text("RECORD") or ""
         paths = [line.partition(",")[0] for line in record.splitlines()]

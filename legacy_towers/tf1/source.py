@@ -55,7 +55,8 @@ _BUILTINS_MODULES = {"builtins", "__builtin__", "__builtins__"}
 
 
 def compile_old(source: bytes, path: str, python2: bool) -> CodeType:
-    code, futures, warning = cached(partial(_compile_file, source, path, python2), source, path, bool(python2))
+    parser = syntax.parser_version() if python2 else "Python 3"
+    code, futures, warning = cached(partial(_compile_file, source, path, python2), source, path, parser)
     if python2:
         semantics.FUTURES[path] = futures
     if warning:

@@ -38,7 +38,7 @@ def test_only_a_change_compiles_again(compiled, folder, monkeypatch):
     assert len(compiled) == 2
 
     assert [value_of(b"x = 9 / 2"), value_of(), value_of(path="copy.py")] == [4.5, 3.5, 3.5]
-    monkeypatch.setattr(code_cache, "_compiler_digest", lambda: b"a later release")
+    monkeypatch.setattr(code_cache, "_COMPILER", b"a later release")
     assert value_of() == 3.5
     assert len(compiled) == 6 and len(list(folder.iterdir())) == 3
 

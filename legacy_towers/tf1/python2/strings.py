@@ -58,8 +58,9 @@ def called_by_python2() -> bool:
 
 def as_read(data: bytes) -> bytes:
     """What a binary file gives Python 2 code. An eager op would drop the zeros at the end of a ByteString."""
-    tf = sys.modules.get("tensorflow")
-    return data if data[-1:] == b"\0" and tf and tf.executing_eagerly() else ByteString(data)
+    if data and not data[-1] and (tf := sys.modules.get("tensorflow")) and tf.executing_eagerly():
+        return data
+    return ByteString(data)
 
 
 def print_any_byte() -> None:

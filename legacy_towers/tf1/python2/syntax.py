@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Collection
 from functools import cache
+from importlib.metadata import distributions
 from importlib.util import decode_source
 from typing import Any
 
@@ -43,6 +44,11 @@ def parse_text(text: str, path: str, futures: Collection[str] = ()) -> ast.Modul
         if hasattr(node, "lineno"):
             _move(node, lines)
     return tree
+
+
+@cache
+def parser_version() -> str | None:
+    return next((found.version for found in distributions(name="fissix")), None)
 
 
 @cache
