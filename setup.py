@@ -21,7 +21,7 @@ EXTRAS = {
     "tflite": ["ai-edge-litert>=2.4,<3"],
     "notebook": ["ipykernel>=6.29,<8", "nbformat>=5.10,<6"],
     "bench": ["torch==2.13.0"],
-    "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pyyaml", "scikit-learn"],
+    "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pyyaml", "scikit-learn", "librosa"],
     "lint": ["ruff", "mypy", "import-linter"],
 }
 

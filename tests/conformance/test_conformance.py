@@ -9,9 +9,10 @@ from conformance_suite import PROGRAMS, complaint, is_python2, read_reports, rec
 from processes import ROOT, run
 
 ROWS = [line for line in (ROOT / "docs/old-code.md").read_text().splitlines() if line.startswith("|")]
+SLOW = {"audio"}  # librosa compiles its loops when it is first imported
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] if n in SLOW else []) for n in PROGRAMS])
 def test_program_gives_what_it_gave_on_tensorflow_1(name):
     report = Path(".report").resolve()
     flags = ["--python2"] if is_python2(name) else []

@@ -4,6 +4,7 @@ from ..views import OURS, OldModule, old, picked
 
 _ARRAYS = f"{OURS}.libraries.arrays"
 _OLD_NUMPY = f"{_ARRAYS}:OLD_NAMES"
+_AUDIO = f"{OURS}.libraries.audio"
 _NUMERICS = f"{OURS}.libraries.numerics"
 _SCIENCE = f"{OURS}.libraries.science"
 _SPLITS = f"{OURS}.libraries.splits"
@@ -66,6 +67,10 @@ _WINDOWS = """
 """
 
 MODULES = {
+    "librosa": old(f"{_AUDIO}:TOP", "librosa"),
+    **{f"librosa.{name}": old(f"{_AUDIO}:{name.upper()}") for name in ["core", "feature", "filters", "util"]},
+    "librosa.effects": old(f"{_AUDIO}:EFFECTS", **picked(_AUDIO, "split trim")),
+    "librosa.output": old(_AUDIO),
     "numba": old("numba", f"{OURS}.libraries.compiled"),
     "numpy": _NUMPY,
     "numpy.fft": old(
