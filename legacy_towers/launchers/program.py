@@ -18,7 +18,7 @@ from ..tf1 import installed
 from ..tf1.imports import OldLoader, old_builtins
 from ..tf1.python2.evidence import is_python2_error
 from ..tf1.source import PASS_PYTHON2, compile_old
-from . import process
+from . import process, runners
 from .settings import RunSettings
 
 # The frames between the user's lines, which Python would not have shown.
@@ -47,7 +47,7 @@ def run_as_main(words: Sequence[str], settings: RunSettings) -> None:
     first, *arguments = words or [""]
     with _ending_as_python_does(settings):
         if first == "-m":
-            _run_module(arguments[0], arguments[1:])
+            _run_module(arguments[0], arguments[1:], settings)
         elif first == "-c":
             _begin(["-c", *arguments[1:]], "")
             _run_text(os.fsencode(arguments[0]), "<string>", settings)
@@ -85,7 +85,7 @@ def _run_path(name: str, arguments: Sequence[str], settings: RunSettings) -> Non
     loader.exec_module(_new_main(__file__=path, __loader__=loader))
 
 
-def _run_module(name: str, arguments: Sequence[str]) -> None:
+def _run_module(name: str, arguments: Sequence[str], settings: RunSettings) -> None:
     _begin(["-m", *arguments], os.getcwd())
     spec = _find_main(name)
     loader: Any = spec.loader
@@ -93,8 +93,11 @@ def _run_module(name: str, arguments: Sequence[str]) -> None:
     main = _new_main(__file__=spec.origin, __loader__=loader, __spec__=spec, __package__=spec.parent)
     if isinstance(loader, OldLoader):
         loader.exec_module(main)
-    else:
-        exec(loader.get_code(spec.name), vars(main))
+        return
+
+    if name in runners.PROFILERS:
+        vars(main).update(runners.profilers_builtins(settings.dialect))
+    exec(loader.get_code(spec.name), vars(main))
 
 
 def _find_main(name: str) -> ModuleSpec:

@@ -1,4 +1,4 @@
-"""runpy, pytest and IPython compile the user's code themselves. Each is made to treat it as old code."""
+"""runpy, the profilers, pytest and IPython compile the user's code themselves. Each is made to treat it as old code."""
 
 import ast
 import builtins
@@ -23,6 +23,9 @@ from .first_import import when_used
 
 _PYTEST = "_pytest.assertion.rewrite"
 _IPYTHON = "IPython.core.interactiveshell"
+
+# Each compiles and runs the script itself, from its own main module.
+PROFILERS = ("cProfile", "profile", "trace")
 
 _Function = Callable[..., Any]
 
@@ -56,6 +59,19 @@ def _running_old_code(dialect: Dialect, run: _Function) -> _Function:
         return run(code, names, init_globals, *rest, **options)
 
     return run_old
+
+
+def profilers_builtins(dialect: Dialect) -> dict[str, _Function]:
+    """The `compile` and `exec` that a profiler's main module gets."""
+
+    def compile_script(source: bytes, path: str, _mode: str) -> CodeType:
+        return compile_old(source, path, dialect.python2)
+
+    def run_script(code: Any, names: dict[str, Any], local_names: Any = None) -> None:
+        names["__builtins__"] = old_builtins(dialect)
+        exec(code, names, local_names)
+
+    return {"compile": compile_script, "exec": run_script}
 
 
 def _adapt_pytest(dialect: Dialect) -> None:

@@ -1,6 +1,7 @@
 """Replaces this process with a shell script or another command, which so keeps its exit status and gets its signals."""
 
 import os
+import re
 import shutil
 import signal
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ def run_script(path: Path, arguments: Sequence[str]) -> NoReturn:
     saved = path.read_bytes()
     if saved.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise Failure(f"{path} is UTF-16, which a shell cannot read. Save it as UTF-8.")
-    text = saved.removeprefix(_BYTE_ORDER_MARK).replace(b"\r\n", b"\n")
+    text = saved.removeprefix(_BYTE_ORDER_MARK).replace(b"\r\n" if b"\n" in saved else b"\r", b"\n")
     if text == saved or b"\0" in text:
         run_command([*shell, name, *arguments])
 
@@ -52,7 +53,7 @@ def _named_shell(path: Path) -> list[str]:
     """The shell and its options from a `#!` line. It is looked for on PATH if it is not where the line says."""
     with path.open("rb") as file:
         line = os.fsdecode(file.readline(_LONGEST_FIRST_LINE).removeprefix(_BYTE_ORDER_MARK))
-    words = line[2:].partition("#")[0].split() if line.startswith("#!") else []
+    words = re.split("[#\r]", line[2:])[0].split() if line.startswith("#!") else []
     for position, word in enumerate(words):
         if os.path.basename(word) in _SHELLS:
             options = [option for option in words[position + 1 :] if option.strip("-")]

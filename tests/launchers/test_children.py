@@ -53,6 +53,7 @@ def test_every_way_of_naming_the_program():
     write("folder/__main__.py", HALF)
     lines = ["./half.py", "python -uBm half", f"python -Wignore -c '{HALF}'", "python < half.py", "python folder"]
     lines += [f"{sys.executable} half.py", "python -c 'import runpy; runpy.run_path(\"half.py\")'"]
+    lines += ["python -m cProfile -o times half.py"]
     assert shell("\n".join(lines), flags=["--python2"]).out.split() == ["3"] * len(lines)
 
 
@@ -174,9 +175,9 @@ def test_signals_pass_through(number):
     assert process.status == -number
 
 
-@pytest.mark.parametrize("text", [b"#!/bin/sh -e\n", b"#!/usr/bin/env bash\r\n", b"\xef\xbb\xbf#!/absent/bash\n"])
+@pytest.mark.parametrize("text", [b"#!/bin/sh -e\n", b"#!/usr/bin/env bash\r\n", b"\xef\xbb\xbf#!/absent/bash\r"])
 def test_a_shell_script_needs_no_suffix_and_may_be_saved_on_windows(text):
-    ending = b"\r\n" if b"\r" in text else b"\n"
+    ending = text[len(text.rstrip()) :]
     Path("my train").write_bytes(text + b'echo "$0" \\' + ending + b' "$1"' + ending)
     assert run("run", "my train", "x").out == "my train x\n"
 

@@ -54,7 +54,11 @@ def parser_version() -> str | None:
 @cache
 def _tool() -> Any:
     fixers = [f"fissix.fixes.fix_{name}" for name in _FIXES.split()]
-    tool = require("fissix.refactor", "tf1").RefactoringTool(fixers)
+    try:
+        tool = require("fissix.refactor", "tf1").RefactoringTool(fixers)
+    except OSError as error:
+        problem = f"the parser of Python 2 cannot write to {error.filename} ({error.strerror})"
+        raise Failure(f"{problem}. Set XDG_CACHE_HOME to a folder where it can.") from None
 
     # It would log every file, and each syntax error, through the handlers that the user has set up.
     tool.logger = logging.Logger("fissix", logging.CRITICAL)
