@@ -27,7 +27,7 @@ demo: $(VENV)/with-plot,tf1
 	$(BIN)/legacy-towers compare runs/demo runs/demo-one-tower --plot=runs/demo.png
 	@echo "The run is in runs/demo. runs/demo.png shows it beside one tower on the joined batch."
 
-test: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite,notebook
+test: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite,notebook,safetensors
 	$(FETCH)
 	$(PYTEST) -m "not slow and not gpu"
 
@@ -39,7 +39,7 @@ test-oldest:
 	$(if $(OLD_PYTHON),,$(error TensorFlow 2.15.1 needs Python 3.10 or 3.11: name one with PYTHON=PATH))
 	$(MAKE) --no-print-directory test VENV=.venv-oldest PYTHON=$(OLD_PYTHON) PINS=tensorflow==2.15.1
 
-test-all: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite,notebook
+test-all: $(VENV)/with-test,plot,captcha,tf1,onnx,tflite,notebook,safetensors
 	$(FETCH)
 	$(PYTEST) -m "not gpu"
 

@@ -19,6 +19,7 @@ EXTRAS = {
     # onnx 1.19.0 accepts the ml_dtypes of TensorFlow 2.15 to 2.17, but cannot be imported with it.
     "onnx": ["tf2onnx>=1.17,<2", "onnx>=1.18,<2,!=1.19.0", "onnxruntime>=1.23,<2"],
     "tflite": ["ai-edge-litert>=2.4,<3"],
+    "safetensors": ["safetensors>=0.4,<1"],
     "notebook": ["ipykernel>=6.29,<8", "nbformat>=5.10,<6"],
     "bench": ["torch==2.13.0"],
     "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pyyaml", "scikit-learn", "librosa"],

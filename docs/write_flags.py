@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from legacy_towers import Options, ScriptFlags
-from legacy_towers.commands import compare, evaluate, export, kernel, predict
+from legacy_towers.commands import compare, evaluate, export, inspect, kernel, predict, predict_graph
 from legacy_towers.flags import Flags, help_text
+from legacy_towers.inference.old_graph.settings import GraphFlags
 from legacy_towers.launchers.settings import RunSettings
 from legacy_towers.recipes import MODELS, spec_of
 from legacy_towers.recipes.flag_values import flags_of
@@ -56,6 +57,9 @@ def page() -> str:
         table("evaluate", Scoring) + "\n".join(sorted(set(rows(evaluate.Output)) - set(rows(Weights)))) + "\n",
         table("predict", predict.Output, Weights),
         table("export", export.Output, Weights),
+        table("predict graph and export graph", GraphFlags),
+        table("predict graph", predict_graph.Output, Weights),
+        table("inspect", inspect.Settings),
         table("compare", compare.Settings),
         table("run", RunSettings),
         table("kernel, besides those of run", kernel.Settings),

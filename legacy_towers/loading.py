@@ -1,10 +1,12 @@
 """Opening a trained model from Python, whatever form it is in."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from . import runtime
 from .checkpoints import find
@@ -15,6 +17,8 @@ from .files import local_path
 from .inference.description import Inference
 from .inference.export import find_export, open_export
 from .inference.model import Model
+from .inference.old_graph.model import open_graph
+from .inference.old_graph.settings import GRAPH, GraphFlags
 from .inference.trained import Trained, recorded_flags
 from .recipes import MODELS, recipe_of
 from .recipes.flag_values import FlagValues, flags_of
@@ -35,7 +39,7 @@ def load(
     model_code: str | os.PathLike[str] | None = None,
     **flags: Any,
 ) -> Model:
-    """Opens an export, a run folder or a checkpoint, for `predict`.
+    """Opens an export, a run folder, a checkpoint or an old graph, for `predict`.
 
     Args:
         path: A SavedModel, an ONNX or TFLite file, or a run folder, prefix or checkpoint's file.
@@ -43,8 +47,10 @@ def load(
             from the flags that the run recorded.
         ema: Use the moving averages of the weights.
         model: Which of our models a checkpoint is of, if neither its run nor its tensors show that.
+            Or "graph", for the net in an old .meta file, frozen .pb file or SavedModel.
         model_code: For our models, the folder of your copy of the original's files.
-        **flags: Those that `predict` would take, such as `alphabet` or `restore_step`.
+        **flags: Those that `predict` would take, such as `alphabet` or `restore_step`. `input_tensor` and
+            `output_tensors` imply "graph", and `feed` may be a dict.
 
     Raises:
         Failure: If there is no such model, or the weights do not fit it.
@@ -54,6 +60,9 @@ def load(
     place = local_path(path, "the model's path")
     if model_code is not None:
         flags["model_code"] = os.fspath(model_code)
+
+    if inference is None and (model == GRAPH or {"input_tensor", "output_tensors"} & flags.keys()):
+        return _open_graph(place, ema, flags)
 
     # A run folder may hold an export too, and then means its checkpoints.
     exported = None if place.is_dir() and find.in_folder(place) else find_export(place)
@@ -67,6 +76,19 @@ def load(
         if inference is not None:
             return _open_described(inference, place, ema, flags)
         return _open_ours(model or _model_at(place), place, flags | {"ema": ema})
+
+
+def _open_graph(place: Path, ema: bool, flags: dict[str, Any]) -> Model:
+    known = {setting.name: setting for setting in flags_of(GraphFlags)}
+    _refuse([name for name in flags if name not in known], "an old graph")
+
+    # One name or number stands for a list of one.
+    given = {name: value for name, value in flags.items() if value is not None}
+    for name, value in given.items():
+        if known[name].default == () and not isinstance(value, Mapping):
+            given[name] = tuple(value.split(",") if isinstance(value, str) else np.ravel(value).tolist())
+    with private_generators():
+        return open_graph(place, GraphFlags(**given), ema=ema)
 
 
 def _open_described(inference: object, place: Path, ema: bool, flags: dict[str, Any]) -> Model:
@@ -115,7 +137,8 @@ def _model_at(place: Path) -> str:
                 return kind.spec.name
     raise UsageError(
         f"nothing shows {newest} to be of {', '.join(MODELS)}. For your own model, pass its description, as in "
-        "lt.load(path, inference), or load its export. For one of ours with an edited net, pass model= too."
+        "lt.load(path, inference), or load its export. For one of ours with an edited net, pass model= too. "
+        "To use the graph in its .meta file, pass input_tensor= and output_tensors=."
     )
 
 

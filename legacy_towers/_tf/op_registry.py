@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.core.framework.kernel_def_pb2 import KernelDef
 from tensorflow.core.framework.variable_pb2 import VariableDef as VariableDef
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python.framework import kernels, op_def_registry
 
 

@@ -1,11 +1,13 @@
 """Telling the other files in which models are kept from checkpoints, so that a message can say what one is."""
 
+import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from .. import limits
 from ..errors import Failure
 
 SAVED_MODEL = "saved_model.pb"
@@ -14,7 +16,7 @@ DESCRIPTION_OP = "legacy_towers/description"
 ATTACHMENT = "legacy_towers.json"
 
 _OPEN_EXPORT = "Open it with lt.load; commands take the checkpoint that it was made from."
-_IMPORT_GRAPH = "A script under `legacy-towers run` can read it, with tf.import_graph_def."
+OPEN_GRAPH = 'Open it with `predict graph`, `export graph` or lt.load(path, model="graph").'
 _CONVERTED = {"onnx": ("an ONNX model", "onnxruntime"), "tflite": ("a TFLite model", "ai_edge_litert")}
 _OTHER_FORMATS = {
     b"\x89HDF": "an HDF5 file, as Keras saves",
@@ -51,10 +53,10 @@ def identify(path: Path) -> ModelFile | None:
         return _converted(path, format_name)
 
     start = _start_of(path)
-    if path.suffix == ".pb" or _GRAPH_START.match(start):
+    if is_text_graph(path):
+        return ModelFile(path, "a TensorFlow graph written as text", OPEN_GRAPH)
+    if is_graph_file(path):
         return _graph(path)
-    if start.startswith(b"node {"):
-        return ModelFile(path, "a TensorFlow graph written as text", _IMPORT_GRAPH)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             return ModelFile(path, kind, "Open it with the library that saved it.")
@@ -65,6 +67,21 @@ def refuse_as_checkpoint(path: Path) -> None:
     """For a path at which no checkpoint could be read: if something else lies there, says what."""
     if found := identify(path):
         raise Failure(f"{found.path} is {found.kind}, and not a checkpoint. {found.advice}")
+
+
+def is_graph_file(path: Path) -> bool:
+    """Whether it is a GraphDef, as far as its name and its first bytes show."""
+    return path.suffix == ".pb" or is_text_graph(path) or bool(_GRAPH_START.match(_start_of(path)))
+
+
+def is_text_graph(path: Path) -> bool:
+    return _start_of(path).removeprefix(codecs.BOM_UTF8).startswith((b"node {", b"meta_info_def {"))
+
+
+def check_graph_size(path: Path) -> None:
+    most = limits.TEXT_GRAPH_BYTES if is_text_graph(path) else limits.GRAPH_BYTES
+    if path.stat().st_size > most:
+        raise Failure(f"{path} is too large for a graph: it has over {most >> 20} MB.")
 
 
 def converted_format(path: Path) -> str | None:
@@ -81,9 +98,10 @@ def _start_of(path: Path) -> bytes:
 
 
 def _saved_model(folder: Path) -> ModelFile:
+    check_graph_size(folder / SAVED_MODEL)
     if DESCRIPTION_OP.encode() in (folder / SAVED_MODEL).read_bytes():
         return ModelFile(folder, "a SavedModel that legacy_towers exported", _OPEN_EXPORT)
-    return ModelFile(folder, "a SavedModel", "Open it with tf.saved_model.load.")
+    return ModelFile(folder, "a SavedModel", OPEN_GRAPH)
 
 
 def _converted(path: Path, format_name: str) -> ModelFile:
@@ -98,6 +116,7 @@ def _graph(path: Path) -> ModelFile:
 
     from ..graph.ops import is_variable
 
+    check_graph_size(path)
     try:
         nodes = tf.GraphDef.FromString(path.read_bytes()).node
     except DecodeError:
@@ -109,4 +128,4 @@ def _graph(path: Path) -> ModelFile:
         kind = f"a TensorFlow graph of {len(nodes)} ops, without the values of its variables"
     else:
         kind = f"a frozen TensorFlow graph of {len(nodes)} ops"
-    return ModelFile(path, kind, _IMPORT_GRAPH)
+    return ModelFile(path, kind, OPEN_GRAPH)

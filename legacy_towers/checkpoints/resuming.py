@@ -13,8 +13,8 @@ from ..graph.writes import increment_of
 from ..towers.names import CARRIED_STATE_SCOPE
 from ..towers.step import BuiltStep
 from ..towers.variables import GLOBAL_STEP
-from . import find, layout
-from .meta import SavedGraph, meta_file, step_tensor
+from . import layout
+from .meta import SavedGraph, nearest_meta_file, step_tensor
 from .pairing import Counter, Pairing, StepVariables
 from .policy import CheckpointPolicy
 from .read import Checkpoint, Tensors, is_ours, likely_step_variable, with_step_from
@@ -35,11 +35,9 @@ class Matched:
 
 
 def graph_beside(checkpoint: Checkpoint) -> SavedGraph | None:
-    """The old script's graph, if resuming needs it. Some scripts saved it only with their first checkpoint."""
+    """The old script's graph, if resuming needs it."""
     path = checkpoint.path
-    series = find.series(path.with_name(find.series_name(path)))
-    earlier = series[series.index(path) + 1 :] if path in series else []
-    file = next(filter(None, map(meta_file, [path, *earlier])), None)
+    file = nearest_meta_file(path)
     if not file or (checkpoint.step_variable and is_ours(path)):
         return None
     try:

@@ -1,19 +1,22 @@
-"""export: a checkpoint as a SavedModel, or as an ONNX or TFLite file."""
+"""export: a checkpoint as a SavedModel, as an ONNX or TFLite file, or as its weights alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from .. import files, runtime
 from ..console import say
 from ..errors import UsageError
 from ..flags import flag
+from ..inference.old_graph.settings import GRAPH, GraphFlags
 from ..recipes.settings import Weights
-from .sources import RecipeSource, Source
+from .command_line import CommandLine
+from .sources import RecipeSource, Source, graph_place
 from .usage import take_model
 
-_ENDINGS = ("onnx", "tflite")
+_ENDINGS = ("onnx", "tflite", "npz", "safetensors")
 _USAGE = """{command} PATH [FLAGS]
-PATH is a folder, or a file that ends in .onnx or .tflite."""
+PATH is a folder, or a file that ends in .onnx, .tflite, .npz or .safetensors."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,21 +26,49 @@ class Output(Weights):
 
 
 def run(arguments: Sequence[str]) -> None:
-    spec, arguments = take_model("export", arguments)
-    run_for(RecipeSource(spec), arguments)
+    if list(arguments[:1]) == [GRAPH]:
+        _run_for_graph(arguments[1:])
+    else:
+        spec, arguments = take_model("export", arguments)
+        run_for(RecipeSource(spec), arguments)
 
 
 def run_for(source: Source, arguments: Sequence[str]) -> None:
     line = source.parse(arguments, Output, usage=_USAGE.format(command=source.command("export")), words=(1, 1))
     output = source.own_flags(line.values, Output)
-    named = files.local_path(line.words[0], "PATH")
+    path = _destination(line.words[0], output)
+    from ..inference.export import export
+
+    with source.load(line.values).open() as model:
+        say(export(model, path, output.format))
+
+
+def _run_for_graph(arguments: Sequence[str]) -> None:
+    usage = _USAGE.format(command=f"legacy-towers export {GRAPH}")
+    line = CommandLine(arguments, Output, GraphFlags, usage=usage, words=(1, 1))
+    output = line.settings(Output)
+    flags = line.settings(GraphFlags)
+    place = graph_place(output)
+    path = _destination(line.words[0], output)
+    from ..inference import weights
+    from ..inference.export import export
+    from ..inference.old_graph.model import open_graph, stored_weights
+
+    if output.format in weights.FORMATS:
+        say(weights.write(stored_weights(place, flags.restore_step, ema=output.ema), path, output.format))
+        return
+    with open_graph(place, flags, ema=output.ema) as model:
+        say(export(model, path, output.format))
+
+
+def _destination(word: str, output: Output) -> Path:
+    """This starts TensorFlow, once the name has been checked."""
+    named = files.local_path(word, "PATH")
     ending = named.suffix.removeprefix(".").lower()
     if ending in _ENDINGS and ending != output.format:
         raise UsageError(f"{named} would not be what its name says. Pass --format={ending}, or name it otherwise.")
 
     runtime.start_tensorflow()
-    from ..inference.export import destination, export
+    from ..inference.export import destination
 
-    path = destination(named, output.format, output.model_version)
-    with source.load(line.values).open() as model:
-        say(export(model, path, output.format))
+    return destination(named, output.format, output.model_version)

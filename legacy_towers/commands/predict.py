@@ -12,8 +12,10 @@ from .. import files, runtime
 from ..console import note, say
 from ..errors import Failure, UsageError
 from ..flags import flag
+from ..inference.old_graph.settings import GRAPH
 from ..inference.report import as_csv, one_line, printable
 from ..recipes.settings import Weights
+from . import predict_graph
 from .sources import RecipeSource, Source
 from .usage import take_model
 
@@ -30,8 +32,11 @@ class Output(Weights):
 
 
 def run(arguments: Sequence[str]) -> None:
-    spec, arguments = take_model("predict", arguments)
-    run_for(RecipeSource(spec), arguments)
+    if list(arguments[:1]) == [GRAPH]:
+        predict_graph.run(arguments[1:])
+    else:
+        spec, arguments = take_model("predict", arguments)
+        run_for(RecipeSource(spec), arguments)
 
 
 def run_for(source: Source, arguments: Sequence[str]) -> None:

@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 _ALWAYS_SHOWN = {"restore_step", "allow_unused_tensors", "tensor_float_32"}
 
 
+def graph_place(weights: Weights) -> Path:
+    """Where the model `graph` is. It has no run folder of its own."""
+    if not weights.checkpoint:
+        raise UsageError("pass --checkpoint: a run folder with a .meta file, a frozen .pb file or a SavedModel.")
+    return Path(weights.checkpoint)
+
+
 class Source(ABC):
     evaluation_type: type[Scoring] = Scoring
 

@@ -15,14 +15,14 @@ SUBCOMMANDS = {
     "train": "MODEL           train it, or resume",
     "evaluate": "MODEL        score a checkpoint",
     "predict": "MODEL IMAGES  read image files or folders",
-    "export": "MODEL PATH     write a SavedModel, or an ONNX or TFLite file",
+    "export": "MODEL PATH     write a SavedModel, an ONNX or TFLite file, or the weights",
     "compare": "A B           say whether two runs, or two checkpoints, are the same",
-    "inspect": "PATH          describe old code, a checkpoint, a run folder or a data file",
+    "inspect": "PATH          describe old code, a checkpoint, a graph, a run folder or a data file",
     "scripts": "MODEL FOLDER  write a model's drop-in scripts",
     "fetch": "                get TensorFlow 1.15's Python sources, which old code needs",
     "gpus": "                 check this machine's GPUs, and time them",
 }
-_MODELS = f"MODEL is one of {', '.join(MODELS)}."
+_MODELS = f"MODEL is one of {', '.join(MODELS)}. To predict or export, it may be graph: an old .meta or .pb file."
 USAGE = "\n".join(
     [
         "usage: legacy-towers SUBCOMMAND [FLAGS]\n",

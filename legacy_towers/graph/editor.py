@@ -14,7 +14,7 @@ from .._tf.gpus import gpu_config
 from .._tf.op_registry import op_definition
 from ..errors import Failure, cause_of
 from . import ops
-from .nodes import Nodes, node_of
+from .nodes import Nodes, node_of, tensor_name
 from .walk import walk
 from .writes import variable_behind, variable_type
 
@@ -48,7 +48,8 @@ class Editor:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._changed: dict[str, tf.NodeDef] = {}
-        self._added = 0
+        earlier = (name.removeprefix(f"{_SCOPE}/") for name in nodes.by_name if name.startswith(_SCOPE))
+        self._added = max((int(number) for number in earlier if number.isdecimal()), default=0)
 
     def node(self, name: str) -> tf.NodeDef:
         """The copy of a node, to be changed in place."""
@@ -96,6 +97,22 @@ class Editor:
             inputs.append(placeholders.get(tensor) or self.constant(0, tf.float32))
         self.add("IdentityN", inputs, name=name, T=types)
         return placeholders
+
+    def redirect(self, tensor: str, replacement: str) -> None:
+        """The nodes that read a tensor read another instead."""
+        for name in self._nodes.consumers[node_of(tensor)]:
+            edges = self.node(name).input
+            edges[:] = [replacement if tensor_name(edge) == tensor else edge for edge in edges]
+
+    def read_references(self) -> None:
+        """Branches and loops take the values of reference variables, which may then be replaced by any tensor."""
+        for name, kind in self._nodes.types.items():
+            if kind in ("RefSwitch", "RefEnter", "RefIdentity", "RefMerge", "RefExit", "RefNextIteration"):
+                self.node(name).op = ops.without_ref(kind)
+
+    def part(self, targets: Iterable[str]) -> Nodes:
+        """What the targets need, as a graph of its own. Control inputs that only order ops are left out."""
+        return Nodes(self._needed_by(targets, ordered=False))
 
     def wait(self, name: str, others: Iterable[str]) -> None:
         self.node(name).input.extend(f"^{other}" for other in others)

@@ -86,8 +86,13 @@ class MetaGraph:
         return likeliest[0] if likeliest else None
 
     def _variable_definitions(self, *keys: str) -> dict[str, VariableDef]:
-        serialized = [entry for key in keys for entry in self._meta.collection_def[key].bytes_list.value]
-        return {node_of(definition.variable_name): definition for definition in map(VariableDef.FromString, serialized)}
+        return variable_definitions(self._meta, *keys)
+
+
+def variable_definitions(meta: tf.MetaGraphDef, *keys: str) -> dict[str, VariableDef]:
+    """The variables in those collections."""
+    serialized = [entry for key in keys for entry in meta.collection_def[key].bytes_list.value]
+    return {node_of(definition.variable_name): definition for definition in map(VariableDef.FromString, serialized)}
 
 
 @contextmanager
@@ -95,5 +100,7 @@ def blaming_the_file(file: Path) -> Iterator[None]:
     """For code that takes a saved graph's ops apart. In a whole graph, each op has the inputs that its type needs."""
     try:
         yield
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+    except Failure:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError, DecodeError) as error:
         raise Failure(f"{file} is damaged: its ops do not fit ({error!r}).") from None

@@ -47,6 +47,14 @@ def is_random(op_type: str) -> bool:
     return is_stateless or is_stateful_random(op_type)
 
 
+def is_fused_batch_norm(op_type: str) -> bool:
+    return op_type in ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+
+
+def reads_only_shape(op_type: str) -> bool:
+    return op_type in ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
+
+
 def calls_python(op_type: str) -> bool:
     return "PyFunc" in op_type
 

@@ -21,7 +21,7 @@ from ..console import counted, listing, note, warn
 from ..errors import Failure, cause_of
 from ..inputs.examples import batched
 from .converters import Format, FrozenGraph, LoadedFile
-from .description import Arrays, Inference
+from .description import Arrays, GraphInference, Inference
 from .held_out import held_out, spread
 from .model import InferenceModel, Interface, Model, interface_of, new_session, run_on_inputs
 from .net import Net, Target, decoding, preprocessing
@@ -64,7 +64,7 @@ class _Check:
         self._model = model
         self._form = form
         self._run = run
-        self._sizes = [model.inference.batch_size] if model.inference.fixed_batch else _BATCHES_CHECKED
+        self._sizes = [1, model.inference.batch_size] if model.inference.fixed_batch else _BATCHES_CHECKED
         self._compared: set[str] = set()
 
     def report(self) -> str:
@@ -79,7 +79,7 @@ class _Check:
 
         worst = max(self._largest_difference(batches, inputs) for inputs, batches in trials.items())
         if not model.inference.preprocess:
-            self._try_other_scales(has_examples=bool(examples))
+            self._try_other_scales(only_warn=bool(examples) or isinstance(model.inference, GraphInference))
 
         unchecked = sorted(model.net.numeric.keys() - self._compared)
         if unchecked:
@@ -105,8 +105,8 @@ class _Check:
             worst = max(worst, differences.max())
         return worst
 
-    def _try_other_scales(self, *, has_examples: bool) -> None:
-        """The net may never meet such inputs. So where its real ones have passed, a fault is only a warning."""
+    def _try_other_scales(self, *, only_warn: bool) -> None:
+        """The net may never meet such inputs. So a fault is a warning where real ones passed, or cannot be given."""
         for scale in _SCALES:
             inputs = f"random inputs of about {abs(scale)}"
             tolerance = _TOLERANCE * max(abs(scale) / 10, 1)  # rounding grows with the inputs
@@ -114,7 +114,7 @@ class _Check:
                 if differences.max() <= tolerance:
                     continue
                 fault = self._fault(name, differences.max(), inputs)
-                if has_examples:
+                if only_warn:
                     warn(f"{fault}. Use --format=saved_model if it may meet such inputs.")
                     return
                 raise Failure(
@@ -172,7 +172,7 @@ class ConvertedModel(Model):
 
     def _run(self, batch: np.ndarray, names: Sequence[str]) -> Arrays:
         count = len(batch)
-        size = self._description["fixed_batch_size"] or count
+        size = self._description["fixed_batch_size"] or count  # which earlier releases' files need
         filled_with_repeats = batch[np.arange(size) % count]
         try:
             numeric = self._net(filled_with_repeats)
@@ -220,7 +220,7 @@ def _describe(inference: Inference, net: Net) -> str:
 
     description = {
         "interface": asdict(interface_of(inference, net)),
-        "fixed_batch_size": inference.batch_size if inference.fixed_batch else None,
+        "fixed_batch_size": None,
         "input_shape": net.inputs.shape.as_list()[1:],
         "input_dtype": net.inputs.dtype.name,
         "graph": base64.b64encode(graph.as_graph_def().SerializeToString()).decode(),
@@ -249,8 +249,7 @@ def _held_out_inputs(model: InferenceModel) -> list[np.ndarray]:
 def _batches_of(inputs: Sequence[np.ndarray], inference: Inference) -> Iterator[np.ndarray]:
     for _, of_one_shape in groupby(inputs, np.shape):
         for rows in batched(of_one_shape, inference.batch_size):
-            size = inference.batch_size if inference.fixed_batch else len(rows)
-            yield np.stack(rows)[np.arange(size) % len(rows)]
+            yield np.stack(rows)
 
 
 def _extreme_images(model: InferenceModel) -> Iterator[np.ndarray]:
@@ -269,6 +268,8 @@ def _random_batch(model: InferenceModel, size: int, scale: float = 1) -> np.ndar
 
     inputs = model.net.inputs
     shape = [size, *(length or 4 for length in inputs.shape.as_list()[1:])]
+    if isinstance(model.inference, GraphInference):
+        shape = [size, *model.inference.sample_shape]
     values: np.ndarray
     if inputs.dtype.is_floating:
         values = np.clip(random.normal(size=shape) * scale, inputs.dtype.min, inputs.dtype.max)

@@ -90,6 +90,17 @@ class InferenceWithLoss(Inference):
     loss: Callable[[Outputs, tf.Tensor], tf.Tensor] = field(kw_only=True)
 
 
+@dataclass(frozen=True)
+class GraphInference(Inference):
+    """For an old graph, whose outputs are those that the user named and no others.
+
+    Attributes:
+        sample_shape: A shape of one input that the net is known to take.
+    """
+
+    sample_shape: tuple[int, ...] = field(kw_only=True)
+
+
 def usual_mode(metric: str) -> str | None:
     """Whether its "min" or its "max" is the best. A wrong guess would keep the worst checkpoint, so few names tell."""
     if metric in ("loss", "edit_distance"):

@@ -6,8 +6,9 @@ import tensorflow.compat.v1 as tf
 
 from .. import files
 from ..checkpoints.model_files import SAVED_MODEL
+from ..console import counted
 from ..errors import Failure, cause_of_file_error
-from . import converted, saved_model
+from . import converted, saved_model, weights
 from .converters import FORMATS, format_of
 from .model import InferenceModel, Model
 
@@ -16,13 +17,16 @@ def destination(path: Path, format_name: str, version: int | None) -> Path:
     """Where the export will be. It refuses what it can before any model is opened."""
     if format_name in FORMATS:
         FORMATS[format_name].require()
+    weights.require_writer(format_name)
     if version is not None:
         if (path / SAVED_MODEL).exists() or path.is_file():
             raise Failure(f"{path} is an export without a version. Name another folder to hold the versions.")
         path = path / str(version)
 
     # A file is named by its ending; any other path is a folder for it.
-    if format_name in FORMATS and (path.suffix.lower() != f".{format_name}" or version is not None):
+    if format_name in (*FORMATS, *weights.FORMATS) and (
+        path.suffix.lower() != f".{format_name}" or version is not None
+    ):
         path = path / f"model.{format_name}"
     files.refuse_existing(path)
     return path
@@ -30,12 +34,14 @@ def destination(path: Path, format_name: str, version: int | None) -> Path:
 
 def export(model: InferenceModel, path: Path, format_name: str) -> str:
     """Returns what to tell the user."""
+    if format_name in weights.FORMATS:
+        return weights.write(model.weights(), path, format_name)
     report = _write(model, path, format_name)
     if not model.inference.fixed_batch:
         return report
-    bound = "exactly" if format_name in FORMATS else "at most"
     size = model.inference.batch_size
-    return f"{report}\nit takes {bound} {size} images at once, the batch size that its net was built for"
+    inputs = counted(size, "image" if model.inference.preprocess else "input")
+    return f"{report}\nit takes at most {inputs} at once, the batch size that its net was built for"
 
 
 def _write(model: InferenceModel, path: Path, format_name: str) -> str:

@@ -71,6 +71,11 @@ class Model(ABC):
         names = self._chosen(outputs)
         items = []
         if preprocessed or not self._interface.takes_images:
+            if isinstance(inputs, str | os.PathLike):
+                raise UsageError(
+                    f"this model takes a batch of arrays, not the file {inputs}. "
+                    "An old graph takes images if it is opened with pixel_mean= or pixel_std=."
+                )
             if not np.iterable(inputs):
                 raise UsageError(f"predict takes a batch, with a row per input, not {inputs!r}.")
             rows: Iterator[np.ndarray] = iter(inputs)

@@ -1,7 +1,7 @@
 """The graph of an `Inference`: preprocessing, the net and decoding."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 
 import tensorflow.compat.v1 as tf
@@ -13,7 +13,7 @@ from ..graph.ops import keeps_values
 from ..inputs import images
 from ..towers.randomness import seeded_python
 from ..towers.variables import by_name, shared_variables
-from .description import Inference, Outputs
+from .description import GraphInference, Inference, Outputs
 
 
 class Target(Enum):
@@ -45,12 +45,12 @@ class Net:
             self.encoded = None
             self.inputs = self._inputs(target)
 
-            if inference.fixed_batch and target is not Target.CONVERTER:
-                self.numeric = on_full_batch(self._call_net, self.inputs, inference.batch_size)
+            if inference.fixed_batch:
+                self.numeric = on_full_batch(self._call_net, self.inputs, inference.batch_size, target)
             elif branch:
                 self.numeric = branch_on_batch_of_one(self._call_net, self.inputs)
             else:
-                with nullcontext() if target is Target.CONVERTER else fast_batch_of_one():
+                with _fast_kernels(target):
                     self.numeric = self._call_net(self.inputs)
 
             self.answers = decoding(inference, self.numeric)
@@ -66,9 +66,7 @@ class Net:
 
         preprocess = self._inference.preprocess
         if not preprocess or target is not Target.ANY_TENSORFLOW:
-            is_fixed = self._inference.fixed_batch and target is Target.CONVERTER
-            batch_size = self._inference.batch_size if is_fixed else None
-            return tf.placeholder(spec.dtype, [batch_size, *spec.shape], name=input_name(self._inference))
+            return tf.placeholder(spec.dtype, [None, *spec.shape], name=input_name(self._inference))
 
         self.encoded = tf.placeholder(tf.string, [None], name="images")
         with tf.device("/cpu:0"):
@@ -81,6 +79,8 @@ class Net:
 
         outputs = dict(returned) if isinstance(returned, Mapping) else {"logits": returned}
         _check_tensors(outputs, "net")
+        if isinstance(self._inference, GraphInference):
+            return outputs
         # With one number per example, a softmax would run across the batch.
         if "logits" in outputs and "scores" not in outputs and outputs["logits"].shape.rank != 1:
             outputs["scores"] = tf.nn.softmax(tf.cast(outputs["logits"], tf.float32))
@@ -89,18 +89,29 @@ class Net:
         return outputs
 
 
-def on_full_batch(net: Callable[[tf.Tensor], Outputs], inputs: tf.Tensor, size: int) -> Outputs:
+def on_full_batch(
+    net: Callable[[tf.Tensor], Outputs], inputs: tf.Tensor, size: int, target: Target = Target.THIS_PROCESS
+) -> Outputs:
     """The outputs for at most `size` inputs, which are repeated to fill the batch."""
     count = tf.shape(inputs)[0]
-    fits = tf.debugging.assert_less_equal(count, size, message=f"this net takes at most {size} images at once")
-    with tf.control_dependencies([fits]):
+    checks = []
+    if target is not Target.CONVERTER:
+        checks = [tf.debugging.assert_less_equal(count, size, message=f"this net takes at most {size} images at once")]
+    with tf.control_dependencies(checks):
         full = tf.gather(inputs, tf.range(size) % count)
-    with fast_batch_of_one():
-        outputs = net(tf.ensure_shape(full, [size, *inputs.shape[1:]]))
+    full.set_shape([size, *inputs.shape[1:]])
+    with _fast_kernels(target):
+        outputs = net(full)
+
     for name, output in outputs.items():
         if not output.shape[:1].is_compatible_with([size]):
             raise Failure(f"the output {name} has {output.shape[0]} rows for {size} inputs; it needs one each.")
-    return {name: output[:count] for name, output in outputs.items()}
+    # ONNX and TFLite have no assertions. Unlike a slice, this fails there on too many inputs.
+    return {name: tf.gather(output, tf.range(count)) for name, output in outputs.items()}
+
+
+def _fast_kernels(target: Target) -> AbstractContextManager[None]:
+    return nullcontext() if target is Target.CONVERTER else fast_batch_of_one()
 
 
 def input_name(inference: Inference) -> str:

@@ -11,9 +11,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
-from ..checkpoints.model_files import DESCRIPTION_OP
+from ..checkpoints.model_files import DESCRIPTION_OP, OPEN_GRAPH
 from ..errors import Failure, cause_of
 from ..graph.ops import calls_python
+from .description import GraphInference
 from .model import InferenceModel, Interface, SessionModel, interface_of, new_session
 from .net import Net, Target, input_name
 
@@ -25,7 +26,9 @@ _BATCH_SIZE_OF_FIRST_RELEASE = 128
 def write(model: InferenceModel, folder: Path) -> list[str]:
     """Returns the names of the default signature's outputs."""
     inference = model.inference
-    net = Net(inference, Target.ANY_TENSORFLOW, branch=inference.preprocess is not None)
+    # An old graph's loops could not be put in a branch.
+    branch = inference.preprocess is not None and not isinstance(inference, GraphInference)
+    net = Net(inference, Target.ANY_TENSORFLOW, branch=branch)
     if net.variables.keys() != model.net.variables.keys():
         # The net does not share its variables between calls, so it can be built only once.
         net = Net(inference, Target.ANY_TENSORFLOW)
@@ -97,9 +100,7 @@ def _of_first_release(session: tf.Session, signatures: Mapping[str, Any], folder
     graph = session.graph
     signature = signatures.get(_DEFAULT)
     if not signature or set(signature.inputs) != {"images"} or "label" not in signature.outputs:
-        raise Failure(
-            f"{folder} is a SavedModel that was not exported by legacy_towers. Open it with tf.saved_model.load."
-        )
+        raise Failure(f"{folder} is a SavedModel that was not exported by legacy_towers. {OPEN_GRAPH}")
 
     with graph.as_default():
         rgb = tf.placeholder(tf.uint8, [None, None, 3])

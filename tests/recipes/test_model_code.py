@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pinned
 import pytest
 import tensorflow.compat.v1 as tf
@@ -145,10 +146,13 @@ def test_the_users_net_is_validated_loaded_and_converted(edited_captcha):
     expected = lt.load("captcha_train/best", model_code=".", batch_size=4).predict("data/test_data")
 
     exported = run("export", "captcha", "out.onnx", "--format=onnx", "--model_code=.", "--batch_size=4")
-    assert "exactly 4 images" in exported.out
+    assert "at most 4 images" in exported.out
     found = lt.load("out.onnx").predict("data/test_data")
     assert found["label"].tolist() == expected["label"].tolist() and len(found["label"]) == 9
     assert found["scores"] == pytest.approx(expected["scores"], abs=1e-4)
+    one = lt.load("out.onnx").preprocess(found["file"][0])[None]
+    (scores,) = onnxruntime.InferenceSession("out.onnx").run(["scores"], {"images": one})
+    assert scores == pytest.approx(expected["scores"][:1], abs=1e-4)
 
 
 def test_a_flag_overrides_a_constant_and_an_empty_value_turns_the_files_off(edited_captcha):

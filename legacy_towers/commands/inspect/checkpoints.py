@@ -23,6 +23,7 @@ from ...runs.description import Description
 from ...runs.provenance import is_being_saved
 from ...towers import ema
 from .findings import Caveat, Findings, guarded, next_step
+from .graphs import describe_graph_beside
 
 # A prune removes one checkpoint's files one after another, and is over long before this.
 _SECONDS_TO_SETTLE = 0.2
@@ -49,6 +50,7 @@ def describe_checkpoints(newest_first: Callable[[], list[Path]]) -> Findings:
             yield from _contents(stored, is_newest=not is_matched)
             if not is_matched:
                 yield from guarded(_match(stored.checkpoint))
+                yield from guarded(describe_graph_beside(stored.checkpoint))
                 is_matched = True
 
         # If a fast run has pruned them all, it has saved newer ones.

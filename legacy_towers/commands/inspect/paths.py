@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ...checkpoints import find
-from ...checkpoints.model_files import ModelFile, identify
+from ...checkpoints.model_files import OPEN_GRAPH, ModelFile, identify
 from ...checkpoints.read import read
 from ...console import counted, listing
 from ...errors import Failure
@@ -14,6 +14,7 @@ from .checkpoints import describe_checkpoints
 from .code import describe_code, python_files
 from .data import describe_curve, describe_file, is_named_like_data
 from .findings import Caveat, Findings, guarded, next_step
+from .graphs import describe_graph_file
 
 
 def describe(path: Path) -> Findings:
@@ -40,6 +41,8 @@ def _model_file_at(path: Path) -> ModelFile | None:
 def _describe_model_file(found: ModelFile) -> Findings:
     yield f"{found.path}: {found.kind}"
     yield f"  {found.advice}"
+    if found.advice == OPEN_GRAPH:
+        yield from guarded(describe_graph_file(found.path))
     yield Caveat("  inspect does not run a model, so it may have damage that only opening it shows")
 
     weights = found.path / "variables"

@@ -1,0 +1,1 @@
+"""A model from a saved graph alone. `model.py` goes through the stages: reading, cutting, modes and batches."""
