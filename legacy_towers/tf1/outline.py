@@ -44,19 +44,22 @@ class Outline:
 
 
 def parse(path: Path) -> ast.Module:
-    source = path.read_bytes()
-    evidence = python2_evidence(source)
+    return parse_source(path.read_bytes(), str(path))
+
+
+def parse_source(source: bytes, name: str) -> ast.Module:
+    """Reads either Python."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                return ast.parse(source, str(path))
+                return ast.parse(source, name)
             except SyntaxError:
-                if not evidence:
+                if not python2_evidence(source):
                     raise
-                return syntax.parse(source, str(path))
+                return syntax.parse(source, name)
     except (SyntaxError, ValueError, RecursionError) as error:
-        raise Failure(f"{path} cannot be read as Python: {error}.") from None
+        raise Failure(f"{name} cannot be read as Python: {error}.") from None
 
 
 def defined_names(tree: ast.Module) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from inspect import ismodule
 from operator import attrgetter
 from pkgutil import resolve_name
 from types import ModuleType
@@ -163,8 +164,8 @@ def is_original(place: str) -> bool:
 
 
 def _submodule(homes: Iterable[str], last: str) -> ModuleType | None:
-    for home in homes:
-        submodule = f"{fetch(home).__name__}.{last}"
+    for home in filter(ismodule, map(fetch, homes)):
+        submodule = f"{home.__name__}.{last}"
         try:
             return import_module(submodule)
         except ModuleNotFoundError as error:

@@ -281,16 +281,17 @@ def test_inspect_reads_a_clone_and_says_what_to_type():
         INITIAL_LEARNING_RATE = 0.5
         def tower_loss(): print "hello"
         def cal_loss(): return tf.contrib.no_such_name
+        if __name__ == '__main__': cal_loss()
     """
     put("multi_gpu_train.py", textwrap.dedent(trainer))
     put("tools/helper.py", "raise SystemExit(9)\nif __name__ == '__main__': pass")
-    out = run("inspect", ".", status=1).out
+    out = run("inspect", ".").out
     for expected in (
         "a copy of irmowan/Face-Recognition",
         "python multi_gpu_train_towers.py --net=vgg_19 --initial_learning_rate=0.5",
         "legacy-towers run --python2 multi_gpu_train.py",
-        "legacy-towers run --python2 tools/helper.py",
-        "PROBLEM: multi_gpu_train.py, line 6: tf.contrib.no_such_name is not available",
+        "legacy-towers run tools/helper.py",
+        "multi_gpu_train.py, line 6: tf.contrib.no_such_name is not available",
         "the module no_such_package is missing",
     ):
         assert expected in out

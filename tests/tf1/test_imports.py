@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from processes import run
 
-from legacy_towers.tf1 import coverage
 from legacy_towers.tf1.libraries import images
+from legacy_towers.tf1.names import views_for
 from legacy_towers.tf1.python2.evidence import python2_evidence
 
 
@@ -147,20 +147,9 @@ def test_what_is_plainly_python2(source, expected):
     assert (evidence and (evidence.line, evidence.certain)) == expected
 
 
-def test_lacking_names_are_found_without_running_the_file():
-    source = b"""import tensorflow as tf
-from tensorflow.contrib import crf, slim, tensor_train
-cells = tf.contrib.rnn
-print slim.conv2d, cells.NASCel, cells.NASCell, crf.crf_decode, cells.LSTMCell.call, tf.nn.relu, tf.pack
-raise SystemExit
-"""
-    lacks = [(lack.line, lack.name.removeprefix("tensorflow.")) for lack in coverage.missing_names(source, "old.py")]
-    assert lacks == [(2, "contrib.tensor_train"), (4, "contrib.rnn.NASCel"), (4, "pack")]
-
-
 def test_every_name_in_the_tables_exists():
     for python2 in (False, True):
-        views = coverage.views_for(python2)
+        views = views_for(python2)
         for module, entry in views.table.items():
             if module != "Tkinter":
                 found = [getattr(views.module(module), name) for name in entry.names]

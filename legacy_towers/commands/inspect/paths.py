@@ -11,10 +11,13 @@ from ...errors import Failure
 from ...inference.export import find_export
 from ...runs import description, names
 from .checkpoints import describe_checkpoints
-from .code import describe_code, python_files
+from .code import describe_code, describe_entry_point
+from .code.repository import KINDS, files_under
 from .data import describe_curve, describe_file, is_named_like_data
 from .findings import Caveat, Findings, guarded, next_step
 from .graphs import describe_graph_file
+
+_READMES = ("README", "README.md", "README.rst", "README.txt")
 
 
 def describe(path: Path) -> Findings:
@@ -24,8 +27,8 @@ def describe(path: Path) -> Findings:
         yield from _describe_folder(path)
     elif find.is_checkpoint(path) or not path.exists() or path.name == find.STATE_FILE:
         yield from describe_checkpoints(lambda: find.candidates(path)[:1])
-    elif path.suffix == ".py":
-        yield from describe_code(path.parent, [path])
+    elif path.suffix in KINDS:
+        yield from describe_entry_point(path)
     else:
         yield from describe_file(path)
 
@@ -60,9 +63,9 @@ def _describe_folder(folder: Path) -> Findings:
     subfolders = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
 
     # A run folder or a data folder is not searched for code, which is slow where there are a million images.
-    code_files = python_files(folder) if not has_contents or any(folder.glob("*.py")) else []
-    if code_files:
-        yield from guarded(describe_code(folder, code_files))
+    may_have_code = not has_contents or any(path.suffix in KINDS or path.name in _READMES for path in folder.iterdir())
+    if may_have_code and any(file.suffix in (".py", ".ipynb") for file in files_under(folder)):
+        yield from guarded(describe_code(folder))
         for subfolder in filter(_has_state_file, subfolders):
             yield next_step(f"see the run in {subfolder.name}", "inspect", subfolder)
     elif not has_contents:

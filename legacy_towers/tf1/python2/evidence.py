@@ -51,7 +51,8 @@ def python2_evidence(source: bytes) -> Evidence | None:
     except ValueError:
         return None
 
-    signs = [*_old_imports(tree), *sorted(_old_names(tree), key=lambda sign: sign.line)]
+    names = [Evidence(node.lineno, what, certain=False) for node, what in old_names(tree)]
+    signs = [*_old_imports(tree), *sorted(names, key=lambda sign: sign.line)]
     return signs[0] if signs else None
 
 
@@ -77,17 +78,18 @@ def _old_imports(tree: ast.Module) -> Iterator[Evidence]:
             yield Evidence(statement.lineno, f"it imports {module}", certain=True)
 
 
-def _old_names(tree: ast.Module) -> Iterator[Evidence]:
+def old_names(tree: ast.Module) -> Iterator[tuple[ast.expr, str]]:
+    """Each use of a builtin or a method that only Python 2 had."""
     bound = {_bound_name(node) for node in ast.walk(tree)}
     for node in _unguarded(tree):
         if isinstance(node, ast.Name) and node.id in _BUILTINS and not bound & {node.id, "*"}:
-            yield Evidence(node.lineno, f"it uses {node.id}", certain=False)
+            yield node, f"it uses {node.id}"
 
         # `six.iteritems(mapping)` suits both versions.
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             method = node.func.attr
             if method in _METHODS - bound and (not node.args or method == "has_key"):
-                yield Evidence(node.lineno, f"it uses {method}()", certain=False)
+                yield node, f"it uses {method}()"
 
 
 def _bound_name(node: ast.AST) -> str | None:

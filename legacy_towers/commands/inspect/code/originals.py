@@ -5,26 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...console import listing
-from ...recipes import MODELS, spec_of
-from ...recipes.flag_values import FlagValues, as_typed
-from ...recipes.spec import ModelSpec
-from ...recipes.user_code.original import Original
-from ...recipes.user_code.repository import UserFile, UserRepository, lacking_names, read_as, spell_edits
-from .findings import Caveat, Findings, guarded, next_step
+from ....console import listing
+from ....recipes import MODELS, spec_of
+from ....recipes.flag_values import FlagValues, as_typed
+from ....recipes.spec import ModelSpec
+from ....recipes.user_code.original import Original
+from ....recipes.user_code.repository import UserFile, UserRepository, lacking_names, read_as, spell_edits
+from ..findings import Caveat, Findings, guarded, next_step
 
 
-def describe_repositories(folder: Path, files: list[Path], run: list[str], described: set[Path]) -> Findings:
-    """`run` is the start of the command that runs a script. The files that are described are added to `described`."""
+def describe_originals(folder: Path, files: list[Path]) -> Findings:
     for spec in map(spec_of, MODELS):
-        yield from guarded(_describe(spec, folder, files, run, described))
+        yield from guarded(_describe(spec, folder, files))
 
 
-def _describe(spec: ModelSpec, folder: Path, files: list[Path], run: list[str], described: set[Path]) -> Findings:
+def _describe(spec: ModelSpec, folder: Path, files: list[Path]) -> Findings:
     code = UserRepository(spec.original, [folder]) if spec.original else None
     if not code:
         return
-    described.update(file.path for file in code.files)
 
     yield f"{folder}: a copy of {code.original.repository}, which is our {spec.name}"
     if code.config:
@@ -41,8 +39,7 @@ def _describe(spec: ModelSpec, folder: Path, files: list[Path], run: list[str], 
     yield next_step("train with its files", "train", spec.name, f"--model_code={folder}")
 
     for script in _scripts(code.original, files):
-        described.add(script.path)
-        yield from _script(spec, folder, script, run)
+        yield from _script(spec, folder, script)
 
 
 def _config(spec: ModelSpec, code: UserRepository, config: UserFile) -> Findings:
@@ -70,7 +67,7 @@ def _scripts(original: Original, files: list[Path]) -> Iterator[UserFile]:
         yield from (named or alike)[:1]
 
 
-def _script(spec: ModelSpec, folder: Path, script: UserFile, run: list[str]) -> Findings:
+def _script(spec: ModelSpec, folder: Path, script: UserFile) -> Findings:
     name = Path(script.source.path).name
     yield f"{script.path}: the original's {name}. {spec.drop_ins[name].summary}"
 
@@ -84,5 +81,4 @@ def _script(spec: ModelSpec, folder: Path, script: UserFile, run: list[str]) -> 
     drop_in = folder / name
     if drop_in.exists() and b"legacy_towers" not in drop_in.read_bytes():
         drop_in = drop_in.with_stem(f"{drop_in.stem}_towers")
-    yield next_step("run it as it is", *run, script.path)
     yield f"  to run its drop-in: python {shlex.quote(str(drop_in))} {flags}".rstrip()
