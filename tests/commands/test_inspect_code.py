@@ -15,6 +15,7 @@ from samples import put
 from legacy_towers.commands import inspect
 
 TF = "import tensorflow as tf\n"
+LEAKED_REUSE = "for i in range(2): tf.get_variable_scope().reuse_variables()"
 MAIN = "\nif __name__ == '__main__':\n    main()\n"
 
 
@@ -126,13 +127,55 @@ import numpy as np; np.no_such"""
         ("if tf: xrange(3)", "", "needs --python2 if that line is reached"),
         ("def unused(): xrange(3)", "", ""),
         ("import urllib.request; urllib.request.quote", "", ""),
-        ("tf.concat(1, [tf.mul(1, 2), 3])", "--tensorflow=0.12 ", "it needs TensorFlow 0.12"),
+        ("tf.concat(1, [tf.mul(1, 2), 3])", "--tensorflow=0.12 ", "it needs --tensorflow=0.12"),
+        ("tf.summary.scalar('a', 1)\n    if tf: tf.histogram_summary('b', 1)", "", "may stop at"),
+        ("try: import pandas\n    except ImportError: pass\n    tf.Graph().iteritems()", "", "if that line is reached"),
+        (f"{LEAKED_REUSE}\n    tf.train.AdamOptimizer().minimize(1)", "--tensorflow=0.12 ", "of line 3 still holds"),
+        (f"{LEAKED_REUSE}\n    tf.train.GradientDescentOptimizer(1).minimize(1)", "", ""),
+        (f"with tf.variable_scope(''):\n      {LEAKED_REUSE}\n    tf.train.AdamOptimizer().minimize(1)", "", ""),
+        ("tf.nn.rnn_cell.MultiRNNCell([tf] * 2)", "", "share their weights unless you add --tensorflow=1.0"),
         ("tf.concat([1, 2], 0)\n    if tf: tf.mul(1, 2)", "", "may stop at"),
     ],
 )
 def test_a_flag_is_advised_only_where_the_imported_files_need_it(said, body, flags, note):
     out = said({"a.py": "import b\nb.main()", "b.py": f"{TF}def main():\n    {body}"})
     assert command(out, "a.py") == f"legacy-towers run {flags}a.py" and note in out and "blocked" not in out
+
+
+@pytest.mark.parametrize(
+    ("readme", "flags", "note"),
+    [
+        ("", "--tensorflow=0.12 ", ""),
+        ("* TensorFlow r0.10", "--tensorflow=0.11 ", ""),
+        ("TensorFlow 0.10 or newer", "--tensorflow=0.12 ", ""),
+        ("pip install tensorflow-gpu==1.2.1", "", "If the old run used it, add --tensorflow=1.2 "),
+    ],
+)
+def test_the_readme_settles_which_version_an_optional_line_shows(said, readme, flags, note):
+    out = said({"a.py": f"{TF}def old(): tf.mul(1, 2)\nif tf: old()", "README.md": readme})
+    assert command(out, "a.py") == f"legacy-towers run {flags}a.py" and note in out
+
+
+def test_a_fallback_that_is_missing_too_blocks(said):
+    script = "try: import absent_a\nexcept ImportError: import absent_b\nprint(1)"
+    out = said({"a.py": script, "requirements.txt": "Absent-B==1.0\r\n"}, status=1)
+    assert "a.py, line 2: the module absent_b is missing: pip install Absent-B\n" in out and "absent_a" not in out
+
+
+def test_a_shell_script_is_blocked_if_each_of_its_branches_is(said):
+    branches = "if [ $1 ]; then\n python a.py\nelse\n python {}\nfi"
+    files = {"a.py": "import absent\nprint(1)", "b.py": "print(1)"}
+    out = said({**files, "all.sh": branches.format("a.py -v"), "one.sh": branches.format("b.py")})
+    assert "blocked by" in about(out, "all.sh") and "may stop at" in about(out, "one.sh")
+    assert "blocked, of 4 entry points: a.py, all.sh\n" in out
+
+
+def test_one_file_is_judged_with_its_imports_and_in_full(said):
+    optional = "".join(f"if ids: import absent_{number}\n" for number in range(7))
+    files = {"a.py": "import b\nprint(1)", "b.py": f"ids = dict(zip(set('ab'), range(2)))\n{optional}"}
+    assert "absent_6" not in said(files)
+    out = said({}, path="a.py")
+    assert "absent_6" in out and "vocabulary file:\n    b.py, line 1" in out
 
 
 def test_a_readme_that_passes_false_the_old_way_is_pointed_out(said):
@@ -148,6 +191,8 @@ def test_a_readme_that_passes_false_the_old_way_is_pointed_out(said):
         ("for name in names:\n        device = choose(name)\n        with tf.device(device): pass", True),
         ("tf.contrib.estimator.replicate_model_fn(print)", True),
         ("for i in range(2):\n        with tf.name_scope('tower_%d' % i): build('gpu', i)", True),
+        ("def tower(i): tf.device('/gpu:%d' % i)\n    losses = [tower(i) for i in range(2)]", True),
+        ("for variable in variables:\n        with tf.device(variable.device): pass", False),
         ("for i in range(2):\n        with tf.device('/cpu:0'): pass", False),
         ("with tf.device('/gpu:%d' % FLAGS.gpu): 'the Eiffel tower'", False),
         ("def unused():\n        for i in range(2): tf.device('/gpu:%d' % i)", False),
@@ -161,7 +206,8 @@ def test_towers_are_found_in_what_a_script_calls(said, body, has_towers):
 def test_compiled_code_is_named(said):
     out = said(
         {
-            "train.py": f"""{TF}import os, importlib, argparse
+            "train.py": f"""{TF}import os, importlib, argparse, ctypes
+ctypes.CDLL("libc.so.6"), ctypes.CDLL(os.path.join(HERE, "librender.so"))
 from lib.nms import cpu_nms, built, old
 from lib.cython_bbox import overlaps
 from protos import config_pb2
@@ -172,6 +218,7 @@ importlib.import_module(parser.parse_args().model)""",
             "a/stale.so": "libtensorflow_framework.so.1",
             **dict.fromkeys(["lib/__init__.py", "lib/nms/cpu_nms.pyx", "lib/bbox.pyx", "protos/config.proto"], ""),
             "lib/nms/old.so": "initold",
+            "render.cpp": "",
             f"lib/nms/built{EXTENSION_SUFFIXES[0]}": "PyInit_built",
         },
         status=1,
@@ -180,12 +227,13 @@ importlib.import_module(parser.parse_args().model)""",
         "cpu_nms is a compiled extension, from Cython in lib/nms/cpu_nms.pyx. Building it is your job",
         "cython_bbox is a compiled extension, from Cython in lib/bbox.pyx",
         "lib/nms/old.so was built for another Python",
+        "librender is a shared library, from C++ in render.cpp",
         "run protoc on protos/config.proto",
         "blocked by ops.py, line 3: load_op_library needs roi.so, a custom op that has not been built",
         "a/stale.so, a custom op that was not built for TensorFlow 2",
     ):
         assert expected in out
-    assert about(out, "train.py").count("blocked by") == 6
+    assert about(out, "train.py").count("blocked by") == 7
 
 
 @pytest.mark.parametrize(
@@ -221,6 +269,7 @@ STARTS = {
         add(p.join(p.dirname(__file__), '..', 'pkg'))
         import sizes
         print(sizes.HALF)""",
+    "my repo/json/half.py": "import pkg.sizes\nprint(pkg.sizes.HALF)",
     "my repo/reads.py": "print(open('data/half.txt').read())",
     "my repo/data/half.txt": "2.5",
     "my repo/old.py": "print 5 / 2 + .5",
@@ -232,6 +281,7 @@ COMMANDS = {
     "tools/both.py": "PYTHONPATH='my repo' legacy-towers run 'my repo/tools/both.py'",
     "tools/up.py": "cd 'my repo/tools' && legacy-towers run up.py",
     "tools/own.py": "legacy-towers run 'my repo/tools/own.py'",
+    "json/half.py": "PYTHONPATH='my repo' legacy-towers run 'my repo/json/half.py'",
     "reads.py": "cd 'my repo' && legacy-towers run reads.py",
     "scripts/go.sh": "cd 'my repo' && legacy-towers run --python2 scripts/go.sh",
 }
@@ -270,6 +320,7 @@ def test_notebooks_shell_scripts_and_tests_are_entry_points(said):
             "src/inner.sh": "python2 -m train",
             "src/train.py": "import absent_package\nprint 1",
             "download.sh": "wget a",
+            "test_net.py": "def test_net(): pass\ntest_net()",
             "test_a.py": "def test_it(): assert 1",
         }
     )
@@ -278,6 +329,7 @@ def test_notebooks_shell_scripts_and_tests_are_entry_points(said):
     assert "it starts src/train.py\n  blocked by src/train.py, line 1" in about(out, "all.sh")
     assert command(out, "all.sh") == "legacy-towers run all.sh" and "download.sh" not in out
     assert command(out, "test_a.py") == "legacy-towers run -m pytest test_a.py"
+    assert about(out, "test_net.py").startswith("script") and "pytest" not in about(out, "test_net.py")
 
 
 def test_a_broken_file_blocks_only_the_scripts_that_import_it(said):

@@ -1,11 +1,11 @@
 """Describing old code without running it. Each entry point is judged by the files that it imports.
 
 `repository` finds the files and `sources` reads them. `program` follows an entry point's imports and calls, and
-`verdicts` asks `dialects`, `obstacles` and `towers` about the result.
+`verdicts` asks `dialects`, `older`, `obstacles` and `towers` about the result.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ....console import counted, listing
@@ -13,6 +13,7 @@ from ....errors import Failure
 from ..findings import Caveat, Findings, next_step
 from .ordering import lines_that_number_by_order
 from .originals import describe_originals
+from .readmes import is_in_readme, stated_versions
 from .repository import KINDS, Repository, TooLarge, imported_names, is_for_pytest, is_test, tidy, works_when_started
 from .search_path import is_package
 from .sources import Reach, Source
@@ -62,28 +63,34 @@ def _describe(repository: Repository, files: list[Path], is_chosen: bool) -> Fin
         yield "  none is a script, so each file that no other imports is judged as if it were one"
         entries = _never_imported(sources) or sources
     entries = [source for source in entries if "legacy_towers" not in imported_names(source)]  # ports need no `run`
-    entries.sort(key=lambda source: _rank_by_name(source.path))
+    entries.sort(key=lambda source: (is_test(source), _rank_by_name(source.path, repository)))
 
     verdicts = [judge_python(repository, source) for source in entries[:_MOST_JUDGED]]
     scripts = [file for file in files if file not in readings][:_MOST_JUDGED]
     verdicts += filter(None, (judge_shell_script(repository, script) for script in scripts))
-    verdicts.sort(key=lambda one: (is_test(one.path), not one.towers, not one.uses_tensorflow, _rank_by_name(one.path)))
+    verdicts.sort(key=lambda verdict: _rank(verdict, repository))
     if is_chosen and scripts and not verdicts:
         yield Caveat(f"{scripts[0]}: a shell script whose text names no Python file that is here")
         yield next_step("run it as it is", "run", scripts[0])
 
     yield from _describe_python(sources, verdicts)
-    yield from _describe_numbering(sources)
+    yield from _describe_stated_version(repository, verdicts)
+    yield from _describe_numbering(dict.fromkeys([*sources, *(one for verdict in verdicts for one in verdict.sources)]))
     yield from _describe_unchecked(verdicts)
     python_files = [source.path for source in sources if source.path.suffix == ".py"]
     yield from describe_originals(files[0].parent if is_chosen else repository.root, python_files)
     for verdict in verdicts:
-        yield from _describe_verdict(verdict)
+        yield from _describe_verdict(verdict, None if is_chosen else _MOST_LINES)
 
-    if others := [source.path for source in entries[_MOST_JUDGED:]]:
+    blocked = [verdict for verdict in verdicts if verdict.obstacles_at(Reach.CERTAIN)]
+    others = [source.path for source in entries[_MOST_JUDGED:]]
+    if others:
         yield Caveat(f"not judged, though `inspect FILE` judges any one: {listing(others)}")
-    elif verdicts and all(verdict.obstacles_at(Reach.CERTAIN) for verdict in verdicts):
+    if blocked and len(blocked) == len(verdicts) and not others:
         yield Failure("no entry point can run until its blockers are removed.")
+    elif blocked:
+        names = listing([verdict.path for verdict in blocked])
+        yield Caveat(f"blocked, of {counted(len(verdicts), 'entry point')}: {names}")
 
 
 def _spell_counts(files: list[Path]) -> str:
@@ -114,8 +121,13 @@ def _never_imported(sources: list[Source]) -> list[Source]:
     return [source for source in sources if source.path.stem not in imported]
 
 
-def _rank_by_name(path: Path) -> tuple[bool, bool, bool, int, Path]:
-    return is_test(path), path.suffix != ".py", "train" not in path.name, len(path.parts), path
+def _rank(verdict: Verdict, repository: Repository) -> tuple[object, ...]:
+    """The script that the user came for is likely to be first."""
+    return verdict.is_test, not verdict.towers, not verdict.uses_tensorflow, _rank_by_name(verdict.path, repository)
+
+
+def _rank_by_name(path: Path, repository: Repository) -> tuple[object, ...]:
+    return path.suffix != ".py", not is_in_readme(path, repository), "train" not in path.name, len(path.parts), path
 
 
 def _describe_python(sources: list[Source], verdicts: list[Verdict]) -> Findings:
@@ -123,14 +135,25 @@ def _describe_python(sources: list[Source], verdicts: list[Verdict]) -> Findings
     if all(verdict.python2 for verdict in verdicts):
         return
     signs = [source.place(source.python2.line) for source in sources if source.python2 and source.python2.certain]
-    shown = (
-        f"Python 2 shows in {counted(len(signs), 'file')}, as at {signs[0]}" if signs else "no syntax shows Python 2"
-    )
-    yield f"  {shown}"
+    if signs:
+        yield f"  Python 2 shows in {counted(len(signs), 'file')}, as at {signs[0]}"
     yield "  a command has --python2 only if its own files need it. Add it if they were Python 2, where 7 / 2 was 3"
 
 
-def _describe_numbering(sources: list[Source]) -> Findings:
+def _describe_stated_version(repository: Repository, verdicts: list[Verdict]) -> Findings:
+    """Since 1.5, nothing has changed that --tensorflow would undo."""
+    stated = stated_versions(repository)
+    if (
+        len(stated) == 1
+        and min(stated) < (1, 5)
+        and any(one.uses_tensorflow and not one.tensorflow for one in verdicts)
+    ):
+        ((version, file),) = stated.items()
+        flag = "--tensorflow={}.{}".format(*version)
+        yield f"  {file} names an older TensorFlow. If the old run used it, add {flag} where a command below lacks it"
+
+
+def _describe_numbering(sources: Iterable[Source]) -> Findings:
     places = [source.place(line) for source in sources for line in lines_that_number_by_order(source)]
     if places:
         yield Caveat(
@@ -148,33 +171,34 @@ def _describe_unchecked(verdicts: list[Verdict]) -> Findings:
         yield next_step("get them, and then inspect again", "fetch")
 
 
-def _describe_verdict(verdict: Verdict) -> Findings:
+def _describe_verdict(verdict: Verdict, most_lines: int | None) -> Findings:
     yield f"{verdict.path}: {_kind(verdict)}"
     if verdict.children:
         yield f"  it starts {listing(dict.fromkeys(verdict.children))}"
     if verdict.towers:
         yield f"  the towers are built at {verdict.towers}"
     if verdict.python2:
-        yield f"  it needs Python 2: {verdict.python2}"
+        yield f"  it needs --python2: {verdict.python2}"
     if verdict.tensorflow:
-        yield f"  it needs TensorFlow {verdict.tensorflow[0]}: {verdict.tensorflow[1]}"
+        yield f"  it needs --tensorflow={verdict.tensorflow[0]}: {verdict.tensorflow[1]}"
     yield from (Caveat(f"  {note}") for note in dict.fromkeys(verdict.notes))
 
     blockers = verdict.obstacles_at(Reach.CERTAIN)
     yield from (Caveat(f"  blocked by {blocker}") for blocker in blockers)
-    yield from _first_few([f"  may stop at {one}" for one in verdict.obstacles_at(Reach.POSSIBLE)])
-    yield from _first_few([f"  in code that seems unused, {one}" for one in verdict.obstacles_at(Reach.UNCALLED)])
+    for reach, lead in ((Reach.POSSIBLE, "may stop at"), (Reach.UNCALLED, "in code that seems unused,")):
+        yield from _first_few([f"  {lead} {one}" for one in verdict.obstacles_at(reach)], most_lines)
     yield f"  to run it {'after that' if blockers else 'as it is'}: {verdict.command()}"
 
 
 def _kind(verdict: Verdict) -> str:
-    kind = _KIND_NAMES.get(verdict.path.suffix) or ("test" if is_test(verdict.path) else "script")
+    kind = _KIND_NAMES.get(verdict.path.suffix) or ("test" if verdict.is_test else "script")
     if verdict.towers:
         return f"a {kind} with towers"
     return f"a {kind} without towers" if verdict.uses_tensorflow else f"a {kind} that does not use TensorFlow"
 
 
-def _first_few(lines: list[str]) -> Iterator[Caveat]:
-    yield from map(Caveat, lines[:_MOST_LINES])
-    if len(lines) > _MOST_LINES:
-        yield Caveat(f"  and {len(lines) - _MOST_LINES} more like those")
+def _first_few(lines: list[str], most: int | None) -> Iterator[Caveat]:
+    shown = lines[:most]
+    yield from map(Caveat, shown)
+    if len(lines) > len(shown):
+        yield Caveat(f"  and {len(lines) - len(shown)} more like those, which `inspect FILE` lists")

@@ -34,7 +34,7 @@ class Calls:
         reached: dict[Scope, Reach] = {}
         named: dict[Scope, Reach] = {}
         waiting = [(self.entry.top, Reach.CERTAIN), (self.entry.main, Reach.CERTAIN)]
-        if is_test(self.entry.path):
+        if is_test(self.entry):
             waiting += [(scope, Reach.POSSIBLE) for scope in self.entry.definitions]
 
         while waiting:

@@ -33,8 +33,8 @@ def module_fails(module: Path, program: Program) -> Iterator[str]:
     source = _source_of(module, program.repository)
     if name.endswith("_pb2") and os.path.isfile(proto):
         yield f"the module {name} has not been generated: run protoc on {proto}."
-    elif source and _builds_itself(source, program):
-        return
+    elif source and source.suffix == ".pyx" and "pyximport" in program.imported_tops:
+        return  # it is built as it is imported
     elif source:
         yield f"{name} is a compiled extension, from {_LANGUAGES[source.suffix]} in {source}. {_YOURS}"
     elif built:
@@ -57,16 +57,20 @@ def op_library_fails(call: ast.Call, source: Source, repository: Repository) -> 
         yield f"load_op_library needs {files[0]}, a custom op that was not built for TensorFlow 2. {_YOURS}"
 
 
+def shared_library_fails(call: ast.Call, source: Source, repository: Repository) -> Iterator[str]:
+    """For ctypes. A library without a source here is the system's."""
+    for name in (Path(text).name.partition(".")[0] for text in _texts_behind(call, source)):
+        files = [*repository.by_name.get(name, ()), *repository.by_name.get(name.removeprefix("lib"), ())]
+        written = [file for file in files if file.suffix in _LANGUAGES]
+        if written and not any(file.suffix == ".so" for file in files):
+            yield f"{name} is a shared library, from {_LANGUAGES[written[0].suffix]} in {written[0]}. {_YOURS}"
+
+
 def _source_of(module: Path, repository: Repository) -> Path | None:
     """An extension's name need not be its source's: `cython_bbox` is often built from `bbox.pyx`."""
     beside = [file for file in repository.files if file.parent == module.parent and file.suffix in _LANGUAGES]
     named = [file for file in beside if module.name.strip("_").removeprefix("cython_") == file.stem.strip("_")]
     return min(named, key=lambda file: list(_LANGUAGES).index(file.suffix), default=None)
-
-
-def _builds_itself(source: Path, program: Program) -> bool:
-    imported = {found.module for imports in program.imports.values() for found in imports}
-    return source.suffix == ".pyx" and "pyximport" in imported
 
 
 def _texts_behind(call: ast.Call, source: Source) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a program's files show about the Python, TensorFlow and installed packages that it was written for."""
+"""What a program's files show about the Python and the installed packages that it was written for."""
 
 import ast
 import re
@@ -10,13 +10,11 @@ from pathlib import Path
 
 from ....tf1.installed import is_library, needs_tf1
 from ....tf1.names import views_for
-from ....tf1.older.evidence import last_version_for_call, last_version_with
 from ....tf1.versions import Dialect
 from .obstacles import Obstacle, explain_missing, is_available, library_names
 from .program import Program
-from .repository import Repository
 from .search_path import installed_spec
-from .sources import Reach, text_of
+from .sources import Reach
 
 _ONLY_TENSORFLOW_1 = re.compile(rb"\btf\.(contrib|placeholder|Session|get_variable|variable_scope|layers|logging)\b")
 _USES_COMPAT = re.compile(rb"compat\.v[12]|tensorflow\.compat import v[12]")
@@ -32,9 +30,12 @@ def python2_signs(program: Program) -> Iterator[Obstacle]:
             yield Obstacle(source.place(sign.line), sign.what, reach)
 
     names = {source: source.python2_names for source in program.imported_sources if source.python2}
+    # Their objects had `iteritems` on Python 3 as well.
+    has_lookalikes = bool(program.imported_tops & {"pandas", "sortedcontainers"})
     for scope, node, reach in program.nodes(ast.Name, ast.Call):
         if what := names.get(scope.source, {}).get(node):
-            yield Obstacle(scope.source.place(node.lineno), what, reach)
+            surest = Reach.POSSIBLE if has_lookalikes and isinstance(node, ast.Call) else Reach.CERTAIN
+            yield Obstacle(scope.source.place(node.lineno), what, min(reach, surest))
 
     for place, name, reach in library_names(program):
         if old_name := _only_in_python2(".".join(name.split(".")[:2])):
@@ -54,35 +55,6 @@ def _only_in_python2(name: str) -> str | None:
     return None if is_todays or explain_missing(name, Dialect(python2=True)) else name
 
 
-def older_tensorflow(program: Program) -> tuple[str, Obstacle] | None:
-    """The version to ask for and the sign of it, if the program is from before 1.0.
-
-    A stray old line in later code is not such a sign: that version's argument orders would break the rest.
-    """
-    signs = [
-        (version, Obstacle(place, f"it uses {name.replace('tensorflow', 'tf', 1)}", reach))
-        for place, name, reach in library_names(program)
-        if (version := last_version_with(name))
-    ]
-    is_later = False
-    for scope, call, reach in program.nodes(ast.Call):
-        name = scope.dotted(call.func)
-        is_later |= reach >= Reach.POSSIBLE and _has_later_arguments(name, call)
-        if version := last_version_for_call(name, call):
-            what = f"{name.replace('tensorflow', 'tf', 1)} has its older arguments"
-            signs.append((version, Obstacle(scope.source.place(call.lineno), what, reach)))
-
-    least = Reach.CERTAIN if is_later else Reach.POSSIBLE
-    counted = [(version, sign) for version, sign in signs if sign.reach >= least]
-    return min(counted, key=lambda found: (found[0], -found[1].reach), default=None)
-
-
-def _has_later_arguments(name: str, call: ast.Call) -> bool:
-    has_axis = any(word.arg == "axis" for word in call.keywords)
-    starts_with_list = bool(call.args) and isinstance(call.args[0], ast.List | ast.Tuple)
-    return name in ("tensorflow.concat", "tensorflow.split") and (has_axis or starts_with_list)
-
-
 def old_packages(program: Program) -> set[str]:
     """The installed packages that it imports and that are TensorFlow 1 code themselves."""
     tops = {name.partition(".")[0] for _, name, reach in library_names(program) if reach >= Reach.POSSIBLE}
@@ -100,22 +72,3 @@ def _is_old_package(top: str) -> bool:
     texts = (file.read_bytes() for file in files or [Path(spec.origin)] if file.is_file())
     users = [text for text in texts if re.search(rb"^\s*import tensorflow", text, re.M)]
     return any(map(_ONLY_TENSORFLOW_1.search, users)) and not any(map(_USES_COMPAT.search, users))
-
-
-def flags_written_the_old_way(program: Program) -> Iterator[str]:
-    """Where a README or a shell script passes `--name False`, which has meant true since TensorFlow 1.5."""
-    calls = (call for scope, call, _ in program.nodes(ast.Call) if ".flags.DEFINE_bool" in scope.dotted(call.func))
-    booleans = {text_of(call.args[0]) for call in calls if call.args}
-    for place, flag, command in _false_flags(program.repository):
-        if flag in booleans and program.entry.path.stem in command:
-            yield f"{place} passes `--{flag} False`"
-
-
-@cache
-def _false_flags(repository: Repository) -> list[tuple[Path, str, str]]:
-    found = []
-    for file in repository.files:
-        if file.suffix in (".md", ".sh"):
-            for command in repository.text(file).splitlines():
-                found += [(file, flag, command) for flag in re.findall(r"--(\w+) +[Ff]alse\b", command)]
-    return found

@@ -4,9 +4,10 @@ import ast
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from ....errors import Failure
 from ....tf1 import coverage, wheels
@@ -14,9 +15,10 @@ from ....tf1.names import originals, views_for
 from ....tf1.versions import Dialect
 from . import compiled
 from .program import Import, Program
-from .repository import TooLarge
+from .readmes import requirement_for
+from .repository import Repository, TooLarge
 from .search_path import is_installed
-from .sources import Reach, Scope, last_name
+from .sources import Reach, Scope, catches_absence, last_name
 
 # Modules that pip knows by another name.
 _PACKAGES = {
@@ -45,15 +47,37 @@ def obstacles(program: Program, dialect: Dialect) -> Iterator[Obstacle]:
         messages = [message for found in program.imports.get(node, ()) for message in _import_fails(found, program)]
         if isinstance(node, ast.Call) and last_name(node.func) == "load_op_library":
             messages += compiled.op_library_fails(node, scope.source, program.repository)
+        elif isinstance(node, ast.Call) and last_name(node.func) in ("CDLL", "LoadLibrary", "load_library"):
+            messages += compiled.shared_library_fails(node, scope.source, program.repository)
         if reach >= Reach.POSSIBLE:
             yield from (Obstacle(scope.source.place(node.lineno), message, reach) for message in messages)
 
     for place, name, reach in library_names(program):
-        try:
+        with suppress(wheels.NotFetched):
             if message := explain_missing(name, dialect):
                 yield Obstacle(place, message, reach)
-        except wheels.NotFetched:
-            continue
+    yield from _failed_fallbacks(program, dialect)
+
+
+def _failed_fallbacks(program: Program, dialect: Dialect) -> Iterator[Obstacle]:
+    """Where the imports under `try` fail, those under `except` have no alternative."""
+    for scope, node, reach in program.nodes(ast.Try):
+        handlers = [handler for handler in node.handlers if catches_absence(handler)]
+        if handlers and reach >= Reach.POSSIBLE and any(_failed_imports(node.body, scope, program, dialect)):
+            for line, message in _failed_imports(handlers[0].body, scope, program, dialect):
+                yield Obstacle(scope.source.place(line), message, reach)
+
+
+def _failed_imports(
+    block: list[ast.stmt], scope: Scope, program: Program, dialect: Dialect
+) -> Iterator[tuple[int, str]]:
+    for statement in block:
+        imports = program.imports.get(statement, ())
+        messages = [message for found in imports for message in _import_fails(found, program)]
+        if not any(found.is_own for found in imports):
+            with suppress(wheels.NotFetched):
+                messages += filter(None, (explain_missing(name, dialect) for name in _names_in(statement, scope)))
+        yield from ((statement.lineno, message) for message in messages)
 
 
 def unchecked_names(program: Program, dialect: Dialect) -> set[str]:
@@ -68,6 +92,10 @@ def unchecked_names(program: Program, dialect: Dialect) -> set[str]:
 
 
 def library_names(program: Program) -> Iterator[tuple[str, str, Reach]]:
+    return ((scope.source.place(node.lineno), name, reach) for scope, node, name, reach in library_uses(program))
+
+
+def library_uses(program: Program) -> Iterator[tuple[Scope, Any, str, Reach]]:
     """Each use of a library's name, in full, but for the names that the program itself gives to a library."""
     own = {found.module.partition(".")[0] for imports in program.imports.values() for found in imports if found.is_own}
     own.discard("tensorflow")
@@ -77,7 +105,7 @@ def library_names(program: Program) -> Iterator[tuple[str, str, Reach]]:
     for scope, node, reach in program.nodes(ast.Import, ast.ImportFrom, ast.Attribute):
         for name in _names_in(node, scope):
             if name.partition(".")[0] not in ("", *own) and not f"{name}.".startswith(added):
-                yield scope.source.place(node.lineno), name, reach
+                yield scope, node, name, reach
 
 
 def _names_in(node: ast.AST, scope: Scope) -> list[str]:
@@ -125,12 +153,12 @@ def _import_fails(found: Import, program: Program) -> Iterator[str]:
         yield from compiled.module_fails(found.absent, program)
     elif not found.is_own and not is_available(top, python2=True):
         unbuilt = compiled.place_of_module(top, program.repository)
-        yield from compiled.module_fails(unbuilt, program) if unbuilt else [_missing_package(top)]
+        yield from compiled.module_fails(unbuilt, program) if unbuilt else [_missing_package(top, program.repository)]
 
 
-def _missing_package(top: str) -> str:
-    if top in _PACKAGES:
-        return f"the module {top} is missing: pip install {_PACKAGES[top]}"
+def _missing_package(top: str, repository: Repository) -> str:
     if top in sys.stdlib_module_names:
         return f"the module {top} is missing from this build of Python."
+    if package := _PACKAGES.get(top) or requirement_for(top, repository):
+        return f"the module {top} is missing: pip install {package}"
     return f"the module {top} is missing: install the package that has it."

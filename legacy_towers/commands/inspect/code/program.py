@@ -56,6 +56,11 @@ class Program:
     def imported_sources(self) -> list[Source]:
         return [source for source in self.sources.values() if source.top in self.reach]
 
+    @cached_property
+    def imported_tops(self) -> set[str]:
+        """The first name of each module that its files import anywhere."""
+        return {found.module.partition(".")[0] for imports in self.imports.values() for found in imports}
+
     def unknown_imports(self) -> list[str]:
         """The places that import a module whose name is computed."""
         calls = ((scope, call) for scope, call, reach in self.nodes(ast.Call) if reach >= Reach.POSSIBLE and call.args)

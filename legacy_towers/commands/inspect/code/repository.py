@@ -15,7 +15,7 @@ from .sources import Source, last_name
 
 KINDS = (".py", ".sh", ".bash", ".ipynb")
 
-_WANTED = (*KINDS, ".pyx", ".so", ".proto", ".c", ".cc", ".cpp", ".cu", ".md")
+_WANTED = (*KINDS, ".pyx", ".so", ".proto", ".c", ".cc", ".cpp", ".cu", ".md", ".rst")
 _DEEPEST = 6
 _LARGEST_FILE = 2 << 20
 _LARGEST_NOTEBOOK = 50 << 20  # most of one is its pictures
@@ -34,8 +34,17 @@ def files_under(folder: Path) -> Iterator[Path]:
         kept = (name for name in folders if not name.startswith(".") and name not in ("site-packages", "__pycache__"))
         folders[:] = [] if is_deepest else sorted(kept)
 
-        files = (Path(parent, name) for name in sorted(names) if name.endswith(_WANTED) and not name.startswith("."))
+        files = (Path(parent, name) for name in sorted(names) if _is_wanted(name))
         yield from filter(os.path.isfile, files)
+
+
+def _is_wanted(name: str) -> bool:
+    is_text = name.startswith(("README", "requirements"))
+    return (name.endswith(_WANTED) or is_text) and not name.startswith(".")
+
+
+def is_requirements(path: Path) -> bool:
+    return path.name.startswith("requirements") and path.suffix == ".txt"
 
 
 def tidy(path: Path | str) -> Path:
@@ -98,19 +107,18 @@ def _read(path: Path) -> Source:
     return Source(path, outline.parse(path), python2_evidence(path.read_bytes()))
 
 
-def is_test(path: Path) -> bool:
-    return path.stem.startswith("test_") or path.stem.endswith(("_test", "_tests", "_unittest"))
+def is_test(source: Source) -> bool:
+    """A file such as `test_net.py` is often a script that scores a model, and has no tests."""
+    stem = source.path.stem
+    is_named_so = stem.startswith("test_") or stem.endswith(("_test", "_tests", "_unittest"))
+    tests = {scope.name for scope in source.definitions if scope.name.startswith("test")}
+    called = {call.func.id for _, call, _ in source.nodes(ast.Call) if isinstance(call.func, ast.Name)}
+    return is_named_so and (bool(tests - called) or "unittest" in imported_names(source))
 
 
 def is_for_pytest(source: Source) -> bool:
     """It has tests, and no main block to start them."""
-    has_tests = any(scope.name.startswith("test") for scope in source.definitions)
-    is_used = any(
-        last_name(call.func).startswith("test")
-        for _, call, _ in source.nodes(ast.Call)
-        if isinstance(call.func, ast.Name)
-    )
-    return is_test(source.path) and has_tests and not is_used and not source.main.nodes
+    return is_test(source) and not source.main.nodes
 
 
 def imported_names(source: Source) -> set[str]:

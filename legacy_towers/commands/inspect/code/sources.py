@@ -204,10 +204,13 @@ def _is_probe(test: ast.expr) -> bool:
     return bool(_PROBE.search(ast.unparse(test)))
 
 
+def catches_absence(handler: ast.ExceptHandler) -> bool:
+    return handler.type is None or bool(_CATCHES_ABSENCE.search(ast.unparse(handler.type)))
+
+
 def _recovers(handler: ast.ExceptHandler) -> bool:
     """Whether it catches the error for a missing name, and lets the program go on."""
-    catches = handler.type is None or _CATCHES_ABSENCE.search(ast.unparse(handler.type))
-    return bool(catches) and not _stops(handler.body[-1])
+    return catches_absence(handler) and not _stops(handler.body[-1])
 
 
 def _stops(statement: ast.stmt) -> bool:

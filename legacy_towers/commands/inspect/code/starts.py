@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .program import Program
 from .repository import is_for_pytest, tidy
-from .search_path import is_package
+from .search_path import is_installed, is_package
 
 _LONGEST_PATH = 200
 
@@ -89,7 +89,9 @@ def _base_of_own_package(program: Program, working_folder: Path | None) -> Path 
     script, path = program.entry.path, program.path
     for base in path.lacking:
         names = Path(os.path.relpath(script.with_suffix(""), base)).parts
-        if all(map(str.isidentifier, names)) and working_folder in (None, base) and not path.imports_neighbours:
+        # A folder without `__init__.py` loses to an installed package of its name, such as Python's own `test`.
+        is_found = all(map(str.isidentifier, names)) and (is_package(base / names[0]) or not is_installed(names[0]))
+        if is_found and working_folder in (None, base) and not path.imports_neighbours:
             return base
     return None
 
