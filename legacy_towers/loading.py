@@ -30,6 +30,7 @@ from .towers.randomness import private_generators
 from .user_flags import absl_changes, absl_flags, absl_flags_set_to
 
 
+@runtime.quiet_tensorflow()
 def load(
     path: str | os.PathLike[str],
     inference: Inference | Callable[[Any], Inference] | None = None,

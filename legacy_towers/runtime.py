@@ -4,10 +4,12 @@ import logging
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.metadata import distributions, version
 
-from ._tf import patches
+from ._tf import cpp_logging, patches
 from .errors import Failure
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -28,6 +30,8 @@ def start_tensorflow() -> None:
     if patches.CPP_LOG_LEVEL.set_default("3") != "3":
         _import_tensorflow()
         return
+    if "tensorflow" in sys.modules:  # as in a port, whose imports come before `run_script`
+        patches.LATE_CPP_LOG_LEVEL(cpp_logging.FATAL)
     # Some lines are written before TensorFlow has read its log level.
     standard_error = os.dup(2)
     with open(os.devnull, "w") as nowhere:
@@ -38,6 +42,25 @@ def start_tensorflow() -> None:
         os.dup2(standard_error, 2)
         os.close(standard_error)
     patches.LOG_LEVEL(logging.ERROR)
+    _hide_deprecation_warnings()
+
+
+@contextmanager
+def quiet_tensorflow() -> Iterator[None]:
+    """As quiet as a command, but only for a while, since the process is the caller's."""
+    with ExitStack() as undo:
+        if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
+            _hide_deprecation_warnings()
+            # Where threads overlap, only one that found a log loud makes it loud again.
+            if (earlier := patches.LATE_CPP_LOG_LEVEL(cpp_logging.FATAL)) < cpp_logging.FATAL:
+                undo.callback(patches.LATE_CPP_LOG_LEVEL, earlier)
+            if (earlier := patches.tensorflow_logger.level) < logging.ERROR:
+                patches.LOG_LEVEL(logging.ERROR)
+                undo.callback(patches.LOG_LEVEL, earlier)
+        yield
+
+
+def _hide_deprecation_warnings() -> None:
     patches.WARNING_FILTER("ignore", message=".*deprecated", module=r"(tensorflow|tf_slim|tf_keras)(\.|$)")
 
 

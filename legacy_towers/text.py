@@ -32,6 +32,10 @@ def use_encoding(name: str | None) -> None:
     _named_encoding = name
 
 
+def named_encoding() -> str | None:
+    return _named_encoding
+
+
 def line_chunks(path: Path, *, longest: int = limits.LINE_CHARACTERS) -> Iterator[list[str]]:
     """Yields the file's lines without their endings, many at a time for speed."""
     text = _as_text(_read_within_limits(path, longest), path)

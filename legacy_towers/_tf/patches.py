@@ -149,8 +149,9 @@ GARBAGE_THRESHOLD = Setting(By.COMMANDS, "gc:set_threshold")
 GARBAGE_FREEZE = Setting(By.COMMANDS, "gc:freeze")
 ONEDNN = Variable(By.COMMANDS, "TF_ENABLE_ONEDNN_OPTS")
 CPP_LOG_LEVEL = Variable(By.COMMANDS, "TF_CPP_MIN_LOG_LEVEL")
-LOG_LEVEL = Setting(By.COMMANDS | By.RUN, f"{__name__}:tensorflow_logger.setLevel")
-WARNING_FILTER = Setting(By.COMMANDS | By.OLD_CODE, "warnings:filterwarnings")
+LATE_CPP_LOG_LEVEL = Setting(By.COMMANDS | By.MODELS, "legacy_towers._tf.cpp_logging:exchange_level")
+LOG_LEVEL = Setting(By.COMMANDS | By.MODELS | By.RUN, f"{__name__}:tensorflow_logger.setLevel")
+WARNING_FILTER = Setting(By.COMMANDS | By.MODELS | By.OLD_CODE, "warnings:filterwarnings")
 # Whatever opens the GPUs first decides this for the process, so a Session's `allow_growth` may come too late.
 GPU_MEMORY_GROWTH = Variable(By.COMMANDS | By.MODELS, "TF_FORCE_GPU_ALLOW_GROWTH")
 

@@ -3,6 +3,7 @@
 None imports TensorFlow until its arguments have been checked, and then it calls `runtime.start_tensorflow` first.
 """
 
+import shlex
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -13,14 +14,15 @@ from ..errors import UsageError, exit_on_failure
 from ..recipes import spec_of
 from ..recipes.user_code.model_code import announce
 from .model_flags import parse
-from .usage import SUBCOMMANDS, USAGE, one_of
+from .next_command import after_model, script_command
+from .usage import SUBCOMMANDS, USAGE, example_of, one_of, with_example
 
 
 def main() -> None:
     with exit_on_failure():
         word, *arguments = sys.argv[1:] or [""]
         if word in ("-h", "--help", "help"):
-            print(USAGE)
+            print(with_example(example_of("run"), USAGE))
         elif not word:
             raise UsageError(f"a subcommand is needed.\n{USAGE}")
         else:
@@ -35,8 +37,13 @@ def drop_in(model: str, script: str) -> None:
         entry = spec.drop_ins[script]
         usage = f"{script} [FLAGS]\n{entry.summary}"
         replaced = Path(sys.argv[0]).with_name(script)
-        line = parse(spec, sys.argv[1:], *entry.flags, drop_in=replaced, usage=usage, defaults=entry.defaults)
+        arguments = sys.argv[1:]
+        example = f"{shlex.join(script_command(arguments))} {entry.example}".rstrip()
+        line = parse(
+            spec, arguments, *entry.flags, drop_in=replaced, usage=usage, example=example, defaults=entry.defaults
+        )
         if entry.prepares_data:
             announce(line.values)
         runtime.start_tensorflow()
-        resolve_name(f"{recipes.__name__}.{model}.{entry.function}")(line.values)
+        with after_model(spec, line.values):
+            resolve_name(f"{recipes.__name__}.{model}.{entry.function}")(line.values)

@@ -15,6 +15,7 @@ from ..files import local_path
 from ..flags import Flags, help_text
 from ..recipes.flag_values import F, FlagValues, flags_of
 from ..text import numbered_lines, use_encoding
+from .usage import with_example
 
 _ENCODING_HELP = "The encoding of text files that are not UTF-8, such as gbk."
 # A line of a flag file: `--name=value` or `--name value`, perhaps with quotes round the value.
@@ -52,6 +53,7 @@ class CommandLine:
         arguments: What follows the command's name.
         *classes: The settings whose fields are the flags.
         usage: Printed above the flags by `--help`.
+        example: A whole command, with which `--help` starts.
         words: The least and the most arguments that are not flags.
         defaults: Other defaults for some of the flags, which `--help` shows.
         borrowed: absl flags defined elsewhere. They are accepted too, and hide any field of the same name.
@@ -67,6 +69,7 @@ class CommandLine:
         arguments: Sequence[str],
         *classes: type[Flags],
         usage: str,
+        example: str = "",
         words: tuple[int, float] = (0, 0),
         defaults: Mapping[str, Any] | None = None,
         borrowed: Sequence[absl_flags.Flag] = (),
@@ -85,7 +88,7 @@ class CommandLine:
             encoding = absl_flags.DEFINE_string("encoding", None, _ENCODING_HELP, flag_values=self._parser)
             use_encoding(_typed_encoding(arguments))
         if {"-h", "--help", "--helpfull"} & set(arguments):
-            self._exit_with_help(usage, () if "--helpfull" in arguments else hidden)
+            self._exit_with_help(with_example(example, usage), () if "--helpfull" in arguments else hidden)
 
         expanded = self._join_booleans(_expand_flagfiles(arguments))
         try:
@@ -141,8 +144,8 @@ class CommandLine:
                 joined.append(word)
         return joined
 
-    def _exit_with_help(self, usage: str, hidden: Collection[str]) -> None:
-        print(f"usage: {usage}\n")
+    def _exit_with_help(self, heading: str, hidden: Collection[str]) -> None:
+        print(f"{heading}\n")
         for name in sorted(set(self._parser) - set(hidden)):
             entry = self._parser[name]
             spelling = f"--[no]{name}" if entry.boolean else f"--{name}"

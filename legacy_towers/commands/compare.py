@@ -17,6 +17,7 @@ from ..errors import UsageError
 from ..flags import Flags, flag
 from ..runs import names
 from .command_line import CommandLine
+from .usage import example_of
 
 _USAGE = """legacy-towers compare A B [FLAGS]
 Each side is a run folder, metrics.jsonl, event file, CSV or legacy log; or both are checkpoints."""
@@ -33,7 +34,7 @@ class Settings(Flags):
 
 
 def run(arguments: Sequence[str]) -> None:
-    line = CommandLine(arguments, Settings, usage=_USAGE, words=(2, 2))
+    line = CommandLine(arguments, Settings, usage=_USAGE, example=example_of("compare"), words=(2, 2))
     settings = line.settings(Settings)
     a = files.local_path(line.words[0], "A")
     b = files.local_path(line.words[1], "B")

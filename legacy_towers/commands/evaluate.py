@@ -24,12 +24,13 @@ from ..inference.report import (
 )
 from ..recipes.settings import Weights
 from .sources import RecipeSource, Source
-from .usage import take_model
+from .usage import example_for, take_model
 
 if TYPE_CHECKING:
     from ..inference.evaluation import Evaluation
 
 _USAGE = """{command} [FLAGS]
+Scores a checkpoint on the held-out data.
 It takes the training flags too, to find the run and the data; --helpfull lists them."""
 
 
@@ -47,8 +48,11 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def run_for(source: Source, arguments: Sequence[str]) -> None:
-    usage = _USAGE.format(command=source.command("evaluate"))
-    line = source.parse(arguments, Output, source.evaluation_type, usage=usage)
+    command = source.command("evaluate")
+    usage = _USAGE.format(command=command)
+    line = source.parse(
+        arguments, Output, source.evaluation_type, usage=usage, example=example_for(command, "evaluate")
+    )
     output = source.own_flags(line.values, Output)
     scoring = source.own_flags(line.values, source.evaluation_type)
     _check_files(output)

@@ -12,10 +12,11 @@ from ..inference.old_graph.settings import GRAPH, GraphFlags
 from ..recipes.settings import Weights
 from .command_line import CommandLine
 from .sources import RecipeSource, Source, graph_place
-from .usage import take_model
+from .usage import example_for, take_model
 
 _ENDINGS = ("onnx", "tflite", "npz", "safetensors")
 _USAGE = """{command} PATH [FLAGS]
+Writes a checkpoint as a model that other programs can load.
 PATH is a folder, or a file that ends in .onnx, .tflite, .npz or .safetensors."""
 
 
@@ -34,7 +35,9 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def run_for(source: Source, arguments: Sequence[str]) -> None:
-    line = source.parse(arguments, Output, usage=_USAGE.format(command=source.command("export")), words=(1, 1))
+    command = source.command("export")
+    usage = _USAGE.format(command=command)
+    line = source.parse(arguments, Output, usage=usage, example=example_for(command, "export"), words=(1, 1))
     output = source.own_flags(line.values, Output)
     path = _destination(line.words[0], output)
     from ..inference.export import export
@@ -45,7 +48,8 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
 
 def _run_for_graph(arguments: Sequence[str]) -> None:
     usage = _USAGE.format(command=f"legacy-towers export {GRAPH}")
-    line = CommandLine(arguments, Output, GraphFlags, usage=usage, words=(1, 1))
+    example = f"legacy-towers export {GRAPH} weights.npz --format=npz --checkpoint=old_run"
+    line = CommandLine(arguments, Output, GraphFlags, usage=usage, example=example, words=(1, 1))
     output = line.settings(Output)
     flags = line.settings(GraphFlags)
     place = graph_place(output)

@@ -8,6 +8,7 @@ from ..files import local_path
 from ..flags import Flags, flag
 from ..tf1 import wheels
 from .command_line import CommandLine
+from .usage import example_of
 
 _USAGE = "\n  ".join(
     [
@@ -26,6 +27,6 @@ class Settings(Flags):
 
 
 def run(arguments: Sequence[str]) -> None:
-    settings = CommandLine(arguments, Settings, usage=_USAGE).settings(Settings)
+    settings = CommandLine(arguments, Settings, usage=_USAGE, example=example_of("fetch")).settings(Settings)
     wheels.fetch(local_path(settings.wheels, "--wheels") if settings.wheels else None)
     say(f"TensorFlow 1.15's Python sources are in {wheels.cache_folder()}")

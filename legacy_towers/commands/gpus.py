@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .. import runtime
 from ..flags import Flags, flag
 from .command_line import CommandLine
+from .usage import example_of
 
 _USAGE = """legacy-towers gpus [FLAGS]
 Checks the cards and libraries, the placement and a short loss curve, and times both kinds of --variable_update.
@@ -18,7 +19,7 @@ class Settings(Flags):
 
 
 def run(arguments: Sequence[str]) -> None:
-    settings = CommandLine(arguments, Settings, usage=_USAGE).settings(Settings)
+    settings = CommandLine(arguments, Settings, usage=_USAGE, example=example_of("gpus")).settings(Settings)
     runtime.start_tensorflow()
     from ..gpus.report import Report
 

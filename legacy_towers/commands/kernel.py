@@ -13,6 +13,7 @@ from ..flags import Flags, flag
 from ..launchers.children import python_command
 from ..launchers.settings import RunSettings
 from .command_line import CommandLine
+from .usage import example_of
 
 _USAGE = """legacy-towers kernel [FLAGS]
 
@@ -33,7 +34,14 @@ class Settings(Flags):
 
 
 def run(arguments: Sequence[str]) -> None:
-    line = CommandLine(arguments, Settings, RunSettings, usage=_USAGE, hidden=["encoding", *_ONLY_FOR_RUN])
+    line = CommandLine(
+        arguments,
+        Settings,
+        RunSettings,
+        usage=_USAGE,
+        example=example_of("kernel"),
+        hidden=["encoding", *_ONLY_FOR_RUN],
+    )
     if refused := [name for name in _ONLY_FOR_RUN if name in line.values.given]:
         raise UsageError(f"a kernel cannot take --{refused[0]}. Give it to `legacy-towers run NOTEBOOK.ipynb`.")
     settings = line.settings(Settings)

@@ -17,7 +17,7 @@ from ..inference.report import as_csv, one_line, printable
 from ..recipes.settings import Weights
 from . import predict_graph
 from .sources import RecipeSource, Source
-from .usage import take_model
+from .usage import example_for, take_model
 
 _ANSWER = ("label", "confidence")
 
@@ -40,8 +40,9 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def run_for(source: Source, arguments: Sequence[str]) -> None:
-    usage = f"{source.command('predict')} FILE_OR_FOLDER... [FLAGS]"
-    line = source.parse(arguments, Output, usage=usage, words=(1, math.inf))
+    command = source.command("predict")
+    usage = f"{command} FILE_OR_FOLDER... [FLAGS]\nPrints the model's answer for each image."
+    line = source.parse(arguments, Output, usage=usage, example=example_for(command, "predict"), words=(1, math.inf))
     output = source.own_flags(line.values, Output)
     if output.outputs and output.format != "json":
         raise UsageError("--outputs needs --format=json.")

@@ -22,6 +22,7 @@ from .sources import graph_place
 if TYPE_CHECKING:
     from ..inference.model import InferenceModel
 
+_EXAMPLE = "legacy-towers predict graph cat.jpg --checkpoint=frozen.pb --input_tensor=input --output_tensors=scores"
 _USAGE = f"""legacy-towers predict {GRAPH} FILE_OR_FOLDER... --checkpoint=PATH [FLAGS]
 A file is an image, or a .npy or .npz file with a batch of inputs as the net takes them."""
 _ARRAY_ENDINGS = (".npy", ".npz")
@@ -42,7 +43,7 @@ class _Answer(NamedTuple):
 
 
 def run(arguments: Sequence[str]) -> None:
-    line = CommandLine(arguments, Output, GraphFlags, usage=_USAGE, words=(1, math.inf))
+    line = CommandLine(arguments, Output, GraphFlags, usage=_USAGE, example=_EXAMPLE, words=(1, math.inf))
     output = line.settings(Output)
     flags = line.settings(GraphFlags)
     place = graph_place(output)

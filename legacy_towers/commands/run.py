@@ -13,6 +13,7 @@ from ..files import local_path
 from ..launchers import children, notebook, shell, watcher
 from ..launchers.settings import RunSettings
 from .command_line import CommandLine
+from .usage import example_of
 
 _USAGE = """legacy-towers run [FLAGS] SCRIPT [ARGS]
        legacy-towers run [FLAGS] -m MODULE [ARGS]
@@ -26,7 +27,7 @@ _OLDER_NAMES = {"--nocpu_forms": "--nocpu_kernels"}
 
 def run(arguments: Sequence[str]) -> None:
     flags, words = _split(arguments)
-    line = CommandLine(flags, RunSettings, usage=_USAGE, hidden=["encoding", "scratch"])
+    line = CommandLine(flags, RunSettings, usage=_USAGE, example=example_of("run"), hidden=["encoding", "scratch"])
     settings = line.settings(RunSettings)
     if not words or words == ["-m"]:
         raise UsageError(f"a script is needed.\nusage: {_USAGE}")

@@ -1,5 +1,6 @@
 """A command line for a user's own tower script."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -12,10 +13,12 @@ from ..errors import UsageError, exit_on_failure
 from ..options import ScriptFlags, verify_flags
 from ..training.flag_rules import typed_on_command_line
 from ..user_flags import is_default_of_own_flag
+from .next_command import after_script, script_command
 from .program_flags import ProgramFlags
 from .sources import ScriptSource
 
 _SUBCOMMANDS = ("evaluate", "predict", "export")
+_EXAMPLE = "--num_gpus=2 --max_steps=1000 --train_dir=my_run"
 _KERNELS = ("ipykernel_launcher", "colab_kernel_launcher")
 
 S = TypeVar("S", bound=ScriptFlags)
@@ -46,15 +49,18 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
     with nullcontext() if is_notebook else exit_on_failure():
         if is_notebook:
             arguments = _without_connection_file(arguments)
+        command = program if is_notebook else shlex.join(script_command(arguments))
         if arguments and arguments[0] in _SUBCOMMANDS:
-            _run_subcommand(program, arguments, program_flags, describe)
+            _run_subcommand(command, arguments, program_flags, describe)
             return
 
-        usage = f"{program} [FLAGS]"
+        usage = f"{command} [FLAGS]"
         if describe:
-            usage += f"\n       {program} {'|'.join(_SUBCOMMANDS)} ...   (add --help for its flags)"
-        line = program_flags.parse(arguments, usage=usage)
-        _train(main, program_flags.settings(line.values))
+            usage += f"\n       {command} {'|'.join(_SUBCOMMANDS)} ...   (add --help for its flags)"
+        line = program_flags.parse(arguments, usage=usage, example=f"{command} {_EXAMPLE}")
+        settings = program_flags.settings(line.values)
+        with after_script(arguments, line.values, settings) if describe and not is_notebook else nullcontext():
+            _train(main, settings)
 
 
 def _without_connection_file(arguments: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ from ..errors import Failure, UsageError
 from ..files import local_path, write_text
 from ..recipes import spec_of
 from .command_line import CommandLine
-from .usage import take_model
+from .usage import example_of, take_model
 
 _SOURCE = '''"""{summary} See --help."""
 
@@ -33,7 +33,8 @@ def run(arguments: Sequence[str]) -> None:
         f"legacy-towers scripts {spec.name} FOLDER\n"
         "Writes the drop-in scripts there, overwriting nothing: beside another NAME.py, it writes NAME_towers.py."
     )
-    folder = local_path(CommandLine(arguments, usage=usage, words=(1, 1)).words[0], "FOLDER")
+    line = CommandLine(arguments, usage=usage, example=example_of("scripts", spec), words=(1, 1))
+    folder = local_path(line.words[0], "FOLDER")
 
     # Every name is chosen before anything is written.
     chosen = {}

@@ -22,6 +22,21 @@ SUBCOMMANDS = {
     "fetch": "                get TensorFlow 1.15's Python sources, which old code needs",
     "gpus": "                 check this machine's GPUs, and time them",
 }
+# What follows the subcommand, and its model if it takes one. A model's spec may have examples of its own.
+_EXAMPLES = {
+    "run": "train.py --num_gpus=2",
+    "kernel": "--python2",
+    "prepare": "",
+    "train": "",
+    "evaluate": "--checkpoint=my_run --mistakes=mistakes.csv",
+    "predict": "images/ --checkpoint=my_run",
+    "export": "my_export --checkpoint=my_run",
+    "compare": "old_run new_run --plot=curves.png",
+    "inspect": "old_project/",
+    "scripts": "my_project/",
+    "fetch": "",
+    "gpus": "--notiming",
+}
 _MODELS = f"MODEL is one of {', '.join(MODELS)}. To predict or export, it may be graph: an old .meta or .pb file."
 USAGE = "\n".join(
     [
@@ -30,6 +45,24 @@ USAGE = "\n".join(
         f"\n{_MODELS} Add --help to a subcommand for its flags.",
     ]
 )
+
+
+def example_of(subcommand: str, spec: ModelSpec | None = None) -> str:
+    if not spec:
+        return example_for(f"legacy-towers {subcommand}", subcommand)
+    command = f"legacy-towers {subcommand} {spec.name}"
+    return f"{command} {spec.examples[subcommand]}" if subcommand in spec.examples else example_for(command, subcommand)
+
+
+def example_for(command: str, subcommand: str) -> str:
+    """`command` is all that the user types before the subcommand's own arguments."""
+    return f"{command} {_EXAMPLES[subcommand]}".rstrip()
+
+
+def with_example(example: str, usage: str) -> str:
+    """The start of a help text."""
+    usage = f"usage: {usage.removeprefix('usage: ')}"
+    return f"example: {example}\n\n{usage}" if example else usage
 
 
 def take_model(subcommand: str, arguments: Sequence[str]) -> tuple[ModelSpec, Sequence[str]]:
@@ -41,7 +74,10 @@ def take_model(subcommand: str, arguments: Sequence[str]) -> tuple[ModelSpec, Se
     usage = f"usage: legacy-towers {subcommand} {SUBCOMMANDS[subcommand]}\n{_MODELS}"
     if not {"-h", "--help"} & set(arguments):
         raise UsageError(f"a model must come first.\n{usage}")
-    print(usage, "Name one before --help for its flags.")
+    print(
+        with_example(example_of(subcommand, spec_of(next(iter(MODELS)))), usage),
+        "Name one before --help for its flags.",
+    )
     sys.exit(0)
 
 

@@ -19,6 +19,7 @@ class DropIn:
         flags: The settings classes whose fields are its flags. Where two have a name, the first counts.
         defaults: Other defaults for some of them.
         prepares_data: It makes data files, and needs no net.
+        example: The flags of the command with which `--help` starts.
     """
 
     summary: str
@@ -26,6 +27,7 @@ class DropIn:
     flags: tuple[type[Flags], ...]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     prepares_data: bool = False
+    example: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class ModelSpec:
         preparation_type: The flags of `prepare`, if the model has data files to make.
         net_flags: Flags that shape the net, which inference takes from the run rather than from the user.
         inference_flags: The other training flags that `--help` shows for `evaluate`, `predict` and `export`.
+        examples: By subcommand, the flags of the command with which `--help` starts.
         drop_ins: The replacements for legacy scripts, by the scripts' file names.
         original: The repository that those came from, if users' edited copies of it are to be followed.
     """
@@ -50,5 +53,6 @@ class ModelSpec:
     preparation_type: type[Flags] | None = None
     net_flags: tuple[str, ...] = ()
     inference_flags: tuple[str, ...] = ()
+    examples: Mapping[str, str] = field(default_factory=dict)
     drop_ins: Mapping[str, DropIn] = field(default_factory=dict)
     original: Original | None = None

@@ -42,6 +42,7 @@ class RunFolder:
         self._aside: Path | None = None
         self._pending: deque[Future[None]] = deque()
         self._last_checkpoint: Future[None] | None = None
+        self.last_written: Path | None = None
 
     def __enter__(self) -> "RunFolder":
         with ExitStack() as stack:
@@ -104,6 +105,7 @@ class RunFolder:
                 self.best.keep(number + self._numbered_from, self._description)
 
         self._last_checkpoint = self._submit(write)
+        self.last_written = Path(f"{self._prefix}-{number + self._numbered_from}")
 
     def recover_best(self, number: int) -> bool:
         return self.best.recover(number + self._numbered_from, self._description)

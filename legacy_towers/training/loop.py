@@ -19,19 +19,13 @@ from ..towers.tower import LOSS
 from .failures import Diagnosis, InputFailure
 from .hooks import Hook, Requests, Run, Step
 from .profile import Profile
+from .result import Result
 from .saving import Saver
 from .session import TrainingSession
 from .signals import stop_signals
 from .validation import Validation
 
 NO_LIMIT = sys.maxsize
-
-
-class Stopped(NamedTuple):
-    """Why a run ended before its time."""
-
-    signal: int
-    steps_done: int
 
 
 class Outcome(NamedTuple):
@@ -69,9 +63,11 @@ class Loop:
     def __post_init__(self) -> None:
         self._steps_done = self.run.first_step
         self._unsaved: Step | None = None
+        self._last_loss: float | None = None
         self._warned_of_a_race = False
 
-    def train(self, max_steps: int) -> Stopped | None:
+    def train(self, max_steps: int) -> int | None:
+        """Returns the signal that ended the run before its time, if one did."""
         for hook in self.hooks:
             hook.begin(self.run)
 
@@ -85,12 +81,16 @@ class Loop:
             (received,) = self.job.maximum([decision.signal or next(iter(signals), 0)])
             self.job.barrier()
         if received or signals:
-            return Stopped(received or signals[0], self._steps_done)
+            return received or signals[0]
 
         for hook in self.hooks:
             hook.end(self.run)
         self._flush()
         return None
+
+    def result(self) -> Result:
+        saved = self.folder.last_written if self.folder else None
+        return Result(self._steps_done, self._last_loss, saved or self.run.resumed_from)
 
     def _take_steps(self, max_steps: int, signals: list[int]) -> _Decision:
         decision = self._decide(signals)
@@ -110,6 +110,7 @@ class Loop:
         outcome = self.run_step(number, hook_fetches, summaries=self.run.summary_is_due(number))
         self._steps_done += 1
         self._unsaved = outcome.step
+        self._last_loss = outcome.step.loss
         if not self.folder:
             return
 
@@ -222,7 +223,7 @@ class Loop:
         if self.folder:
             self.folder.flush()
 
-    def _end_after(self, error: InputFailure | OSError) -> Stopped:
+    def _end_after(self, error: InputFailure | OSError) -> int:
         """Saves what was done before the inputs failed, or before the reader or the terminal went away."""
         hung_up = is_hangup(error)
         if not hung_up and not isinstance(error, InputFailure | BrokenPipeError):
@@ -236,4 +237,4 @@ class Loop:
             self._flush()
         if not hung_up:
             raise error
-        return Stopped(signal.SIGHUP, self._steps_done)
+        return signal.SIGHUP

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -16,7 +17,7 @@ from ..console import note
 from ..errors import UsageError
 from ..files import local_path
 from ..inference.description import Inference
-from ..inputs.batches import Inputs
+from ..inputs.batches import Inputs, StepInputs
 from ..inputs.streams import dataset_inputs
 from ..options import Options, trainers_options
 from ..towers.ema import Ema
@@ -31,6 +32,7 @@ from ..verify.verdict import Verdict
 from .hooks import Hook
 from .launch import Launch, Plan
 from .loop import NO_LIMIT
+from .result import FinishedRun, Result, finished_line, next_command, stopped_line
 
 
 class TowerTrainer:
@@ -51,6 +53,9 @@ class TowerTrainer:
         checkpoint_policy: How an old script named and kept its checkpoints.
         bridge: What `verify` cannot find out about the old script by itself.
         inference: How the model answers and is scored, for `--validate_every`.
+
+    Attributes:
+        result: The steps done, the last loss and the checkpoint, once `train` has ended. None before that.
 
     Raises:
         Failure: If an argument makes no sense.
@@ -92,9 +97,12 @@ class TowerTrainer:
         folder = local_path(train_dir, "train_dir")
         self._plan = Plan(step, _as_inputs(inputs), folder, towers, policy, _as_hooks(hooks), settings, inference)
         self._bridge = bridge or Bridge()
+        self.result: Result | None = None
 
     def train(self, max_steps: int) -> None:
         """Trains until `max_steps` steps are done in all, or a hook asks to stop, and saves the last.
+
+        It ends with one line on standard error, whose facts are also in `result`.
 
         Raises:
             Failure: For bad data, a checkpoint that does not fit, a loss or gradient that is not
@@ -105,15 +113,21 @@ class TowerTrainer:
         verify_if_asked(self._as_port(), self._plan.settings)
         limit = NO_LIMIT if max_steps == math.inf else _whole_number(max_steps, "max_steps")
         options = self._plan.step.options
+        self.result = None
         with ExitStack() as stack:
             loop = Launch(self._plan, limit, stack).start()
             # A second call goes on from this one, wherever this one started.
             resuming = replace(options, restore=True, restore_step=None)
             self._plan = replace(self._plan, step=replace(self._plan.step, options=resuming))
-            stopped = loop.train(limit)
-        if stopped:
-            note(f"stopped and saved with {stopped.steps_done} steps done; {_command_that_resumes(options)} resumes")
-            raise SystemExit(128 + stopped.signal)
+            signal = loop.train(limit)
+            self.result = loop.result()
+        if signal:
+            note(stopped_line(self.result, options))
+            raise SystemExit(128 + signal)
+        if self.result.checkpoint:
+            finished = self._finished_run(self.result.checkpoint, has_validated=bool(loop.validation and loop.folder))
+            self.result = replace(self.result, next_command=next_command(finished))
+        note(finished_line(self.result))
 
     def verify(self, old_run: str | os.PathLike[str]) -> Verdict:
         """Checks the step against the graph that an old script saved beside its checkpoints. It writes nothing.
@@ -127,17 +141,16 @@ class TowerTrainer:
         verification = Verification(local_path(old_run, "old_run"), self._plan.step.options)
         return verification.verdict(self._as_port())
 
+    def _finished_run(self, checkpoint: Path, *, has_validated: bool) -> FinishedRun:
+        """Held-out data behind a function may be missing, and only validation finds that out."""
+        inference = self._plan.inference
+        held_out = inference.validation if inference else None
+        is_at_hand = held_out is not None and (isinstance(held_out, StepInputs) or not callable(held_out))
+        return FinishedRun(self._plan.train_dir, checkpoint, inference is not None, has_validated or is_at_hand)
+
     def _as_port(self) -> PortSpec:
         plan = self._plan
         return PortSpec(plan.step, plan.inputs, plan.num_towers, plan.policy, self._bridge)
-
-
-def _command_that_resumes(options: Options) -> str:
-    if not options.restore:
-        return "the same command without --norestore"
-    if options.restore_step is not None:
-        return "the same command without --restore_step"
-    return "the same command"
 
 
 def _whole_number(value: Any, argument: str) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,8 @@ def test_training_trips_the_wire():
 
 def test_help_of_the_subcommands():
     for words in ([], *([name] for name in SUBCOMMANDS)):
-        assert "usage: legacy-towers" in run(*words, "--help")
+        shown = run(*words, "--help")
+        assert shown.startswith(" ".join(["example: legacy-towers", *words])) and "usage: legacy-towers" in shown
 
 
 @pytest.mark.parametrize("model", SCRIPTS)
@@ -46,7 +48,11 @@ def test_help_of_every_command_and_drop_in():
     assert len(DROP_INS) == sum(len(spec_of(model).drop_ins) for model in MODELS)
     commands = [[name, model] for name, text in SUBCOMMANDS.items() if text.startswith("MODEL") for model in MODELS]
     for words in (*commands, *([path] for path in DROP_INS)):
-        assert "usage: " in run(*words, "--help")
+        shown = run(*words, "--help")
+        assert shown.startswith("example: ") and "usage: " in shown
+        example = shlex.split(shown.splitlines()[0])[1:]
+        # An example that is accepted gets as far as TensorFlow. `scripts` needs none.
+        run(*example[1:], status=0 if words[0] == "scripts" else 99)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +77,7 @@ def test_usage_errors(command, cause):
 
 def test_a_users_program():
     Path("mine.py").write_text("import legacy_towers as lt\nlt.run_script(print, inference=print)")
-    assert "--num_gpus" in run("mine.py", "--help")
+    assert run("mine.py", "--help").startswith(f"example: {sys.executable} mine.py --num_gpus=2")
     assert "--embeddings" in run("mine.py", "predict", "--help")
     assert "at least 1" in run("mine.py", "--num_gpus=0", status=2)
     assert "at least 1" in run("mine.py", "evaluate", "--num_gpus=0", status=2)

@@ -9,6 +9,7 @@ from ...errors import Failure
 from ...files import local_path
 from ...flags import Flags, flag
 from ..command_line import CommandLine
+from ..usage import example_of
 from .findings import Caveat, guarded
 
 _USAGE = """legacy-towers inspect PATH
@@ -22,7 +23,7 @@ class Settings(Flags):
 
 
 def run(arguments: Sequence[str]) -> None:
-    line = CommandLine(arguments, Settings, usage=_USAGE, words=(1, 1))
+    line = CommandLine(arguments, Settings, usage=_USAGE, example=example_of("inspect"), words=(1, 1))
     path = local_path(line.words[0], "PATH")
     runtime.start_tensorflow()
     from .graphs import list_tensors

@@ -5,6 +5,8 @@ from ..spec import DropIn, ModelSpec
 from .original import FaceOriginal
 from .settings import FaceEvaluation, Preparation, Settings
 
+_TRAINING_EXAMPLE = "--num_gpus=2 --tfrecord_filename=faces.tfrecord --train_dir=my_run"
+
 SPEC = ModelSpec(
     "face",
     Settings,
@@ -15,13 +17,17 @@ SPEC = ModelSpec(
         *("train_dir", "valid_file", "batch_size", "net", "num_classes"),
         *("estimate_statistics", "statistics_examples"),
     ),
+    examples={"train": _TRAINING_EXAMPLE, "prepare": "--data_dir=faces --tfrecord_filename=faces.tfrecord"},
     drop_ins={
-        "multi_gpu_train.py": DropIn("Trains a face net on several towers.", "recipe:Face.launch", (Settings,)),
+        "multi_gpu_train.py": DropIn(
+            "Trains a face net on several towers.", "recipe:Face.launch", (Settings,), example=_TRAINING_EXAMPLE
+        ),
         "test_lfw.py": DropIn(
             "Verifies LFW pairs with a face net's features.",
             "helper_scripts:verify_lfw",
             (Weights, FaceEvaluation, Settings),
             defaults={"pairs_file": "txt/pairs.txt", "features_file": "lfw_features.npz"},
+            example="--checkpoint=my_run --lfw_data_dir=lfw",
         ),
         "make_tfrecords.py": DropIn(
             "Aligns listed faces into records.",
@@ -29,6 +35,7 @@ SPEC = ModelSpec(
             (Preparation,),
             defaults={"list_file": "txt/casia.txt", "tfrecord_filename": "./casia.tfrecord"},
             prepares_data=True,
+            example="--data_dir=faces --list_file=faces.txt",
         ),
     },
     original=FaceOriginal(),
