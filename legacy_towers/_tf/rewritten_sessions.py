@@ -6,6 +6,7 @@ itself never changes: what a program looks up, differentiates, saves or exports 
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import wraps
 from graphlib import TopologicalSorter
 from typing import Any
@@ -192,13 +193,19 @@ class _Copy:
     def _add(self, node: tf.NodeDef, sources: Sequence[str]) -> tf.Operation:
         inputs = [self._tensor(source) for source in sources if not source.startswith("^")]
         controls = [self._op(source) for source in sources if source.startswith("^")]
-        try:
+        with suppress(ValueError):
             return tf.Operation.from_node_def(node, self.graph, inputs, control_inputs=controls)
-        except ValueError:
-            # Editing a graph can leave an op whose inputs' shapes do not fit, which matters only if it runs.
-            with self.graph.as_default(), tf.name_scope(f"{node.name}/of_any_shape/"):
-                inputs = [tf.placeholder_with_default(tensor, None) for tensor in inputs]
+
+        # An op such as `parallel_stack` insists on shapes that only `set_shape` gave, and nodes do not hold those.
+        with suppress(KeyError, ValueError):
+            for tensor in inputs:
+                tensor.set_shape(self._original.get_tensor_by_name(tensor.name).shape)
             return tf.Operation.from_node_def(node, self.graph, inputs, control_inputs=controls)
+
+        # Editing a graph can leave an op whose inputs' shapes do not fit, which matters only if it runs.
+        with self.graph.as_default(), tf.name_scope(f"{node.name}/of_any_shape/"):
+            inputs = [tf.placeholder_with_default(tensor, None) for tensor in inputs]
+        return tf.Operation.from_node_def(node, self.graph, inputs, control_inputs=controls)
 
     def _tensor(self, source: str) -> tf.Tensor:
         return self._op(source).outputs[int(source.partition(":")[2] or 0)]

@@ -47,11 +47,11 @@ def _initialized_value(variable: tf.Variable) -> tf.Tensor:
 
 
 def _accepting_whole_floats(initialize: Callable[..., None]) -> Callable[..., None]:
-    """A size such as `channels / 2` was accepted as long as it was whole."""
+    """A size such as `channels / 2` was accepted as long as it was whole, and `True` was 1."""
 
     def initialize_whole(dimension: tf.Dimension, value: Any) -> None:
         is_whole_float = isinstance(value, (float, np.floating)) and value.is_integer()
-        initialize(dimension, int(value) if is_whole_float else value)
+        initialize(dimension, int(value) if is_whole_float or isinstance(value, (bool, np.bool_)) else value)
 
     return initialize_whole
 
