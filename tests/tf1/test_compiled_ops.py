@@ -78,3 +78,16 @@ def test_a_net_needs_only_one_form_of_an_old_cudnn_layers_weights(form):
 def test_an_op_that_is_lacking_names_itself_and_the_line_that_called_it():
     Path("old.py").write_text("from tensorflow.contrib import image\nimage.bipartite_match([[1.0]], 1)\n")
     assert "old.py, line 2: the op bipartite_match was C++ code" in refusal("run", "old.py")
+
+
+def test_old_code_can_do_without_an_op_as_on_a_build_that_lacked_its_library():
+    Path("old.py").write_text(
+        dedent("""
+            import tensorflow as tf
+            try:
+                peak = tf.contrib.memory_stats.MaxBytesInUse()
+            except tf.errors.NotFoundError as error:
+                print(error.message)
+        """)
+    )
+    assert "line 4: the op max_bytes_in_use was C++ code" in run("run", "old.py").out

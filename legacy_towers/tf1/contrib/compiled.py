@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow.compat.v1 as tf
+
 from ...errors import Failure
 from ..missing import located
 from ..views import fetch, picked
@@ -16,8 +18,13 @@ STAND_INS = {
 }
 
 
+class MissingOp(Failure, tf.errors.NotFoundError):
+    """Also what a build without the op's library raised, so that old code can take its own way round."""
+
+
 def lacking(op: str) -> Failure:
-    return Failure(located(f"the op {op} was C++ code in tf.contrib, and today's TensorFlow does not have it."))
+    message = f"the op {op} was C++ code in tf.contrib, and today's TensorFlow does not have it."
+    return MissingOp(None, None, located(message))
 
 
 def stand_in(name: str) -> Callable[..., Any]:
