@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from .._tf import onednn
 from .._tf.op_replacement import replacing_ops
+from .._tf.rewritten_sessions import Nodes
 from .geometry import geometry_of
 from .matrix_products import MatrixProduct
 from .processor import has_avx512
@@ -45,6 +46,59 @@ def branch_on_batch_of_one(net: Callable[[tf.Tensor], Outputs], images: tf.Tenso
     with replacing_ops(_replacement):
         one_image_outputs = net(one_image)
     return {name: tf.raw_ops.Merge(inputs=[outputs[name], one_image_outputs[name]]).output for name in outputs}
+
+
+def convolve_one_image_in_3d(nodes: Nodes) -> Nodes:
+    """A `Rewrite` for what was not built under `fast_batch_of_one`: old scripts, and layers with channels first.
+
+    The batch becomes the depth of one volume, which costs a larger batch little. So its size may be unknown.
+    """
+    if has_avx512():
+        return {}
+    return {
+        op: [new for node in group for new in (_as_conv3d(node) if _suits_conv3d(node) else [node])]
+        for op, group in nodes.items()
+        if op.type == "Conv2D" and _may_be_one_image(op) and any(map(_suits_conv3d, group))
+    }
+
+
+def _may_be_one_image(convolution: tf.Operation) -> bool:
+    images, kernel = convolution.inputs
+    if images.op.type == "Tile":
+        return False  # `fast_batch_of_one` has doubled it
+    if images.shape.rank != 4 or kernel.shape.rank != 4:
+        return False
+    sizes = images.shape.as_list()
+    channels = sizes[convolution.get_attr("data_format").index(b"C")]
+    has_one_group = channels is not None and channels == kernel.shape.as_list()[2]
+    return sizes[0] in (1, None) and has_one_group
+
+
+def _suits_conv3d(node: tf.NodeDef) -> bool:
+    if node.op != "Conv2D" or node.attr["T"].type != tf.float32.as_datatype_enum:
+        return False
+    is_plain = node.attr["padding"].s != b"EXPLICIT" and max(node.attr["dilations"].list.i, default=1) == 1
+    return is_plain and node.attr["data_format"].s == b"NHWC"
+
+
+def _as_conv3d(node: tf.NodeDef) -> list[tf.NodeDef]:
+    """With no constant, so that the nodes may stand in a v1 loop."""
+
+    def new(op_type: str, name: str, inputs: list[str], **attributes: tf.AttrValue) -> tf.NodeDef:
+        return tf.NodeDef(
+            name=name, op=op_type, input=inputs, device=node.device, attr={"T": node.attr["T"], **attributes}
+        )
+
+    images, kernel, *controls = node.input
+    volume, deep_kernel = (
+        new("Pack", f"{node.name}/one_image/{name}", [source, *controls], N=tf.AttrValue(i=1), axis=tf.AttrValue(i=0))
+        for name, source in {"volume": images, "kernel": kernel}.items()
+    )
+    strides = tf.AttrValue(list={"i": [1, *node.attr["strides"].list.i]})
+    inputs = [volume.name, deep_kernel.name]
+    result = new("Conv3D", f"{node.name}/one_image/Conv3D", inputs, strides=strides, padding=node.attr["padding"])
+    squeezed = new("Squeeze", node.name, [result.name], squeeze_dims=tf.AttrValue(list={"i": [0]}))
+    return [volume, deep_kernel, result, squeezed]
 
 
 def _replacement(convolution: tf.Operation) -> tf.Tensor | None:

@@ -61,17 +61,6 @@ def faster_layer(op: tf.Operation) -> list[tf.Tensor] | None:
     return _compute(op, geometry, _winograd(geometry))
 
 
-def faster_layer_for_bfloat16(op: tf.Operation) -> list[tf.Tensor] | None:
-    """The Session will lower every product, so a float32 layer may have only the tiles that sixteen bits can afford."""
-    geometry = _supported_geometry(op)
-    if not geometry or MatrixProduct.suits(geometry):
-        return None
-    choice = _winograd(replace(geometry, dtype=tf.bfloat16))
-    if not choice or choice.dtype != tf.bfloat16:
-        return None
-    return _compute(op, geometry, choice._replace(dtype=geometry.dtype))
-
-
 def _supported_geometry(op: tf.Operation) -> Geometry | None:
     dtypes = (tf.float32, tf.bfloat16) if onednn.is_enabled() else (tf.float32,)
     return geometry_of(op) if op.get_attr("T") in dtypes else None

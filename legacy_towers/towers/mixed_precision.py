@@ -27,11 +27,12 @@ _ARITHMETIC = """Add AddN AddV2 Sub Mul RealDiv FloorDiv Inv Reciprocal Sqrt Rsq
 Prod Log Log1p Softmax LogSoftmax Sigmoid SigmoidGrad Tanh TanhGrad Softplus SoftplusGrad Softsign SoftsignGrad Erf
 Erfc"""
 # It would lower these wherever they touch a product, and so round labels that are cut from one tensor with its input.
-# The first kind may still follow a product, whose result is already rounded.
+# The first kind may still follow a product, whose result is already rounded. Enter is in neither list, so that a
+# loop's weights are cast once, outside it.
 _FOLLOWERS = """Identity Switch Merge Reshape Squeeze ExpandDims Transpose Slice Split SplitV ConcatV2 Pad GatherV2
 ReverseV2 SpaceToBatchND BatchToSpaceND Relu ReluGrad Relu6 Relu6Grad MaxPool MaxPoolGrad Shape ShapeN"""
 _OTHER_MOVES = """Abs ArgMax ArgMin BatchToSpace BroadcastTo Ceil CheckNumerics ClipByValue Concat DepthToSpace
-DynamicPartition DynamicStitch EnsureShape Enter Equal Exit Fill Floor Gather GatherNd Greater GreaterEqual IdentityN
+DynamicPartition DynamicStitch EnsureShape Equal Exit Fill Floor Gather GatherNd Greater GreaterEqual IdentityN
 IsFinite IsInf IsNan Less LessEqual Max Maximum MaxPool3D MaxPool3DGrad MaxPool3DGradGrad MaxPoolGradGrad
 MaxPoolGradGradV2 MaxPoolGradV2 MaxPoolV2 Min Minimum MirrorPad MirrorPadGrad Neg NextIteration NotEqual OneHot OnesLike
 Pack PadV2 PreventGradient Rank ResizeBilinear ResizeNearestNeighbor ResizeNearestNeighborGrad Reverse ReverseSequence
@@ -97,9 +98,9 @@ class MixedPrecision:
         elif options.optimizers:
             options.optimizers.append(name)
 
-    def rewrite(self, cpu_kernels: Callable[[str], Rewrite]) -> Rewrite | None:
-        """The Session's rewrite. `cpu_kernels` makes one for CPUs, given the type that its products will have."""
-        rewrites = [] if self._on_gpus else [cpu_kernels(self._precision)]
+    def rewrite(self, cpu_kernels: Callable[[bool], Rewrite]) -> Rewrite | None:
+        """The Session's rewrite. `cpu_kernels` makes one for CPUs, given whether its products will be lowered."""
+        rewrites = [] if self._on_gpus else [cpu_kernels(self._precision != "float32")]
         if self._by_casts:
             rewrites.append(self._cast_products)
         return chained(*rewrites) if rewrites else None

@@ -78,6 +78,37 @@ def test_an_export_avoids_the_reference_and_answers_one_image_as_it_does_two(mod
     assert REFERENCE not in log
 
 
+OLD_SCRIPT = """
+import numpy as np
+import tensorflow as tf
+
+random = np.random.RandomState(0)
+images, weights = random.randn(3, 8, 6, 64), random.randn(3, 3, 64, 64).astype("f")
+x = tf.placeholder(tf.float32, [None, 8, 6, 64])
+kernel = tf.constant(weights)
+
+def strided(x, layout="NHWC"):
+    return tf.nn.conv2d(x, kernel, [2, 1], "SAME", data_format=layout)
+
+first = tf.transpose(strided(tf.transpose(x, [0, 3, 1, 2]), "NCHW"), [0, 2, 3, 1])
+looped = tf.map_fn(strided, x[None])[0]
+exact = tf.nn.conv2d(tf.cast(x, tf.float64), weights.astype("d"), [2, 1], "SAME")
+dilated = tf.gradients(tf.nn.conv2d(tf.ones([2, 8, 6, 64]), kernel, 1, "SAME", dilations=2), kernel)
+with tf.Session() as session:
+    for count in (1, 3):
+        expected, *found = session.run([exact, strided(x), first, looped], {x: images[:count]})
+        np.testing.assert_allclose(found, [expected] * 3, atol=1e-3)
+    session.run([dilated, tf.gradients(first, [x, kernel])], {x: images})
+"""
+
+
+@pytest.mark.slow
+def test_an_old_script_avoids_the_reference_on_one_image_with_channels_first_and_with_dilations():
+    Path("old.py").write_text(OLD_SCRIPT)
+    log = onednn_log("-m", "legacy_towers", "run", "old.py")
+    assert ",convolution," in log and ",convolution,ref" not in log
+
+
 def test_a_larger_batch_is_left_as_it_is(monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     with tf.Graph().as_default() as graph, fast_batch_of_one():

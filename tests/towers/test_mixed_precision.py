@@ -188,8 +188,8 @@ def test_labels_and_losses_are_not_rounded():
 
 
 @pytest.mark.parametrize(("taps", "images"), [(3, 4), (3, None), (5, 4)])
-def test_winograds_tiles_for_float32_are_never_lowered(taps, images, monkeypatch):
-    """Lowered, they are up to 6.5% off."""
+def test_winograds_algorithm_is_never_lowered(taps, images, monkeypatch):
+    """Lowered, it is up to 6.5% off."""
     monkeypatch.setattr(convolutions, "smallest_batch_that_pays", lambda _ours, _theirs: 2)
     random = np.random.RandomState(0)
     with tf.Graph().as_default():
@@ -206,7 +206,7 @@ def test_winograds_tiles_for_float32_are_never_lowered(taps, images, monkeypatch
                 session.run(kernel.initializer)
                 results.append(session.run(fetches, feeds))
     errors = [np.linalg.norm(found - expected) / np.linalg.norm(expected) for expected, found in zip(*results)]
-    assert errors[0] > 0.001 and max(errors) < 0.015
+    assert errors[0] > 0.001 and max(errors) < 0.005
 
 
 def test_on_gpus_every_kind_of_product_is_cast_to_bfloat16_but_those_kept_on_the_host():
