@@ -16,10 +16,10 @@ from .._tf.rewritten_sessions import Nodes, Rewrite, chained
 from ..console import note
 from ..cpu import processor
 
-_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D", "Conv2DBackpropInput")
+_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum", "Conv2D")
 # Without oneDNN, a CPU adds up these ops' long sums in sixteen bits, and one may be half wrong.
-_LONG_SUMS = """Conv2DBackpropFilter Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2 DepthwiseConv2dNative
-DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter"""
+_LONG_SUMS = """Conv2DBackpropInput Conv2DBackpropFilter Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2
+DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter"""
 
 # Grappler would lower these too. An update written as `w - rate * gradient`, as in Keras, would then round the weights
 # at every step, and `log(1 - sigmoid(x))` would be infinite for x above 7.

@@ -68,7 +68,9 @@ def test_an_unedited_script_keeps_its_losses_and_its_float32_weights(net, rate, 
     program(OLD_SCRIPT, "old.py")
     results = {}
     for precision in ("float32", "bfloat16"):
-        run("run", f"--precision={precision}", "old.py", net, str(rate))
+        done = run("run", f"--precision={precision}", "old.py", net, str(rate))
+        is_slow = precision == "bfloat16" and not processor.gains_from(precision)
+        assert ("--precision=bfloat16 will only be slower" in done.err) == is_slow
         results[precision] = json.loads(Path("result.json").read_text())
         types = [dtype for name, dtype in results[precision]["types"].items() if name.startswith(layer)]
         assert set(types) - {"float64"} == {precision}  # that type is for a batch of no images
@@ -108,7 +110,7 @@ class Products(Hook):
         trace = tf.RunMetadata()
         run.session.run(self._gradients, options=tf.RunOptions(output_partition_graphs=True), run_metadata=trace)
         nodes = [node for graph in trace.partition_graphs for node in graph.node]
-        products = [node for node in nodes if "MatMul" in node.op or ("Conv2D" in node.op and "Filter" not in node.op)]
+        products = [node for node in nodes if "MatMul" in node.op or ("Conv2D" in node.op and "Back" not in node.op)]
         self.types = {tf.as_dtype(node.attr["T"].type).name for node in products} - {"float64"}
 
 
