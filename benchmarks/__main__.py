@@ -15,11 +15,11 @@ from legacy_towers.console import note, say
 from legacy_towers.errors import Failure, UsageError, exit_on_failure, install_hint
 from legacy_towers.flags import Flags, flag
 
-from . import growth, inputs, old_code, scaling, speed, start_up, sweep
+from . import growth, inputs, kernels, old_code, scaling, speed, start_up, sweep
 from .processes import result_of
 from .workloads import MODES, WORKLOADS, Workload
 
-_USUAL_PARTS = ("old_code", "speed", "start_up", "inputs", "memory", "sweep")
+_USUAL_PARTS = ("old_code", "kernels", "speed", "start_up", "inputs", "memory", "sweep")
 _LONG_PARTS = ("overhead", "workers", "growth")
 _CPU = Path("/proc/cpuinfo").read_text()
 # Without AVX-512 the second mode is the first again. Without instructions for it, bfloat16 is emulated, slowly.
@@ -76,7 +76,7 @@ class Benchmark:
         self._tf1_python = _tf1_python() if "old_code" in settings.parts else None
 
         os.chdir(scratch)
-        if set(settings.parts) - {"inputs", "old_code"}:
+        if set(settings.parts) - {"inputs", "old_code", "kernels"}:
             has_peers = bool({"speed", "overhead"} & set(settings.parts))
             result_of("data.lay_out", scratch, self._workloads, has_peers)
 
@@ -86,6 +86,12 @@ class Benchmark:
         else:
             note("To compare with TensorFlow 1.15, set TF1_PYTHON to an interpreter that has it.")
         old_code.launches(self._settings.old_lines, self._settings.launches)
+
+    def kernels(self) -> None:
+        kernels.memory()
+        kernels.convolution_forms(self._settings.steps)
+        if "bfloat16" in self._settings.modes:
+            kernels.bfloat16(self._settings.steps)
 
     def speed(self) -> None:
         for name in self._settings.modes:

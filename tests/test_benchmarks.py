@@ -63,3 +63,9 @@ def test_old_code(monkeypatch):
     monkeypatch.delenv("TF1_PYTHON", raising=False)
     printed = benchmark("--parts=old_code", "--old_lines=200")
     assert printed.count("its own modules alone") == 3 and "times TensorFlow's import" in printed
+
+
+@pytest.mark.slow
+def test_kernels():
+    printed = benchmark("--parts=kernels", "--modes=float32")
+    assert printed.count("of what steps add") == 2 and printed.count("NCHW and dilated") == 6
