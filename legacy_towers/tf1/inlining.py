@@ -10,7 +10,7 @@ from typing import Any
 Tree = ast.Module | ast.Expression
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_LISTING_VARIABLES = {"locals", "vars", "dir", "globals"}
+_LISTING_VARIABLES = {"locals", "vars", "dir", "globals", "currentframe", "_getframe"}
 # A dataclass may read an annotation as text, and a pattern cannot hold a call.
 _LEFT_AS_WRITTEN = {"annotation", "returns", "pattern", "ctx"}
 
@@ -105,6 +105,19 @@ def call(helper: str, *arguments: ast.expr) -> ast.Call:
     return ast.copy_location(ast.Call(load(helper), list(arguments), []), arguments[0])
 
 
+def with_quick_globals(tree: ast.Module) -> ast.Module:
+    """Declares the names in a script's top-level loops `global`. They are that anyway, but are then found sooner."""
+    outside = [node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    loops = [node for top in outside for node in ast.walk(top) if isinstance(node, ast.For | ast.While)]
+    names = {node.id for loop in loops for node in ast.walk(loop) if isinstance(node, ast.Name)}
+    if names:
+        # It must follow the docstring and the imports from `__future__`.
+        futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+        start = tree.body.index(futures[-1]) + 1 if futures else int(ast.get_docstring(tree) is not None)
+        tree.body.insert(start, ast.copy_location(ast.Global(sorted(names)), tree.body[start]))
+    return tree
+
+
 @cache
 def _parsed(template: str) -> ast.expr:
     return ast.parse(f"({template})", mode="eval").body
@@ -122,8 +135,9 @@ def _scopes_that_list_variables(tree: Tree) -> set[ast.AST]:
     waiting: list[tuple[ast.AST, ast.AST]] = [(tree, tree)]
     while waiting:
         node, scope = waiting.pop()
-        if isinstance(node, ast.Call) and not node.args and getattr(node.func, "id", "") in _LISTING_VARIABLES:
-            scopes.add(scope)
+        match node:
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), []) if name in _LISTING_VARIABLES:
+                scopes.add(scope)
         inner = node if isinstance(node, _FUNCTIONS) else scope
         waiting += [(child, inner) for child in ast.iter_child_nodes(node)]
     return scopes

@@ -17,7 +17,7 @@ from ..console import warn
 from ..errors import UsageError
 from . import added_builtins
 from .code_cache import cached
-from .inlining import Inliner, Tree, call, load
+from .inlining import Inliner, Tree, call, load, with_quick_globals
 from .libraries import methods
 from .python2 import methods as python2_methods
 from .python2 import semantics, syntax
@@ -43,12 +43,12 @@ _CALLS = {
         for name in ("keys", "values", "items")
     },
 }
-_HAS_KEY = "value.__contains__ if VALUE.__class__ in __old_dicts__ else __old_has_key__(value)"
-_SORT_WITHOUT_CMP = "value.sort if VALUE.__class__ is __old_list__ else __old_sort__(value)"
+_HAS_KEY = "value.__contains__ if VALUE.__class__ in __old_dicts__ else (__old_has_key__(value), value := None)[0]"
+_SORT_WITHOUT_CMP = "value.sort if VALUE.__class__ is __old_list__ else (__old_sort__(value), value := None)[0]"
 # `word in vocabulary.keys()` need not search a list.
 _AMONG_KEYS = """
     key {test} value if (KEY.__class__ in __old_keys_by_hash__) & (VALUE.__class__ in __old_dicts__)
-    else key {test} __old_keys__(value)()
+    else (key {test} __old_keys__(value)(), value := None)[0]
 """
 
 _BUILTINS_MODULES = {"builtins", "__builtin__", "__builtins__"}
@@ -68,7 +68,8 @@ def _compile_file(source: bytes, path: str, python2: bool) -> tuple[CodeType, fr
     """The code, the `__future__` features of Python 2 code, and any warning."""
     tree, warning = parse_old(source, path, python2)
     futures = semantics.FUTURES[path] if python2 else frozenset()
-    return compile_tree(tree, path, python2, is_file=True), futures, warning
+    tree = with_quick_globals(with_removed_methods(tree, python2, is_file=True))
+    return compile(tree, path, "exec", dont_inherit=True), futures, warning
 
 
 def parse_old(source: bytes, path: str, python2: bool) -> tuple[ast.Module, str]:
@@ -79,9 +80,9 @@ def parse_old(source: bytes, path: str, python2: bool) -> tuple[ast.Module, str]
     return ast.parse(source, path), warning
 
 
-def compile_tree(tree: Tree, path: str, python2: bool, *, is_file: bool = False) -> CodeType:
+def compile_tree(tree: Tree, path: str, python2: bool) -> CodeType:
     mode = "eval" if isinstance(tree, ast.Expression) else "exec"
-    return compile(with_removed_methods(tree, python2, is_file=is_file), path, mode, dont_inherit=True)
+    return compile(with_removed_methods(tree, python2), path, mode, dont_inherit=True)
 
 
 def with_removed_methods(tree: Tree, python2: bool, *, is_file: bool = False) -> Any:

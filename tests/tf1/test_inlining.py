@@ -18,6 +18,8 @@ PLACES = [
     "result = {}",
     "result = [{} for _ in [0]][0]",
     "result = list({} for _ in [0])[0]",
+    "result = next({} for _ in [0])",
+    "for _ in [0]:\n    result = {}",
     "result = [each for each in [{}]][0]",
     "result = [each for each in (lambda: [{}])()][0]",
     "result = (lambda default={}: default)()",
@@ -99,6 +101,58 @@ def test_temporaries_are_not_listed_and_hold_no_array():
     assert found["grown"]([np.ones(1)]).tolist() == [1, 0, 0]
 
 
+def test_a_frame_lists_no_temporary():
+    source = """
+        import inspect
+        def arguments(rows):
+            size = rows[0][len([])]
+            return inspect.getargvalues(inspect.currentframe()).locals
+    """
+    assert executed(source)["arguments"]([[7]]) == {"rows": [[7]], "size": 7}
+
+
+@pytest.mark.parametrize("use", ["'a' in File().keys()", "File().has_key('a')", "File().items()", "File().sort()"])
+def test_an_unnamed_file_is_closed_at_once(use):
+    source = f"""
+        closed = []
+        class File:
+            keys = items = has_key = sort = lambda self, *_: []
+            __del__ = lambda self: closed.append(True)
+        {use}
+    """
+    assert executed(source, python2=True)["closed"]
+
+
+def test_recursion_generators_and_threads_share_no_temporary():
+    """Each is interrupted after its list has been evaluated, and before its index has."""
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        from threading import Barrier
+
+        def nested(n):
+            return [n][0 * nested(n - 1)] if n else 0
+
+        def paused(n):
+            yield [n][(yield)]
+
+        def sum(items):
+            return items
+
+        first, second = paused(1), paused(2)
+        next(first), next(second)
+        results = [nested(3), first.send(0), second.send(0)]
+
+        lazy = sum([0][len([])] for _ in [0])
+        results.append([4][next(lazy)])
+
+        meet = Barrier(2, timeout=60).wait
+        with ThreadPoolExecutor(2) as pool:
+            results += pool.map(next, [([n][0 * meet()] for n in [each]) for each in (5, 6)])
+            results += pool.map(lambda each: [[n][0 * meet()] for n in [each]][0], (7, 8))
+    """
+    assert executed(source)["results"] == [3, 1, 2, 4, 5, 6, 7, 8]
+
+
 @pytest.mark.parametrize("left", [7, True, 7.0, np.uint8(7), np.int64(7), np.float32(7), np.array([7]), np.ones(1)])
 @pytest.mark.parametrize("right", [2, 2.0, np.int32(2), np.float64(2), np.array([2])])
 def test_only_integers_floor(left, right):
@@ -106,6 +160,20 @@ def test_only_integers_floor(left, right):
     expected = left // right if are_integers else left / right
     found = executed("result = left / right", python2=True, left=left, right=right)["result"]
     assert found == expected and type(found) is type(expected)
+
+
+def test_a_script_with_a_loop_keeps_its_heading_and_its_scopes():
+    source = """
+        "Its docstring."
+        from __future__ import division
+        size: int = 4
+        for division in [2]:
+            class Settings:
+                size = size / division
+            double = lambda size: 2 * size
+    """
+    found = executed(source)
+    assert (found["__doc__"], found["size"], found["Settings"].size, found["double"](1)) == ("Its docstring.", 4, 2, 2)
 
 
 def test_a_loop_uses_the_programs_own_range():
