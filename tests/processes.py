@@ -25,13 +25,16 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["preload"])
 
 
-def _child(words, cwd, outputs, env, file_limit, memory_room, network):
+def _child(words, cwd, outputs, env, file_limit, memory_room, network, as_typed):
     os.chdir(cwd)
     if "--python2" in words:  # or `run` would start this process's own command again
         os.environ["PYTHONHASHSEED"] = "0"
     os.environ.update(env)
     for descriptor, path in zip((1, 2), outputs):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    if as_typed:
+        os.dup2(1, 2)
+        sys.stdout.reconfigure(line_buffering=True)
     if file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     if memory_room:
@@ -41,6 +44,8 @@ def _child(words, cwd, outputs, env, file_limit, memory_room, network):
         assert ctypes.CDLL(None).setns(os.open(network, os.O_RDONLY), 0) == 0
     if words[0].endswith(".py"):
         sys.argv = words
+        if as_typed:
+            sys.path.insert(0, str(Path(words[0]).resolve().parent))
         runpy.run_path(words[0], run_name="__main__")
     else:
         sys.argv = ["legacy-towers", *words]
@@ -48,15 +53,19 @@ def _child(words, cwd, outputs, env, file_limit, memory_room, network):
 
 
 class Process:
-    """`legacy-towers WORDS`, or a script if the first word is one."""
+    """`legacy-towers WORDS`, or a script if the first word is one.
 
-    def __init__(self, *words, cwd=".", env=(), file_limit=None, memory_room=None, network=None):
+    With `as_typed`, `out` has both streams in the order that a terminal shows, and a script finds the files beside it.
+    """
+
+    def __init__(self, *words, cwd=".", env=(), file_limit=None, memory_room=None, network=None, as_typed=False):
         self._scratch = tempfile.TemporaryDirectory()
         self._outputs = [Path(self._scratch.name, name) for name in ("out", "err")]
         for path in self._outputs:
             path.touch()
         arguments = [str(word) for word in words], Path(cwd).resolve(), self._outputs, dict(env)
-        self._process = _forks.Process(target=_child, args=(*arguments, file_limit, memory_room, network), daemon=True)
+        options = file_limit, memory_room, network, as_typed
+        self._process = _forks.Process(target=_child, args=(*arguments, *options), daemon=True)
         self._process.start()
         self.pid = self._process.pid
 
@@ -78,10 +87,14 @@ class Process:
             time.sleep(0.002)
         return True
 
-    def wait(self, status=0):
+    def join(self):
         self._process.join(PATIENCE)
         if self.status is None:
             self._process.kill()
+        return self
+
+    def wait(self, status=0):
+        self.join()
         assert status is None or self.status == status, f"exit status {self.status}\n{self.out}\n{self.err}"
         assert "Traceback" not in self.err, self.err
         return self
