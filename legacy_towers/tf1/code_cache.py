@@ -1,6 +1,6 @@
 """Keeps compiled old code in the user's cache folder, so that only a file's first launch pays for compiling it.
 
-Each source file has one entry, which is used only if everything that it was made from is unchanged, byte for byte.
+A source file's entry is used only if everything that it was made from is unchanged, byte for byte.
 A cache that is missing, damaged or read-only costs time, and nothing else.
 """
 
@@ -23,7 +23,8 @@ _KEPT_SECONDS = 30 * 24 * 3600
 
 def cached(compile_source: Callable[[], Any], source: bytes, path: str, *settings: object) -> Any:
     """What `compile_source` returns, which `marshal` must be able to store."""
-    name = repr((path, settings, sys.version, sys.flags.optimize))
+    # Two installations keep separate entries, or each would replace the other's at every launch.
+    name = repr((path, settings, __file__, sys.version, sys.flags.optimize))
     entry = cache_home() / f"code/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
     origin = _digest(name.encode(), _COMPILER, source)
 

@@ -43,6 +43,14 @@ def test_only_a_change_compiles_again(compiled, folder, monkeypatch):
     assert len(compiled) == 6 and len(list(folder.iterdir())) == 3
 
 
+def test_two_installations_keep_their_own_entries(compiled, monkeypatch):
+    for installation in ("one", "other") * 2:
+        monkeypatch.setattr(code_cache, "__file__", installation)
+        monkeypatch.setattr(code_cache, "_COMPILER", installation.encode())
+        assert value_of() == 3.5
+    assert len(compiled) == 2
+
+
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-3], lambda data: data.replace(b"x", b"y")])
 def test_a_damaged_entry_is_replaced(damage, compiled, folder):
     value_of()
