@@ -60,7 +60,9 @@ class SideBySide:
             for name, place in pairs.places.items()
             if name in old.variables.written and place.variable in port.variables.written
         ]
-        self.trained = [name for name in pairs.weights if name in self.changing and state[name].dtype.kind == "f"]
+        # Keras 2.2 calls its slots trainable too.
+        weights = old.nodes.ancestors(old.losses, stop=old.sources).intersection(self.changing)
+        self.trained = [name for name in pairs.weights if name in weights and state[name].dtype.kind == "f"]
         self._random_ops = random_ops
         self._shared_draws = [(theirs, ours) for theirs, ours in random_ops.pairs if ours.outputs]
 

@@ -88,7 +88,8 @@ def _store(call: Call, folder: Path) -> None:
             values |= session.run({name: name for name in further if node_of(name) == source}, feeds, _PATIENCE)
 
     changed = {variable for writer in ran | from_gradients for variable in writers[writer]}
-    changed |= {variable.op.name for variable in session.graph.get_collection(_KEYS.TRAINABLE_VARIABLES)}
+    trainable = session.graph.get_collection(_KEYS.TRAINABLE_VARIABLES)
+    changed |= {variable.op.name for variable in trainable if variable.shape.rank}  # a scalar may hold a rate
     read = nodes.ancestors(ran | from_gradients, stop=sources).intersection(variables_of(nodes))
     values |= _values_of(session, nodes, read - changed)
     store(folder, graph, feeds | values, ran=ran, fed=feeds, lines=_lines(session.graph))

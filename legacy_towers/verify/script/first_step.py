@@ -26,7 +26,7 @@ class FirstStep(OldRun):
         ran: The call's ops that change variables.
         fed: The tensors that the script fed.
         inputs: The values of those, and of what the step would have taken from queues and iterators.
-        stored: The values of the small variables that the step reads, and neither trains nor changes.
+        stored: The values of the small variables that the step only reads, other than frozen weights.
         lines: For each op, the file and line of the script's own code that made it.
     """
 

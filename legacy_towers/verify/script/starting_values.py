@@ -10,6 +10,7 @@ from ...graph import ops
 from ...graph.editor import Formula, objection
 from ..agreement import norm
 from ..old.step import OldStep
+from ..old.updates import gradient_writers
 from ..variables import VariablePairs
 from ..verdict import Difference, Findings, shown
 from .program import ScriptPort
@@ -21,7 +22,8 @@ def compare_starting_values(
     old: OldStep, port: ScriptPort, pairs: VariablePairs, given: Mapping[str, str], findings: Findings
 ) -> None:
     """Of slots and statistics, and of variables that hold a setting, as Keras's learning rate does."""
-    partners = {name: place.variable for name, place in pairs.places.items() if name not in pairs.weights}
+    learned = _learned(old)
+    partners = {name: place.variable for name, place in pairs.places.items() if name not in learned}
     theirs = _initial_values(old, partners)
     ours = _initial_values(port, partners.values())
     compared = [name for name in theirs if partners[name] in ours]
@@ -53,6 +55,12 @@ def set_by_the_script(old: OldStep, port: ScriptPort, pairs: VariablePairs) -> T
     """Its values for the variables that only Python changes, where the checkpoint lacks them or holds a mere 0."""
     values = _unchanged_by_steps(old, port, pairs)
     return {name: value for name, value in values.items() if not np.any(old.run.stored.get(name, 0))}
+
+
+def _learned(old: OldStep) -> set[str]:
+    """The net's weights. To be trainable says too little: Keras 2.2's rates, slots and statistics all are."""
+    changed = {old.run.writers[writer][0] for writer in gradient_writers(old.run)}
+    return changed & old.nodes.ancestors(old.losses, stop=old.sources)
 
 
 def _unchanged_by_steps(old: OldStep, port: ScriptPort, pairs: VariablePairs) -> Tensors:
