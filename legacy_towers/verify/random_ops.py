@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..console import listing
+from ..console import counted, listing
 from ..graph.nodes import Nodes, Shape, node_of
 from .verdict import Difference, Findings
 
@@ -100,7 +100,7 @@ class RandomOpPairs:
                 findings.not_seen.append(f"The distribution of {old.name}, which was given the port's results.")
         findings.certain += islice(self._differences_that_pairing_hides(), 1)
         if self.pairs:
-            findings.checked.append(f"{len(self.pairs)} random ops, with the same draws on both sides.")
+            findings.checked.append(f"{counted(len(self.pairs), 'random op')}, with the same draws on both sides.")
 
         theirs, ours = self._unpaired()
         ours = [op for op in ours if op.name not in fed_to_old]

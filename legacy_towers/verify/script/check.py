@@ -21,6 +21,7 @@ from ..stages import Stages, blaming_the_old_graph, pair_variables
 from ..verdict import FOR_PORTS, Difference, Findings, Undecided, Verdict
 from .first_step import FirstStep
 from .inputs import pair_inputs, sources_of_both, take_batch, zero_settings
+from .pipelines import compare_pipelines
 from .program import ScriptPort, WholeProgram
 from .starting_values import compare_starting_values, set_by_the_script
 from .updates import UpdatePairs
@@ -28,7 +29,7 @@ from .updates import UpdatePairs
 _NEVER_SEEN = (
     "Python outside the graph, such as reading the examples, their order, or the loop's own conditions.",
     "The weights' initialisers, and branches that the first batch did not take.",
-    "The faster CPU kernels of `run`: both sides had TensorFlow's own.",
+    "TensorFlow 1's kernels, and the faster ones of `run`: both graphs ran on today's own, without --precision.",
 )
 _PORT = re.compile(r"(?<=[Tt]he )port\b|(?<=, )port(?= )")
 _PORT_SETTING = re.compile(r" \((--update_ops|`ema_decay`)\)")
@@ -121,6 +122,7 @@ def _compare(old: WholeProgram, port: ScriptPort, given: Mapping[str, str], find
     compare_starting_values(old, port, pairs, given, findings)
     take_batch(port, findings)
     pairing = pair_inputs(old, port, given, findings)
+    compare_pipelines(old.nodes, port.nodes, pairing, given, findings)
 
     stages = Stages(old, port, pairs, given, findings)
     paired = [place.variable for place in pairs.places.values()]
