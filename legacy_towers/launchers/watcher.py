@@ -10,8 +10,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,9 +20,8 @@ from ..checkpoints import find
 from ..console import note, say
 from ..tf1 import overlay
 from .settings import RunSettings
+from .snapshot import put_back_afterwards
 from .watched import PROCESS, STEP, WATCHER
-
-_MOST_FILES_HELD = 200
 
 
 def fork_if_verifying(settings: RunSettings) -> RunSettings:
@@ -65,7 +63,7 @@ def _verify(settings: RunSettings, folder: Path, fresh: "_Job", resuming: "_Job"
         path = check.checkpoint
 
         # A script that found its own run finished would not train, so at first it finds none to resume.
-        with _put_back_if_deleted(folder):
+        with put_back_afterwards(folder, fresh.scratch.parent):
             fresh.overlay.hide(folder / find.STATE_FILE)
             job = fresh.run()
             if not job.step.exists() and job.overlay.was_asked_for_hidden_file():
@@ -112,6 +110,7 @@ class _Job:
         with open(self.scratch / WATCHER, "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
+                self.overlay.begin()
                 os.write(self._go, b"!")
                 while not self.step.exists() and not self._has_ended():
                     pass
@@ -144,26 +143,3 @@ class _Job:
         if is_closed and self.status is None:
             select.select([], [], [], 0.05)
         return is_closed and self.status is not None
-
-
-@contextmanager
-def _put_back_if_deleted(folder: Path) -> Iterator[None]:
-    """The overlay cannot stop another program, such as `rm`. But a file that is held open can still be read."""
-    files = [file for group in find.files_by_checkpoint(folder).values() for file in group if os.access(file, os.R_OK)]
-    files.sort(key=lambda file: file.stat().st_mtime, reverse=True)
-    with ExitStack() as stack:
-        held = {
-            file: stack.enter_context(file.open("rb")) for file in files[:_MOST_FILES_HELD] if os.access(file, os.R_OK)
-        }
-        try:
-            yield
-        finally:
-            lost = [file for file in held if not file.exists()]
-            for file in lost:
-                folder.mkdir(parents=True, exist_ok=True)
-                with file.open("wb") as copy:
-                    shutil.copyfileobj(held[file], copy)
-                times = os.fstat(held[file].fileno())
-                os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
-            if lost:
-                note(f"the script deleted files of {folder}, which have been put back.")

@@ -6,6 +6,7 @@ of a job sees the same. Checkpoints and summaries go there wherever the script p
 
 import os
 import shutil
+import tempfile
 import threading
 from collections.abc import Callable
 from functools import partial, wraps
@@ -19,6 +20,19 @@ from .._tf import patches
 Function = Callable[..., Any]
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _ASKED = "asked"
+_START = "start"
+
+
+def is_shared(folder: Path) -> bool:
+    """Whether a run's folder holds much else, such as the code and the data."""
+    others = (Path.cwd(), Path(tempfile.gettempdir()).resolve(), Path(os.path.expanduser("~")).resolve())
+    return any(other.is_relative_to(folder) for other in others)
+
+
+def is_tensorflows(file: Path) -> bool:
+    """Whether it is named as a Saver's or a summary writer's files are."""
+    parts = (".meta", ".index", ".data-", ".ckpt", ".tfevents.")
+    return file.name == "checkpoint" or any(part in file.name for part in parts)
 
 
 class _Thread(threading.local):
@@ -34,8 +48,11 @@ class Overlay:
         self._files = scratch / "files"
         self._marks = scratch / "removed"
         self._protected = protected
-        # The working folder holds the code and the data too, and only its checkpoints and summaries are the run's.
-        self._is_whole = not Path.cwd().is_relative_to(protected)
+        self._is_shared = is_shared(protected)
+
+    def begin(self) -> None:
+        """Once for a job, before its first process runs."""
+        (self._scratch / _START).touch()
 
     def hide(self, path: Path) -> None:
         self._marks.mkdir(parents=True, exist_ok=True)
@@ -60,7 +77,11 @@ class Overlay:
     def for_writing(self, given: Any, *, keep: bool = False) -> Any:
         """With `keep`, the writer goes on from what the file holds."""
         path = self._resolved(given)
-        if path is None or not self._is_guarded(path):
+        if path is None:
+            return given
+        if not self._is_guarded(path):
+            if self._shadow(path.parent).is_dir():  # a summary writer made the folder, and the script relies on it
+                path.parent.mkdir(parents=True, exist_ok=True)
             return given
         shadow = self._shadow(path)
         if _thread.is_saving or os.path.isdir(self.for_reading(path.parent)):
@@ -100,10 +121,13 @@ class Overlay:
     def _is_guarded(self, path: Path) -> bool:
         if _thread.is_saving or self._shadow(path).is_file() or self._is_removed(path):
             return True
-        if self._is_whole:
-            return path.is_relative_to(self._protected)
-        is_the_runs = any(part in path.name for part in (".meta", ".index", ".data-", ".ckpt", ".tfevents."))
-        return path.parent == self._protected and (is_the_runs or path.name == "checkpoint")
+        if self._is_shared:
+            return path.parent == self._protected and (is_tensorflows(path) or self._was_there(path))
+        return path.is_relative_to(self._protected)
+
+    def _was_there(self, file: Path) -> bool:
+        """Whether it is older than the job. A file that the job has made stays where C++ code can read it."""
+        return file.is_file() and file.stat().st_ctime_ns < (self._scratch / _START).stat().st_ctime_ns
 
     def _is_removed(self, path: Path) -> bool:
         return any(self._mark(place).exists() for place in (path, *path.parents))
