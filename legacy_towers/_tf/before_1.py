@@ -92,3 +92,39 @@ def truncate_as_then(is_before_1: IsBefore1) -> None:
     patches.REFLECTED_REMAINDERS.apply(truncating(tf.truncatemod, reflected=True))
     patches.QUOTIENTS.apply(truncating(tf.truncatediv, reflected=False))
     patches.REFLECTED_QUOTIENTS.apply(truncating(tf.truncatediv, reflected=True))
+
+
+def apply_repeated_rows_as_then(is_before_1: IsBefore1) -> None:
+    """A sparse gradient may hold one row several times. They were applied in turn, and are now summed first."""
+
+    def replace(summing: Callable[..., Any]) -> Callable[..., Any]:
+        def apply_sparse(optimizer: Any, gradient: Any, variable: tf.Variable, *indices: tf.Tensor) -> Any:
+            if not is_before_1(old_code_frame()):
+                return summing(optimizer, gradient, variable, *indices)
+            if type(optimizer)._apply_sparse is tf.train.AdagradOptimizer._apply_sparse:
+                return _adagrad_in_turn(
+                    optimizer, tf.IndexedSlices(gradient, *indices) if indices else gradient, variable
+                )
+            apply = optimizer._resource_apply_sparse if indices else optimizer._apply_sparse
+            return apply(gradient, variable, *indices)
+
+        return apply_sparse
+
+    patches.REPEATED_ROWS.apply(replace)
+
+
+def _adagrad_in_turn(optimizer: Any, gradient: tf.IndexedSlices, variable: tf.Variable) -> tf.Operation:
+    """Today's kernel takes the rows in parallel, so repeated ones would race."""
+    order = tf.argsort(gradient.indices, stable=True)
+    rows, values = tf.gather(gradient.indices, order), tf.gather(gradient.values, order)
+
+    # The sum of each row's squares so far: a running sum, less what it was where that row began.
+    squares = tf.cast(tf.square(values), tf.float64)
+    before = tf.cumsum(squares, exclusive=True)
+    so_far = tf.cast(before - tf.gather(before, tf.searchsorted(rows, rows)) + squares, values.dtype)
+
+    accumulator = optimizer.get_slot(variable, "accumulator")
+    rate = tf.cast(optimizer._learning_rate_tensor, values.dtype)
+    steps = rate * values * tf.rsqrt(tf.gather(accumulator, rows) + so_far)
+    with tf.control_dependencies([steps]):
+        return tf.group(tf.scatter_sub(variable, rows, steps), tf.scatter_add(accumulator, rows, tf.square(values)))

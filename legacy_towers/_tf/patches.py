@@ -218,6 +218,11 @@ REMAINDERS = Attributes(By.OLD_CODE, *_operators("mod"))
 REFLECTED_REMAINDERS = Attributes(By.OLD_CODE, *_operators("rmod"))
 QUOTIENTS = Attributes(By.OLD_CODE, *_operators("div", "floordiv"))
 REFLECTED_QUOTIENTS = Attributes(By.OLD_CODE, *_operators("rdiv", "rfloordiv"))
+REPEATED_ROWS = Attributes(
+    By.OLD_CODE,
+    f"{_V1}:train.Optimizer._apply_sparse_duplicate_indices",
+    f"{_V1}:train.Optimizer._resource_apply_sparse_duplicate_indices",
+)
 SLOT_CREATION = Attributes(By.OLD_CODE, f"{_PRIVATE}.training.slot_creator:_create_slot_var")
 TENSOR_ARRAY_METHODS = Additions(By.OLD_CODE, f"{_V1}:TensorArray.pack", f"{_V1}:TensorArray.unpack")
 SPARSE_SHAPE = Attributes(By.OLD_CODE, f"{_V1}:SparseTensor.shape")

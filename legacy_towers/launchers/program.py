@@ -16,6 +16,7 @@ from ..console import note
 from ..errors import Failure, UsageError
 from ..tf1 import installed
 from ..tf1.imports import OldLoader, old_builtins
+from ..tf1.older import evidence as older
 from ..tf1.python2.evidence import is_python2_error
 from ..tf1.source import PASS_PYTHON2, compile_old
 from . import process, runners
@@ -144,7 +145,7 @@ def _ending_as_python_does(settings: RunSettings) -> Iterator[None]:
     except Failure:
         raise
     except Exception as error:
-        advice = installed.advice_on(error)
+        advice = installed.advice_on(error) or older.advice_on(error, settings.dialect.tensorflow)
         traceback = _without_our_frames(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(traceback), traceback)
         if advice:

@@ -28,6 +28,7 @@ from . import added_builtins, evaluation, installed
 from .libraries import arithmetic
 from .missing import MissingModule, MissingName
 from .names import views_for
+from .older import evidence as older
 from .python2 import builtins as python2_builtins
 from .python2.strings import print_any_byte
 from .source import HELPERS, compile_old
@@ -57,7 +58,8 @@ def tf1_imports(python2: bool = False, *, tensorflow: str = "1.15", old_packages
         with old_imports(dialect):
             yield
     except Exception as error:
-        if _process_dialect is None and (advice := installed.advice_on(error)):
+        advice = installed.advice_on(error) or older.advice_on(error, dialect.tensorflow)
+        if _process_dialect is None and advice:
             note(advice)
         raise
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from ..console import warn
 from ..errors import Failure
 from .missing import located
 from .versions import pass_version
@@ -52,12 +53,24 @@ def _reordered(function: Callable[..., Any], is_older: Callable[..., bool], *los
     return call
 
 
+@wraps(tf.split)
+def _split(*arguments: Any, **options: Any) -> Any:
+    """TensorFlow may not notice until the op runs."""
+    if _starts_with_axis(*arguments):
+        raise ValueError("split cannot split a scalar.")
+    return tf.split(*arguments, **options)
+
+
 def _starts_with_axis(first: Any = None, *_: Any) -> bool:
     return isinstance(first, Integral)
 
 
-def _has_booleans(tensor: Any = None, axes: Any = None, *_: Any) -> bool:
-    return all(isinstance(axis, bool) for axis in tf.nest.flatten(axes))
+@wraps(tf.reverse)
+def reverse(tensor: Any, *arguments: Any, **options: Any) -> tf.Tensor:
+    """Before 1.0 it took one boolean for each axis. 1.15 reads those as the axes 0 and 1."""
+    if any(isinstance(axis, bool) for axis in tf.nest.flatten([arguments, options])):
+        warn(located(f"tf.reverse has taken axes, and not booleans, since 1.0. {pass_version('0.12')}"))
+    return tf.reverse(tensor, *arguments, **options)
 
 
 def _has_labels_second(first: Any = None, second: Any = None, *_: Any) -> bool:
@@ -69,8 +82,7 @@ def _has_inputs_third(*arguments: Any) -> bool:
 
 
 concat = _reordered(tf.concat, _starts_with_axis, "concat_dim")
-split = _reordered(tf.split, _starts_with_axis, "split_dim", "num_split")
-reverse = _reordered(tf.reverse, _has_booleans, "dims")
+split = _reordered(_split, _starts_with_axis, "split_dim", "num_split")
 ctc_loss = _reordered(tf.nn.ctc_loss, _has_labels_second)
 nce_loss = _reordered(tf.nn.nce_loss, _has_inputs_third)
 sampled_softmax_loss = _reordered(tf.nn.sampled_softmax_loss, _has_inputs_third)

@@ -37,6 +37,8 @@ MODULES = {
     "tensorflow.nn.rnn_cell": old(rest=original("tensorflow._api.v1.nn.rnn_cell")),
     "tensorflow.estimator": old(rest=original("tensorflow_estimator.python.estimator.api._v1.estimator")),
     "tensorflow.feature_column": old(rest=original("tensorflow._api.v1.feature_column")),
+    "tensorflow.train": old(f"{V1}:train"),
+    "tensorflow.image": old(f"{V1}:image"),
     "tensorflow.app": old(f"{V1}:app"),
     "tensorflow.flags": old(f"{OURS}.flags", f"{V1}:flags"),
     "tensorflow.app.flags": OldModule(same_as="tensorflow.flags"),

@@ -107,8 +107,6 @@ _CHANGED = {
 
 # The modules above that 1.15's tables do not list, and that are not at the same path today.
 _UNLISTED = {
-    "tensorflow.train": old(f"{V1}:train"),
-    "tensorflow.image": old(f"{V1}:image"),
     "tensorflow.contrib.slim.losses": old("tf_slim.losses"),
     "tensorflow.contrib.legacy_seq2seq": old(rest=f"{OURS}.original.tensorflow.contrib.legacy_seq2seq"),
 }

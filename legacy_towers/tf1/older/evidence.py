@@ -1,8 +1,10 @@
-"""What shows, without running it, that code was written before TensorFlow 1.0."""
+"""What shows that code was written before TensorFlow 1.0: a name, the form of a call, or an error."""
 
 import ast
+import re
 
 from ..names.older import LAST_VERSION_WITH
+from ..versions import Version, pass_version
 
 # By a function's last name, the keywords that it lost in 1.0.
 _KEYWORDS = {
@@ -13,6 +15,21 @@ _KEYWORDS = {
     "uniform_unit_scaling_initializer": {"full_shape"},
 }
 _CROSS_ENTROPIES = {f"{kind}_cross_entropy_with_logits" for kind in ("softmax", "sparse_softmax", "sigmoid")}
+
+# How Python refuses the older forms that have no message of ours.
+_ERRORS = re.compile(
+    r"unexpected keyword argument '(full_shape|new_height|new_width|split_dim|weight|targets)'"
+    r"|SparseTensor\S* got an unexpected keyword argument 'shape'"
+    r"|'TensorArray' object has no attribute '(un)?pack'|'SparseTensorValue' object has no attribute 'shape'"
+    r"|'tensorflow\.python\.ops\S*' has no attribute '(mul|sub|neg|select|batch_matmul|pack|unpack)'"
+)
+
+
+def advice_on(error: Exception, version: Version) -> str:
+    """Names `--tensorflow` if an error is one that it would cure."""
+    if version == (0, 12) and re.search(r"/biased(_\d+)? does not exist", str(error)):
+        return f"0.12 could not average a tensor under `reuse`. {pass_version('0.11')}"
+    return pass_version("0.12") if version >= (1, 0) and _ERRORS.search(str(error)) else ""
 
 
 def last_version_with(name: str) -> str | None:

@@ -13,3 +13,4 @@ def prepare_for(version: Version) -> None:
     if version < (1, 0):
         before_1.restore_attributes(is_before_1)
         before_1.truncate_as_then(is_before_1)
+        before_1.apply_repeated_rows_as_then(is_before_1)
