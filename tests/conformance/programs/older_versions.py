@@ -42,7 +42,7 @@ def probe_cells(cells, seq2seq, linear, checkpoint):
     model_probe(lambda: unrolled(cells.BasicLSTMCell(2, 0.5, None, False), scope="own"), "input_size_by_position")
     model_probe(lambda: linear([given(2, 3), given(2, 1)], 2, True, 0.5), "linear")
     model_probe(lambda: unrolled(cells.InputProjectionWrapper(cells.GRUCell(2), 3)), "input_projection")
-    model_probe(lambda: unrolled(tf.contrib.rnn.LayerNormBasicLSTMCell(2)), "layer_norm_cell")
+    model_probe(lambda: unrolled(tf.contrib.rnn.LayerNormBasicLSTMCell(5)), "layer_norm_cell")
     model_probe(lambda: unrolled(tf.contrib.rnn.LSTMBlockCell(2)), "block_cell")
     model_probe(lambda: unrolled(tf.contrib.rnn.CoupledInputForgetGateLSTMCell(2)), "coupled_gates")
     model_probe(lambda: unrolled(tf.contrib.rnn.AttentionCellWrapper(cells.GRUCell(2), 2)), "attention_cell")
