@@ -69,7 +69,7 @@ def _follows_code(found, previous):
 
 
 class Shell:
-    """Runs commands one after another, and remembers `cd`.
+    """Runs commands one after another, and remembers `cd` and `export`.
 
     Args:
         fork: Start plain `legacy-towers` and `python FILE.py` commands from the process that has imported TensorFlow.
@@ -105,6 +105,9 @@ class Shell:
         if words[:1] == ["cd"]:
             self.folder = (self.folder / words[1]).resolve(strict=True)
             return ""
+        if words[:1] == ["export"]:
+            self._env.update(word.split("=", 1) for word in words[1:])
+            return ""
 
         is_script = len(words) > 1 and words[0] == "python" and words[1].endswith(".py")
         if self._fork and (is_script or words[:1] == ["legacy-towers"]):
@@ -130,11 +133,11 @@ def assert_shown(block, printed, varying=()):
 
 
 def matches(shown, printed, varying=()):
-    """`varying` are regular expressions for what may differ between machines. The width of a space never counts."""
+    """`varying` are regular expressions for what is left out on both sides. Blank lines and indents never count."""
 
     def steady_lines(text):
-        for number, pattern in enumerate(varying):
-            text = re.sub(pattern, f"<{chr(ord('a') + number)}>", text)
+        for pattern in varying:
+            text = re.sub(pattern, "", text, flags=re.MULTILINE)
         return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
     def as_pattern(line):
