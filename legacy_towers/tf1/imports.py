@@ -4,6 +4,7 @@ An old module gets builtins of its own, whose `__import__` hands out views of Te
 few more. So the imports inside its functions are old ones too, whenever they run.
 """
 
+import ast
 import builtins
 import importlib
 import importlib.util
@@ -24,7 +25,7 @@ from .. import runtime
 from .._tf import patches
 from ..console import note, warn
 from ..errors import OLD_CODE
-from . import added_builtins, evaluation, installed
+from . import added_builtins, evaluation, installed, old_protos
 from .libraries import arithmetic
 from .missing import MissingModule, MissingName
 from .names import views_for
@@ -158,7 +159,12 @@ class OldLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = old_builtins(self.dialect)
         with _finding_old_code(self.dialect):
-            exec(self.get_code(self.name), vars(module))
+            try:
+                exec(self.get_code(self.name), vars(module))
+            except TypeError as error:
+                if not old_protos.is_refusal(error, module):
+                    raise
+                old_protos.build_messages(module, ast.parse(self.get_data(self.path)))
 
 
 class _OldFinder:

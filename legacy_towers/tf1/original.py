@@ -17,9 +17,6 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from google.protobuf import descriptor_pool
-from google.protobuf.internal import builder
-
 from .._tf import originals, patches
 from . import wheels
 from .code_cache import cached
@@ -28,6 +25,7 @@ from .imports import Importer
 from .missing import MissingName, located, nearest_spelling, unavailable
 from .names import views_for_originals
 from .names.originals import FOLDERS, REPAIRS, SERVED, is_served
+from .old_protos import build_messages
 from .versions import Dialect
 from .views import fetch
 
@@ -94,16 +92,10 @@ class _Loader(SourceFileLoader):
         vars(module)["__getattr__"] = partial(_absent_attribute, module)
 
     def _build_messages(self, module: ModuleType) -> None:
-        """Today's protobuf refuses old generated code, but reads the description that is inside it."""
         tree = ast.parse(self.get_data(self.path))
         imports: list[ast.stmt] = [node for node in tree.body if isinstance(node, ast.ImportFrom)]
         exec(compile(ast.Module(imports, []), self.path, "exec"), vars(module))
-
-        keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword))
-        call: Any = next(keyword.value for keyword in keywords if keyword.arg == "serialized_pb")
-        file = descriptor_pool.Default().AddSerializedFile(call.args[0].value.encode("latin1"))
-        vars(module)["DESCRIPTOR"] = file
-        builder.BuildTopDescriptorsAndMessages(file, module.__name__, vars(module))
+        build_messages(module, tree)
 
     def _stand_in_for_ops(self, module: ModuleType) -> None:
         """Such a file only wraps ops that were compiled into contrib."""
