@@ -50,7 +50,8 @@ def moving_statistics(nodes: Nodes, used: Container[str] = ()) -> dict[str, set[
         terms = _terms(nodes, nodes.inputs[name][1], used)
         read = {_stored_in(nodes, term) for term in terms}
         statistics = [term for term in terms if _is_statistic(nodes, term)]
-        if variable in read and len(statistics) == 1 and _is_average(nodes, name):
+        is_average = variable in read and len(statistics) == 1 and _is_average(nodes, name)
+        if is_average and not _adds_constant(nodes, name, variable, used):
             averaged[statistics[0]].add(variable)
         unbiased |= {other: variable for other in read - {variable} if other and _BIASED.search(other)}
     return {tensor: {unbiased.get(name, name) for name in names} for tensor, names in averaged.items()}
@@ -58,20 +59,27 @@ def moving_statistics(nodes: Nodes, used: Container[str] = ()) -> dict[str, set[
 
 def _terms(nodes: Nodes, tensor: str, used: Container[str]) -> list[str]:
     """The tensors that sums and products make this one from."""
+    return [term for term, parts in _expression(nodes, tensor, used).items() if not parts]
+
+
+def _expression(nodes: Nodes, tensor: str, used: Container[str]) -> dict[str, list[str]]:
+    """Those sums and products, each with its operands."""
 
     def parts(tensor: str) -> list[str]:
         name = node_of(tensor)
-        if name in used:
+        if name in used and nodes.types[name] != "Switch":
             return []
         if ops.forwards_input(nodes.types[name]) or nodes.types[name] == "Reshape":
             return nodes.inputs[name][:1]
         return nodes.inputs[name] if nodes.types[name] in _LINEAR else []
 
-    return [term for term in walk([tensor], parts) if not parts(term)]
+    return {term: parts(term) for term in walk([tensor], parts)}
 
 
 def _is_statistic(nodes: Nodes, tensor: str) -> bool:
     def is_moment(term: str) -> bool:
+        if nodes.types[node_of(term)] in ("Sqrt", "Maximum"):
+            return _is_statistic(nodes, nodes.inputs[node_of(term)][0])
         is_result = ops.is_fused_batch_norm(nodes.types[node_of(term)]) and term.endswith(":0")
         return not is_result and uses_batch_statistics(nodes, node_of(term))
 
@@ -87,6 +95,21 @@ def _is_average(nodes: Nodes, update: str) -> bool:
     factors = [tensor for term in nodes.producers(value) if nodes.types[term] == "Mul" for tensor in nodes.inputs[term]]
     shares = [share for share in map(values.scalar, factors) if share is not None]
     return len(factors) == 4 and (len(shares) < 2 or math.isclose(sum(shares), 1, rel_tol=1e-4))
+
+
+def _adds_constant(nodes: Nodes, update: str, variable: str, used: Container[str]) -> bool:
+    """Whether it averages something like `variance + epsilon`, which cannot stand in for the variance."""
+    values = Values(nodes, {})
+
+    def is_offset(operand: str) -> bool:
+        is_old_average = variable in {_stored_in(nodes, term) for term in _terms(nodes, operand, ())}
+        return not is_old_average and values(operand) is not None
+
+    for tensor, operands in _expression(nodes, nodes.inputs[update][1], used).items():
+        is_sum = nodes.types[node_of(tensor)] in ("Add", "AddV2", "Sub")
+        if is_sum and _is_statistic(nodes, tensor) and any(map(is_offset, operands)):
+            return True
+    return False
 
 
 def _stored_in(nodes: Nodes, tensor: str) -> str | None:

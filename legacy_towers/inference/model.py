@@ -144,6 +144,7 @@ class Model(ABC):
             # Raw pixels would feed a net of floats without complaint, and skip its scaling.
             may_be_raw = self._interface.takes_images and array.dtype.kind in "iu" and spec.dtype.is_floating
             would_truncate = array.dtype.kind == "f" and spec.dtype.is_integer
+            would_truncate |= array.dtype.kind == "c" and not spec.dtype.is_complex
             is_other_kind = (array.dtype.kind in "SU" and spec.dtype != tf.string) or would_truncate
             if may_be_raw or is_other_kind or not spec.shape.is_compatible_with(array.shape):
                 raise Failure(

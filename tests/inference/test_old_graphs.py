@@ -36,6 +36,16 @@ def old(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def graph_control_flow():
+    """`tf.cond` makes Switch and Merge ops, as it did in TensorFlow 1."""
+    was_on = tf.control_flow_v2_enabled()
+    tf.disable_control_flow_v2()
+    yield
+    if was_on:
+        tf.enable_control_flow_v2()
+
+
 def load(path, **flags):
     name = path.name if path.is_dir() else path.parent.name
     return lt.load(path, input_tensor=INPUTS.get(name, "inputs"), output_tensors=["logits"], **flags)
@@ -145,6 +155,38 @@ def test_other_placeholders_need_a_feed():
         saved(net, feed="doubles=0.5,offset=0")
 
 
+def test_a_default_that_chooses_a_branch_is_not_trusted(capsys):
+    def net(x, w):
+        x *= tf.placeholder_with_default(3.0, [], "gain")
+        return tf.cond(tf.placeholder_with_default(True, [], "training"), lambda: x, lambda: x / 2) @ w
+
+    with pytest.raises(ValueError, match="also need training. Pass"):
+        saved(net)
+    assert saved(net, feed="training=false").predict(ROWS)["y"] == pytest.approx(1.5 * ROWS @ MATRIX, abs=1e-5)
+    assert "left gain at its default of 3" in capsys.readouterr().err
+
+
+def normalised(x, averaged, used):
+    """Wired for training, under a constant condition. `averaged` is of the variance, and `used` is of that."""
+    mean, variance = tf.nn.moments(x, [0])
+    batch = [mean, averaged(variance)]
+    stored = [tf.Variable(tf.fill([4], value), False) for value in (0.5, 4.0)]
+
+    def updated():
+        with tf.control_dependencies([old.assign_sub(0.1 * (old - new)) for old, new in zip(stored, batch)]):
+            return tf.identity(mean), tf.identity(used(variance, batch[1]))
+
+    centre, spread = tf.cond(tf.constant(True), updated, lambda: tuple(map(tf.identity, stored)))
+    return (x - centre) / spread
+
+
+def test_an_average_stands_in_only_for_what_it_averages(graph_control_flow):
+    model = saved(lambda x, w: normalised(x, lambda v: tf.sqrt(v + 0.1), lambda _, deviation: deviation) @ w)
+    assert model.predict(ROWS)["y"] == pytest.approx((ROWS - 0.5) / 4 @ MATRIX, abs=1e-6)
+    with pytest.raises(lt.Failure, match="no plain moving averages"):
+        saved(lambda x, w: normalised(x, lambda v: v + 0.1, lambda variance, _: variance + 0.1) @ w)
+
+
 def test_a_switch_between_two_nets_is_not_taken_for_a_mode():
     def net(x, w):
         other = tf.Variable(-MATRIX)
@@ -199,6 +241,13 @@ def test_an_op_that_is_only_waited_for_is_not_run():
             return x @ w
 
     assert saved(net).predict(ROWS)["y"].shape == (5, 3) and not Path("touched").exists()
+
+
+def test_the_input_may_be_an_output_and_must_be_real():
+    model = saved(lambda x, w: x @ w, output_tensors="y,x")
+    assert np.array_equal(model.predict(ROWS)["x"], ROWS)
+    with pytest.raises(lt.Failure, match="not complex64"):
+        model.predict(ROWS * 1j)
 
 
 def test_a_wrong_name_gets_a_suggestion():

@@ -98,7 +98,10 @@ def cut_out(old: OldGraph, input_tensor: str, outputs: Mapping[str, str], input_
     editor.read_references()
     editor.add("Placeholder", name=INPUT, dtype=dtype)
     editor.redirect(input_tensor, INPUT)
-    ends = {name: editor.add("Identity", [tensor], T=nodes.dtype(tensor)) for name, tensor in outputs.items()}
+    ends = {
+        name: editor.add("Identity", [INPUT if tensor == input_tensor else tensor], T=nodes.dtype(tensor))
+        for name, tensor in outputs.items()
+    }
     shape = _shape_of_input(nodes, input_tensor, input_shape)
     cut = Cut(editor.part(ends.values()), ends, old.weights, shape)
 

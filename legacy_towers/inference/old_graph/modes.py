@@ -82,8 +82,8 @@ def depends_on_batch(outputs: str, causes: Sequence[str]) -> Failure:
     if not causes:
         return Failure(f"{start}. The input's first axis must be the batch, and no op may mix its rows.")
     return Failure(
-        f"{start}: the net takes the batch's statistics in {listing(causes, 2)}, and the graph holds no moving "
-        "averages of them. Freezing a graph in training mode loses them; its .meta file and checkpoint have them."
+        f"{start}: the net takes the batch's statistics in {listing(causes, 2)}, and the graph holds no plain "
+        "moving averages of them. If it was frozen in training mode, use its .meta file and checkpoint."
     )
 
 
@@ -143,13 +143,18 @@ def _is_matrix(array: np.ndarray | None) -> bool:
 def _with_settings(cut: Cut, settings: Tensors) -> Cut:
     editor = Editor(cut.nodes)
     variables = {name: value for name, value in settings.items() if ops.is_variable(cut.nodes.types[name])}
+    changes = [f"set {name} to {value.flat[0]}" for name, value in settings.items()]
     for name, kind in cut.nodes.types.items():
         dtype = cut.nodes.dtype(name) if kind.startswith("Placeholder") else None
         if name in settings and name not in variables:
             editor.add("Const", name=name, dtype=dtype, value=tf.make_tensor_proto(settings[name]))
+        elif kind == "PlaceholderWithDefault" and _chooses_a_branch(cut, name, settings):
+            # Its default may be training's, so it needs a value as any other placeholder does.
+            editor.add("Placeholder", name=name, dtype=dtype)
         elif kind == "PlaceholderWithDefault":
             editor.add("Identity", cut.nodes.inputs[name], name=name, T=dtype)
-    changes = [f"set {name} to {value.flat[0]}" for name, value in settings.items()]
+            if (default := Values(cut.nodes, cut.weights).scalar(name)) is not None:
+                changes.append(f"left {name} at its default of {default:g}")
     cut = replace(cut.edited(editor, *changes), weights=cut.weights | variables)
 
     try:
@@ -157,6 +162,16 @@ def _with_settings(cut: Cut, settings: Tensors) -> Cut:
     except BranchNotTaken as error:
         name = next(name for name, target in cut.outputs.items() if target == error.target)
         raise Failure(f"{name} lies in a branch that inference does not take. Name a tensor after it.") from None
+
+
+def _chooses_a_branch(cut: Cut, name: str, settings: Tensors) -> bool:
+    if not cut.nodes.dtype(name).is_bool or name not in _switches(cut):
+        return False
+    try:
+        off, on = (_decided(cut, settings | {name: np.array(value)}) for value in (False, True))
+    except BranchNotTaken:
+        return False
+    return off.definition != on.definition
 
 
 def _without_dropout(cut: Cut) -> Cut:
