@@ -81,6 +81,13 @@ def _has_inputs_third(*arguments: Any) -> bool:
     return len(arguments) > 3 and tf.is_tensor(arguments[2]) and arguments[2].dtype.is_floating
 
 
+class name_scope(tf.name_scope):
+    """Early versions never read `default_name` beside a name, so code passed its tensors there by mistake."""
+
+    def __init__(self, name: str | None, default_name: Any = None, values: Any = None) -> None:
+        super().__init__(name, default_name if name is None else None, values)
+
+
 concat = _reordered(tf.concat, _starts_with_axis, "concat_dim")
 split = _reordered(_split, _starts_with_axis, "split_dim", "num_split")
 ctc_loss = _reordered(tf.nn.ctc_loss, _has_labels_second)

@@ -23,7 +23,7 @@ _RNNS = "dynamic_rnn bidirectional_dynamic_rnn raw_rnn static_rnn static_bidirec
 MODULES = {
     "tensorflow": old(
         V1,
-        **picked(_SPELLINGS, "matmul scatter_nd concat split reverse"),
+        **picked(_SPELLINGS, "matmul scatter_nd concat split reverse name_scope"),
     ),
     "tensorflow.version": old(f"{V1}:version"),
     "tensorflow.compat": old(f"{V1}:compat"),
