@@ -133,6 +133,8 @@ import numpy as np; np.no_such"""
         (f"{LEAKED_REUSE}\n    tf.train.AdamOptimizer().minimize(1)", "--tensorflow=0.12 ", "of line 3 still holds"),
         (f"{LEAKED_REUSE}\n    tf.train.GradientDescentOptimizer(1).minimize(1)", "", ""),
         (f"with tf.variable_scope(''):\n      {LEAKED_REUSE}\n    tf.train.AdamOptimizer().minimize(1)", "", ""),
+        ("tf.mul(1, 2), tf.train.ExponentialMovingAverage(0.9)", "--tensorflow=0.11 ", "if the old run used 0.12"),
+        ("tf.mul(1, 2), tf.train.ExponentialMovingAverage(0.9), tf.global_variables()", "--tensorflow=0.12 ", ""),
         ("tf.nn.rnn_cell.MultiRNNCell([tf] * 2)", "", "share their weights unless you add --tensorflow=1.0"),
         ("tf.concat([1, 2], 0)\n    if tf: tf.mul(1, 2)", "", "may stop at"),
     ],

@@ -11,6 +11,10 @@ from .program import Program
 from .readmes import stated_versions
 from .sources import Reach, Scope, last_name
 
+_SINCE_0_12 = re.compile(
+    r"tensorflow\.(global_variables|local_variables_initializer|variables_initializer|concat_v2|split_v"
+    r"|summary\.(scalar|histogram|image|merge|FileWriter)|ones_initializer\(\))"
+)
 _HAS_SLOTS = re.compile(r"(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)Optimizer|ExponentialMovingAverage")
 
 
@@ -43,9 +47,21 @@ def older_tensorflow(program: Program) -> tuple[str, Obstacle] | None:
         return None
 
     sign = min(signs, key=lambda sign: (sign.version, -sign.reach))
-    # Code does not tell 0.11 from 0.12, though their moving averages differ.
-    version = "0.11" if list(stated) == [(0, 11)] else sign.version
+    is_earlier = list(stated) == [(0, 11)] or (has_averages(program) and not _shows_0_12(program))
+    version = "0.11" if is_earlier else sign.version
     return version, Obstacle(sign.scope.source.place(sign.node.lineno), sign.what, sign.reach)
+
+
+def has_averages(program: Program) -> bool:
+    """0.12 alone corrected a tensor's moving average for starting at zero, and could not make one under `reuse`."""
+    used = (node.attr for _, node, reach in program.nodes(ast.Attribute) if reach >= Reach.POSSIBLE)
+    return "ExponentialMovingAverage" in used
+
+
+def _shows_0_12(program: Program) -> bool:
+    names = [name for _, _, name, _ in library_uses(program)]
+    names += [f"{scope.dotted(call.func)}()" for scope, call, _ in program.nodes(ast.Call) if not call.args]
+    return (0, 12) in stated_versions(program.repository) or any(map(_SINCE_0_12.match, names))
 
 
 def repeated_cells(program: Program) -> Iterator[str]:

@@ -67,6 +67,8 @@ def judge_python(repository: Repository, source: Source, given: Sequence[Path] =
     dialect = Dialect(program.python2, parse_version(verdict.tensorflow[0] if verdict.tensorflow else "1.15"))
     if not verdict.tensorflow:
         verdict.notes += _silent_changes(program)
+    elif verdict.tensorflow[0] == "0.11" and older.has_averages(program):
+        verdict.notes.append("if the old run used 0.12, pass that instead: its moving averages of tensors differ")
 
     verdict.old_packages = dialects.old_packages(program)
     verdict.obstacles = list(obstacles(program, dialect))
