@@ -24,6 +24,8 @@ from .sources import Reach, Scope, catches_absence, last_name
 _PACKAGES = {
     "bs4": "beautifulsoup4",
     "cv2": "opencv-python",
+    "future": "future",
+    "past": "future",
     "PIL": "pillow",
     "pyximport": "cython",
     "skimage": "scikit-image",
