@@ -35,6 +35,10 @@ def replacing_ops(rule: Rule) -> Iterator[None]:
         yield
 
 
+def is_in_force(rule: Rule) -> bool:
+    return rule in _state.rules
+
+
 @contextmanager
 def _using(rules: tuple[Rule, ...]) -> Iterator[None]:
     before = _state.rules

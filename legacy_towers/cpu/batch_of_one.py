@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 import tensorflow.compat.v1 as tf
 
 from .._tf import onednn
-from .._tf.op_replacement import replacing_ops
+from .._tf.op_replacement import is_in_force, replacing_ops
 from .._tf.rewritten_sessions import Nodes
 from .geometry import geometry_of
 from .matrix_products import MatrixProduct
@@ -30,6 +30,11 @@ def fast_batch_of_one() -> AbstractContextManager[None]:
     The graph is left as it is on a CPU that needs no help, and wherever the batch is known to be larger.
     """
     return replacing_ops(_replacement) if onednn.is_enabled() and not has_avx512() else nullcontext()
+
+
+def wants_fast_batch_of_one() -> bool:
+    """Whether this is inside `fast_batch_of_one`, which does not see the ops that `import_graph_def` adds."""
+    return is_in_force(_replacement)
 
 
 def branch_on_batch_of_one(net: Callable[[tf.Tensor], Outputs], images: tf.Tensor) -> Outputs:

@@ -87,6 +87,14 @@ def test_a_frozen_graph_with_batch_norm_needs_no_names(old, name):
     assert_answers(lt.load(old / name / "frozen.pb", model="graph"), old / name)
 
 
+def test_one_image_is_kept_off_the_slow_convolution(old, monkeypatch):
+    monkeypatch.setattr("legacy_towers.cpu.batch_of_one.has_avx512", lambda: False)
+    monkeypatch.setattr("legacy_towers._tf.onednn.is_enabled", lambda: True)
+    with load(old / "tf1.15/slim_wired") as model:
+        assert "Conv2D" not in {op.type for op in model.net.graph.get_operations()}
+        assert_answers(model, old / "tf1.15/slim_wired")
+
+
 def test_one_line_says_what_was_changed_and_ema_takes_the_averages(old, capsys):
     assert_answers(load(old / "tf1.15/slim_wired", ema=True), old / "tf1.15/slim_wired", "averaged")
     changes = "took out 1 dropout; made 1 batch norm read the moving statistics; freed the batch size, which was 4"

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from ...checkpoints import matching
 from ...console import listing
+from ...cpu.batch_of_one import fast_batch_of_one
 from ...errors import Failure, cause_of
 from ...graph import batch_norm
 from ...graph.nodes import Shape, node_of
@@ -238,7 +239,7 @@ class _Trial:
 
     def __init__(self, cut: Cut, size: int | None) -> None:
         self.cut = cut
-        with tf.Graph().as_default() as self._graph:
+        with tf.Graph().as_default() as self._graph, fast_batch_of_one():
             self._inputs = tf.placeholder(cut.nodes.dtype(INPUT), [size, *cut.shape[1:]])
             try:
                 self._outputs = cut.build(self._inputs)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...checkpoints.read import Tensors
 from ...console import listing
+from ...cpu.batch_of_one import convolve_one_image_in_3d, wants_fast_batch_of_one
 from ...errors import Failure, UsageError
 from ...graph import ops
 from ...graph.editor import Editor, objection
@@ -50,6 +51,25 @@ class Cut:
 
     def build(self, inputs: tf.Tensor) -> Outputs:
         """Adds the net to the default graph. Its variables keep their names, and start without their values."""
+        is_slow = wants_fast_batch_of_one() and "Conv2D" in self.nodes.types.values()
+        return (self._with_fast_convolutions(inputs) if is_slow else self)._imported(inputs)
+
+    def _with_fast_convolutions(self, inputs: tf.Tensor) -> "Cut":
+        # Which convolutions need it depends on their shapes, which only an import works out.
+        with tf.Graph().as_default() as graph:
+            self._imported(tf.placeholder(inputs.dtype, inputs.shape))
+        convolutions = {op: [op.node_def] for op in graph.get_operations() if op.type == "Conv2D"}
+        for (node,) in convolutions.values():
+            node.name = node.name.removeprefix(f"{SCOPE}/")
+            node.input[:] = self.nodes.by_name[node.name].input
+
+        editor = Editor(self.nodes)
+        for replacements in convolve_one_image_in_3d(convolutions).values():
+            for node in replacements:
+                editor.add(node.op, node.input, name=node.name, **node.attr)
+        return self.edited(editor)
+
+    def _imported(self, inputs: tf.Tensor) -> Outputs:
         editor = Editor(self.nodes)
         given = {INPUT: inputs}
         for name in variables_of(self.nodes):
