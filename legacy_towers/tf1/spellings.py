@@ -73,6 +73,17 @@ def reverse(tensor: Any, *arguments: Any, **options: Any) -> tf.Tensor:
     return tf.reverse(tensor, *arguments, **options)
 
 
+@wraps(tf.nn.conv2d_transpose)
+def conv2d_transpose(*arguments: Any, **options: Any) -> tf.Tensor:
+    """The result's batch size was known from `output_shape`. Today's takes it from the input, where it may be open."""
+    result = tf.nn.conv2d_transpose(*arguments, **options)
+    if result.shape.as_list()[0] is None:
+        sizes = tf.get_static_value(result.op.inputs[0], partial=True)
+        if sizes is not None and sizes[0] is not None and sizes[0] >= 0:
+            result.set_shape([int(sizes[0]), None, None, None])
+    return result
+
+
 def _has_labels_second(first: Any = None, second: Any = None, *_: Any) -> bool:
     return isinstance(second, tf.SparseTensor)
 

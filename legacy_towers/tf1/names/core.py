@@ -31,7 +31,7 @@ MODULES = {
     "tensorflow.layers": old(rest=original("tensorflow._api.v1.layers")),
     "tensorflow.nn": old(
         f"{V1}:nn",
-        **picked(_SPELLINGS, f"top_k ctc_loss nce_loss sampled_softmax_loss {_CROSS_ENTROPIES}"),
+        **picked(_SPELLINGS, f"conv2d_transpose top_k ctc_loss nce_loss sampled_softmax_loss {_CROSS_ENTROPIES}"),
         **picked(RNN_LOOPS, _RNNS),
     ),
     "tensorflow.nn.rnn_cell": old(rest=original("tensorflow._api.v1.nn.rnn_cell")),
