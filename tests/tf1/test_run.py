@@ -158,3 +158,17 @@ def test_a_queue_on_an_absent_gpu_is_filled_from_the_cpu():
             print(session.run(take))
     """)
     assert run("run", old).out == "3\n"
+
+
+def test_scipys_imshow_hands_a_stretched_image_to_the_viewer():
+    Path("show.py").write_text(
+        "from PIL import ImageShow\n"
+        "from scipy.misc import imshow\n"
+        "class Printer(ImageShow.Viewer):\n"
+        "    def show(self, image, **options):\n"
+        "        print(list(image.tobytes()))\n"
+        "        return True\n"
+        "ImageShow.register(Printer, 0)\n"
+        "imshow([[0.0, 0.2], [1.0, 0.0]])\n"
+    )
+    assert run("run", "show.py").out == "[0, 51, 255, 0]\n"

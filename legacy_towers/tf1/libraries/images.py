@@ -9,7 +9,7 @@ from PIL import Image
 from ...errors import Failure
 from ..missing import located
 
-__all__ = ["bytescale", "fromimage", "imread", "imresize", "imrotate", "imsave", "toimage"]
+__all__ = ["bytescale", "fromimage", "imread", "imresize", "imrotate", "imsave", "imshow", "toimage"]
 
 _FILTERS = {
     "nearest": Image.Resampling.NEAREST,
@@ -93,6 +93,10 @@ def toimage(
 
 def imsave(name: Any, arr: Any, format: str | None = None) -> None:
     toimage(arr, channel_axis=2).save(name, format)
+
+
+def imshow(arr: Any) -> None:
+    toimage(arr).show()
 
 
 def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = None) -> np.ndarray:
