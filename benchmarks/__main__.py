@@ -88,8 +88,8 @@ class Benchmark:
         old_code.launches(self._settings.old_lines, self._settings.launches)
 
     def kernels(self) -> None:
-        kernels.memory()
-        kernels.convolution_forms(self._settings.steps)
+        kernels.memory(self._settings.batch or 40)
+        kernels.convolution_forms(self._settings.batch or 16, self._settings.steps)
         if "bfloat16" in self._settings.modes:
             kernels.bfloat16(self._settings.steps)
 

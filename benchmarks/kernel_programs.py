@@ -16,11 +16,11 @@ Step = Callable[[], object]
 Net = Callable[[tf.Tensor, str, int], tf.Tensor]  # of images, their layout, and a dilation
 
 
-def peak_memory(cpu_kernels: bool, known_batch: bool) -> tuple[float, float]:
-    """Megabytes before two training steps and at their peak, with six 3 x 3 layers at 40 x 64 x 64 x 128."""
+def peak_memory(cpu_kernels: bool, size: int, known_batch: bool) -> tuple[float, float]:
+    """Megabytes before two training steps and at their peak, with six 3 x 3 layers on images of 64 x 64 x 128."""
     start_tensorflow1(RunSettings(cpu_kernels=cpu_kernels))
-    batch = np.ones([40, 64, 64, 128], np.float32)
-    x = images = tf.placeholder(tf.float32, [40 if known_batch else None, *batch.shape[1:]])
+    batch = np.ones([size, 64, 64, 128], np.float32)
+    x = images = tf.placeholder(tf.float32, [size if known_batch else None, *batch.shape[1:]])
     for _ in range(6):
         x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, _weights(3, 3, 128, 128), 1, "SAME"), _weights(128)))
     before = _megabytes("VmRSS")
@@ -36,7 +36,7 @@ def _megabytes(field: str) -> float:
     return int(kilobytes) / 1024
 
 
-def convolution_forms(channels: int, turns: int) -> dict[str, dict[str, list[float]]]:
+def convolution_forms(batch: int, channels: int, turns: int) -> dict[str, dict[str, list[float]]]:
     """For each net and each of its forms, the seconds of training steps. The first form is the usual one."""
     start_tensorflow1(RunSettings())
     nets: dict[str, Net] = {
@@ -46,15 +46,15 @@ def convolution_forms(channels: int, turns: int) -> dict[str, dict[str, list[flo
     }
     forms = {"NHWC": ("NHWC", 1), "NCHW": ("NCHW", 1), "dilated": ("NHWC", 2), "NCHW and dilated": ("NCHW", 2)}
     return {
-        name: _in_turns({form: _step_of(net, channels, *settings) for form, settings in forms.items()}, turns)
+        name: _in_turns({form: _step_of(net, batch, channels, *how) for form, how in forms.items()}, turns)
         for name, net in nets.items()
     }
 
 
-def _step_of(net: Net, channels: int, layout: str, dilation: int) -> Step:
+def _step_of(net: Net, batch: int, channels: int, layout: str, dilation: int) -> Step:
     """The images are a variable, so that the first layer computes both of its gradients."""
     with tf.Graph().as_default():
-        images = _weights(16, 32, 32, channels) if layout == "NHWC" else _weights(16, channels, 32, 32)
+        images = _weights(batch, 32, 32, channels) if layout == "NHWC" else _weights(batch, channels, 32, 32)
         return _training_step(net(images, layout, dilation), {})
 
 

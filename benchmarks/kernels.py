@@ -12,19 +12,19 @@ from .workloads import AVX2
 _PROGRAMS = Path(__file__).resolve().parent / "old_programs"
 
 
-def memory() -> None:
-    say("\nPeak memory on six 3 x 3 layers at 40 x 64 x 64 x 128. A ratio is our kernels' over TensorFlow's.")
+def memory(batch: int) -> None:
+    say(f"\nPeak memory on six 3 x 3 layers at {batch} x 64 x 64 x 128. A ratio is our kernels' over TensorFlow's.")
     for case, known_batch in {"known batch size": True, "unknown batch size": False}.items():
-        our_start, ours = result_of("kernel_programs.peak_memory", True, known_batch)
-        their_start, theirs = result_of("kernel_programs.peak_memory", False, known_batch)
+        our_start, ours = result_of("kernel_programs.peak_memory", True, batch, known_batch)
+        their_start, theirs = result_of("kernel_programs.peak_memory", False, batch, known_batch)
         added = (ours - our_start) / (theirs - their_start)
         say(f"  {case}: {ours:.0f} MB and {theirs:.0f} MB, ratio {ours / theirs:.2f}; of what steps add, {added:.2f}")
 
 
-def convolution_forms(turns: int) -> None:
-    say("\nA training step on 16 images of 32 x 32, held to AVX2. A ratio is its time over undilated NHWC's.")
+def convolution_forms(batch: int, turns: int) -> None:
+    say(f"\nA training step on {batch} images of 32 x 32, held to AVX2. A ratio is its time over undilated NHWC's.")
     for channels in (32, 128):
-        for net, forms in result_of("kernel_programs.convolution_forms", channels, turns, env=AVX2).items():
+        for net, forms in result_of("kernel_programs.convolution_forms", batch, channels, turns, env=AVX2).items():
             usual = forms.pop("NHWC")
             say(f"  {net}, {channels} channels: {median(usual):.3f} s in NHWC")
             for form, seconds in forms.items():
