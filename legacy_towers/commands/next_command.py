@@ -30,7 +30,7 @@ def after_script(arguments: Sequence[str], values: FlagValues, settings: ScriptF
     program = script_command(arguments)
 
     def suggest(run: FinishedRun) -> list[str] | None:
-        is_described = run.has_inference or run.folder == Path(settings.train_dir)  # a script may train other nets too
+        is_described = run.has_inference or run.folder == Path(str(settings.train_dir))  # it may train other nets too
         return _words(program, [], values.given, Scoring, run) if is_described else None
 
     return suggesting(suggest)
