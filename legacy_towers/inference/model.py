@@ -96,6 +96,8 @@ class Model(ABC):
         """One image file or array as the net takes it, which is also what an ONNX or TFLite file takes."""
         if not self._interface.takes_images:
             raise UsageError("this model has no `preprocess`, so it takes arrays and not images.")
+        if isinstance(image, list | tuple) and any(isinstance(item, str | os.PathLike) for item in image):
+            raise UsageError("preprocess takes one image. For a batch, call it on each file and np.stack the results.")
         upright = self._interface.exif_orientation
         if isinstance(image, str | os.PathLike):
             rgb = read_rgb(Path(image), exif_orientation=upright)
