@@ -63,6 +63,9 @@ def _run_for_graph(arguments: Sequence[str]) -> None:
         return
     with open_graph(place, flags, ema=output.ema) as model:
         say(export(model, path, output.format))
+        if output.format in ("onnx", "tflite"):
+            name = model.net.inputs.op.name
+            say(f"its input is named {name}; the file does not resize or scale what you feed it")
 
 
 def _destination(word: str, output: Output) -> Path:

@@ -341,6 +341,17 @@ def test_predict_reads_arrays_and_images_and_says_how(old):
     assert image == pytest.approx(array, abs=1e-5)
 
 
+def test_inspect_points_from_a_folder_to_the_run_inside_it(old):
+    shutil.copytree(old / "tf1.15/slim_wired", "disk/train")
+    Path("disk/samples").mkdir()
+    assert "to see the run in train: legacy-towers inspect disk/train\n" in run("inspect", "disk", status=1).out
+
+
+def test_preprocess_says_that_it_takes_one_image(old):
+    with load(old / "tf1.15/slim_wired", pixel_std=255) as model, pytest.raises(lt.Failure, match="takes one image"):
+        model.preprocess(["a.png", "b.png"])
+
+
 def test_predict_unpickles_nothing(old):
     np.save("objects.npy", np.array([{}]), allow_pickle=True)
     message = refusal("predict", "graph", "objects.npy", f"--checkpoint={old}/tf1.15/upsampled/frozen.pb")

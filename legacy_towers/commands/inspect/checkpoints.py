@@ -131,9 +131,9 @@ def _match(stored: Checkpoint) -> Findings:
             yield from _fit(kind, stored, {})
             return
 
-    yield f"  it fits none of {', '.join(MODELS)}; it holds {listing(sorted(weights))}"
-    yield "  the script that wrote it resumes it; `legacy-towers run SCRIPT` runs one made for TensorFlow 1"
-    yield next_step("hold it against another", "compare", stored.path, "OTHER")
+    yield f"  it fits no built-in model ({', '.join(MODELS)}); it holds {listing(sorted(weights))}"
+    yield "  the script that wrote it can resume training; `legacy-towers run SCRIPT` runs TensorFlow 1 scripts"
+    yield next_step("compare it with another checkpoint", "compare", stored.path, "OTHER")
 
 
 def _run_of(kind: type[Recipe[Any]], stored: Checkpoint) -> Description:

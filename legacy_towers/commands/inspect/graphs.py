@@ -81,6 +81,13 @@ def _describe_net(old: OldGraph, place: Path) -> Findings:
         flags.append("--input_shape=SIZES")
     yield next_step("see its outputs", "predict", GRAPH, "INPUTS", *flags)
     yield next_step("convert it", "export", GRAPH, "model.onnx", "--format=onnx", *flags)
+    if _may_be_images(old, numeric[0]):
+        yield "  a graph does not record how images were scaled, so give `predict` --pixel_mean and --pixel_std"
+
+
+def _may_be_images(old: OldGraph, tensor: str) -> bool:
+    shape = cutting.declared_shape(old.nodes, tensor) or ()
+    return old.nodes.dtype(tensor).is_floating and len(shape) == 4 and bool({shape[1], shape[3]} & {1, 3})
 
 
 def _listed(title: str, old: OldGraph, tensors: Sequence[str]) -> Findings:

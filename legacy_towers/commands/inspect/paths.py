@@ -69,8 +69,7 @@ def _describe_folder(folder: Path) -> Findings:
         for subfolder in filter(_has_state_file, subfolders):
             yield next_step(f"see the run in {subfolder.name}", "inspect", subfolder)
     elif not has_contents:
-        advice = f" Try its folders: {listing(path.name for path in subfolders)}." if subfolders else ""
-        raise Failure(f"{folder} holds no checkpoint, run, data file or Python code.{advice}")
+        raise Failure(f"{folder} itself holds no checkpoint, run, data file or Python code.{_where_else(subfolders)}")
 
     if run:
         model = run.get("model") or "a user's own model"
@@ -85,6 +84,13 @@ def _describe_folder(folder: Path) -> Findings:
     yield from describe_checkpoints(lambda: find.in_folder(folder))
     for path in data_files:
         yield from guarded(describe_file(path))
+
+
+def _where_else(subfolders: list[Path]) -> str:
+    if runs := list(filter(_has_state_file, subfolders)):
+        command = next_step(f"see the run in {runs[0].name}", "inspect", runs[0])
+        return f" There are checkpoints in {listing(path.name for path in runs)}.\n{command}"
+    return f" Try its folders: {listing(path.name for path in subfolders)}." if subfolders else ""
 
 
 def _has_state_file(folder: Path) -> bool:
