@@ -14,6 +14,8 @@ from ..verdict import Findings, shown
 _ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "Div", "RealDiv", "Pow")
 _CONTAINER = re.compile(r"(Queue|Iterator)(V2)?$")
 _FILLING = ("QueueEnqueue", "MakeIterator", "MultiDeviceIteratorInit")
+# TensorFlow 1 scaled each uniform draw even to these bounds, and today's leaves that out.
+_BOUNDS = {"0", "1"}
 # As in the mean of each colour. Anything larger is likely to be data.
 _LARGEST_CONSTANT = 4
 
@@ -29,7 +31,7 @@ def compare_pipelines(
 
     for (old_source, source), tensors in sources.items():
         in_old, in_script = _constants_behind(old, old_source), _constants_behind(script, source)
-        if in_old == in_script or not given.keys().isdisjoint(tensors):
+        if in_old - _BOUNDS <= in_script <= in_old or not given.keys().isdisjoint(tensors):
             continue
         only_old, only_script = (listing(sorted(own)) or "nothing" for own in (in_old - in_script, in_script - in_old))
         theirs, ours = map(short_name, min(tensors.items()))

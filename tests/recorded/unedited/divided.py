@@ -8,7 +8,7 @@ import tensorflow as tf
 WIDTH = 5
 rows = np.random.RandomState(0).randint(256, size=(32, 4)).astype("uint8")
 (row,) = tf.train.slice_input_producer([rows])
-scaled = tf.cast(row, tf.float32) / 255.0 - 0.5
+scaled = tf.cast(row, tf.float32) / 255.0 - tf.random_uniform([])
 optimizer = tf.train.GradientDescentOptimizer(0.1)
 
 towers = []
