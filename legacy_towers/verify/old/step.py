@@ -54,6 +54,9 @@ class OldStep:
         repeats_examples: Whether all towers read the same examples.
     """
 
+    # To wait for an update is to run it, which is right only if every step runs all the train ops.
+    orders_forward_updates = False
+
     def __init__(self, run: OldRun, updates: Updates, sources: set[str]) -> None:
         self.run = run
         self.nodes = nodes = run.nodes

@@ -42,6 +42,8 @@ class WriteOrder:
         self._put_writes_after(results)
         self._put_towers_in_turn(backward_ends)
         self._put_updates_in_turn()
+        if old.orders_forward_updates:
+            self._put_forward_updates_in_turn()
         self._finish_each_train_op()
 
         unordered = rest - nodes.ordered_with(old.optimizing) - old.beside
@@ -133,6 +135,23 @@ class WriteOrder:
                 before = nodes.ancestors([earlier], stop=self._early, control=True)
                 if before.isdisjoint(turns[later]):
                     self._defer(turns[later], earlier, done=self._early | before)
+
+    def _put_forward_updates_in_turn(self) -> None:
+        """A layer that is called twice, as on a GAN's real and fake images, may update its statistics both times."""
+        nodes = self._nodes
+        by_variable = defaultdict(list)
+        for writer in nodes.in_order(self._computed & self._early):
+            by_variable[self._old.run.writers[writer][0]].append(writer)
+        for variable, writers in by_variable.items():
+            for earlier, later in pairwise(writers):
+                end = self._end_of(earlier)
+                if not end:
+                    continue
+                # An op waits only for one that was built before it, so no circle arises.
+                update = nodes.ancestors([later]) & nodes.descendants([variable])
+                for name in filter(self._can_wait, update):
+                    if nodes.position[name] > nodes.position[end]:
+                        self._editor.wait(name, [end])
 
     def _finish_each_train_op(self) -> None:
         """Train ops that Python may alternate are kept apart."""

@@ -19,6 +19,8 @@ from .first_step import FirstStep
 class WholeProgram(OldProgram):
     """Either side. One script built both, so their towers need not be told apart, and each input stands alone."""
 
+    orders_forward_updates = True
+
     def _towers_of_one_loss(self, losses: list[str]) -> list[list[str]]:
         return []
 
