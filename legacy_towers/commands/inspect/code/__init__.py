@@ -137,7 +137,7 @@ def _describe_python(sources: list[Source], verdicts: list[Verdict]) -> Findings
     signs = [source.place(source.python2.line) for source in sources if source.python2 and source.python2.certain]
     if signs:
         yield f"  Python 2 shows in {counted(len(signs), 'file')}, as at {signs[0]}"
-    yield "  a command has --python2 only if its own files need it. Add it if they were Python 2, where 7 / 2 was 3"
+    yield "  if this code was written for Python 2, where 7 / 2 was 3, add --python2 to any command below that lacks it"
 
 
 def _describe_stated_version(repository: Repository, verdicts: list[Verdict]) -> Findings:
