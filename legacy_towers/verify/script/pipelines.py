@@ -33,7 +33,8 @@ def compare_pipelines(
         in_old, in_script = _constants_behind(old, old_source), _constants_behind(script, source)
         if in_old - _BOUNDS <= in_script <= in_old or not given.keys().isdisjoint(tensors):
             continue
-        only_old, only_script = (listing(sorted(own)) or "nothing" for own in (in_old - in_script, in_script - in_old))
+        only_old = listing(sorted(in_old - in_script - _BOUNDS or in_old - in_script)) or "nothing"
+        only_script = listing(sorted(in_script - in_old)) or "nothing"
         theirs, ours = map(short_name, min(tensors.items()))
         findings.unchecked.append(
             f"The input pipelines before {old_source} compute with other numbers: the old one with {only_old}, where "
