@@ -22,7 +22,10 @@ EXTRAS = {
     "safetensors": ["safetensors>=0.4,<1"],
     "notebook": ["ipykernel>=6.29,<8", "nbformat>=5.10,<6"],
     "bench": ["torch==2.13.0"],
-    "test": ["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pyyaml", "scikit-learn", "librosa"],
+    "test": [
+        *["pytest", "pytest-xdist", "tensorboard", "opencv-python-headless", "pyyaml", "scikit-learn", "librosa"],
+        *["mlflow-skinny", "sqlalchemy", "alembic"],  # MLflow, with its default store and without its web server
+    ],
     "lint": ["ruff", "mypy", "import-linter"],
 }
 

@@ -16,18 +16,21 @@ from legacy_towers.user_flags import LATER_FLAGS
 _LATER = ", ".join(f"`--{name}`" for name in LATER_FLAGS)
 _INTRODUCTION = f"""# Flags
 
-Flags are absl flags: `--name=value`, `--name value`, `--noname` for a boolean, and `--flagfile=FILE`
-with one flag per line. `--help` on any command or script prints its own. This page is written by
-`python docs/write_flags.py`, and a test fails when it is out of date.
+This page lists the flags of every command. `--help` on any command or script prints its own flags, after an example.
 
-Every command and script takes `--encoding=NAME`, such as `--encoding=gbk`, for the
-[text files](../data/README.md#text) that are not UTF-8, unless the program defines that flag itself.
+Write a flag as `--name=value` or `--name value`, and turn a boolean flag off with `--noname`. `--flagfile=FILE` reads
+flags from a file that has one on each line.
 
-`evaluate`, `predict` and `export` also take the model's training flags, to find the run and the
-data. Flags that shape the net are read from the checkpoint and `run.json` unless you give them.
+Every command and script also takes `--encoding=NAME`, such as `--encoding=gbk`, for
+[text files](../data/README.md#text) that are not UTF-8. If your program defines that flag itself, it is yours.
 
-A program that itself defines one of these later flags keeps it, and the trainer ignores it:
+`evaluate`, `predict` and `export` accept the model's training flags too, so that they can find the run and the
+data. They read the flags that shape the net from the checkpoint and from `run.json`, unless you give those flags.
+
+If your own program defines a flag with one of these names, the flag is yours alone, and the trainer ignores it:
 {_LATER}.
+
+`python docs/write_flags.py` writes this page, and a test fails if the page is out of date.
 """
 
 

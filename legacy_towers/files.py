@@ -27,7 +27,7 @@ def local_path(path: str | os.PathLike[str], argument: str = "a path") -> Path:
     if _URL.match(text):
         raise UsageError(
             f"{argument} must be a local file or folder, not the URL {text}. "
-            "Mount the bucket (with gcsfuse or mountpoint-s3, say) or copy the files, and name that path."
+            "Mount the bucket (with gcsfuse, say) or copy the files, and name that path."
         )
     try:
         os.stat(text)

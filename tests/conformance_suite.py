@@ -67,7 +67,7 @@ def complaint(report, recorded, documented_rows):
     if not report["differs"]:
         return "\n".join(found[:3])
     if not any(report["differs"] in row for row in documented_rows):
-        return f"no row of a table in docs/old-code.md says {report['differs']!r}"
+        return f"no row of a table in docs/compatibility.md says {report['differs']!r}"
     return "" if found else "it is marked as a known difference, but agrees"
 
 

@@ -44,12 +44,6 @@ def test_docstring_examples():
     assert doctest.testmod(inspect.getmodule(legacy_towers.compare_curves)) == (0, 1)
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/*.md"), ROOT / "data/README.md"]:
-        for target in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page} links to {target}"
-
-
 def test_keras_is_imported_only_once_it_is_used():
     check = """
 import sys

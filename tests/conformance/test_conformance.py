@@ -8,7 +8,7 @@ import pytest
 from conformance_suite import PROGRAMS, complaint, is_python2, read_reports, record_of, version_of
 from processes import ROOT, run
 
-ROWS = [line for line in (ROOT / "docs/old-code.md").read_text().splitlines() if line.startswith("|")]
+ROWS = [line for line in (ROOT / "docs/compatibility.md").read_text().splitlines() if line.startswith("|")]
 SLOW = {"audio"}  # librosa compiles its loops when it is first imported
 
 
@@ -41,7 +41,7 @@ def test_program_gives_what_it_gave_on_tensorflow_1(name):
         ({"a": [1]}, None, "['a'] is [1], and was [1, 2.0]"),
         ({"a": [1, 3.0]}, "Seeds", ""),
         ({"a": [1, 2.0]}, "Seeds", "it is marked as a known difference, but agrees"),
-        ({"a": [1, 3.0]}, "Sets", "no row of a table in docs/old-code.md says 'Sets'"),
+        ({"a": [1, 3.0]}, "Sets", "no row of a table in docs/compatibility.md says 'Sets'"),
     ],
 )
 def test_a_probe_must_agree_or_differ_as_documented(ours, differs, expected):

@@ -31,7 +31,7 @@ ADVICE = {
     "tensorflow.nn.deconv2d": "Use tf.nn.conv2d_transpose.",
     "tensorflow.models": "The tutorials' models moved to github.com/tensorflow/models. Put the file beside the script.",
     "tensorflow.python": "That was private to TensorFlow. Look for a public name in tf.compat.v1.",
-    _CONTRIB: "docs/old-code.md says which parts of contrib are covered.",
+    _CONTRIB: "docs/compatibility.md says which parts of contrib are covered.",
     f"{_CONTRIB}.gan": "Use the package tensorflow_gan, or a TowerTrainer with two updates.",
     "numpy": "See NumPy 2's migration guide.",
     "scipy.misc": "Use Pillow for images, and scipy.datasets for samples.",

@@ -13,7 +13,7 @@ _PROGRAM = os.path.abspath(sys.argv[0])
 def probe(function=None, name=None, differs=None, tolerance=1e-4):
     """Calls a function now, and reports what it returns. Also a decorator, with or without options.
 
-    `differs` marks a known difference, by quoting some words of its row in docs/old-code.md.
+    `differs` marks a known difference, by quoting some words of its row in docs/compatibility.md.
     """
     if function is None:
         return lambda function: probe(function, name, differs, tolerance)
