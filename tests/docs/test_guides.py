@@ -1,11 +1,17 @@
 """The guides' commands and programs, run as they are written."""
 
+import json
+import os
 import re
+import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
 from jobs import free_port
+from launching import write
 from manual import Page
+from processes import ROOT
 from samples import steps_logged
 
 pytestmark = pytest.mark.slow
@@ -23,6 +29,17 @@ def inference(images):
 
 def loss(logits, labels):
     return tf.losses.sparse_softmax_cross_entropy(labels, logits)
+"""
+
+TOWERS = """
+import tensorflow as tf
+import net
+
+losses = []
+for gpu in range(2):
+    with tf.device("/gpu:%d" % gpu):
+        losses.append(net.loss([tf.ones([1, 1])] * 2))
+tf.Session().run(losses)
 """
 
 
@@ -74,3 +91,55 @@ def test_two_workers_on_one_machine(shell):
     loop = Page("docs/machines.md").blocks[0].text
     printed = shell.run(loop.replace("2222", str(free_port())).replace("2223", str(free_port())))
     assert steps_logged("two-workers") == 20, printed
+
+
+@pytest.fixture
+def tutorial(home):
+    """The tutorial's train.py, port.py and old_run."""
+    shutil.copytree(ROOT / "examples/tutorial", home, dirs_exist_ok=True)
+
+
+def test_the_two_commands_of_the_readme(shell, tutorial):
+    (commands,) = [block for block in Page("README.md").blocks if "legacy-towers run" in block.text]
+    assert "SAME: the script" in "".join(map(shell.run, commands.commands))
+
+
+def test_inspecting(shell):
+    write("repository/tools/plot.py", 'print "loss"')
+    write("repository/nms.pyx", "")
+    write("repository/demo.py", "import tensorflow as tf\nimport nms\nnms.run(tf.zeros(4))")
+    write("repository/net.py", "import tensorflow as tf\n\ndef loss(parts):\n    return tf.concat(1, parts)")
+    write("repository/train.py", TOWERS)
+    shell.run("cd repository")
+    shell.follow(Page("docs/inspect.md").blocks[:1])
+
+
+def test_running_old_code(shell, home, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "0")
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "source": "import train"}
+    write("train.ipynb", json.dumps({"nbformat": 4, "nbformat_minor": 0, "metadata": {}, "cells": [cell]}))
+    write("train.py", "import tensorflow as tf\nprint([tf.__version__, 7 / 2])")
+    write("site-packages/old_library.py", "")
+    for name in ("JUPYTER_DATA_DIR", "IPYTHONDIR"):
+        shell.run(f"export {name}={home}/jupyter")
+    monkeypatch.setenv("PYTHONPATH", f"{home}/site-packages:{os.environ['PYTHONPATH']}")
+
+    commands = [line for block in Page("docs/old-code.md").blocks if block.language == "sh" for line in block.commands]
+    printed = "".join(
+        shell.run(f"{command} # in bash" if "old_packages" in command else command) for command in commands
+    )
+    plain = "['1.15.5', 3.5]"
+    assert re.findall(r"^\[.*\]$", printed, re.MULTILINE) == [plain, "['1.15.5', 3]", "['0.12.1', 3.5]", plain, plain]
+    assert Path("jupyter/kernels/legacy-towers/kernel.json").exists()
+
+
+def test_verifying(shell, tutorial):
+    both, forgotten, *_ = Page("docs/verify.md").blocks
+    shell.follow([both])
+
+    shutil.rmtree("old_run")
+    with tarfile.open(ROOT / "tests/recorded/unedited/tf1.15.tar.xz") as archive:
+        archive.extractall(filter="data")
+    Path("divided").rename("old_run")
+    write("train.py", (ROOT / "tests/recorded/unedited/divided.py").read_text().replace("sys.argv[1]", '"old_run"'))
+    shell.follow([forgotten], status=lambda block: 1)

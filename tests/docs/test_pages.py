@@ -44,7 +44,8 @@ def broken_links(page):
 
 @cache
 def flags_of(*command):
-    return set(re.findall(r"--(?:\[no\])?(\w+)", run(*command, "--helpfull").out)) | {"help", "flagfile"}
+    listing = run(*command, "--help" if command == ("run",) else "--helpfull").out
+    return set(re.findall(r"^ +--(?:\[no\])?(\w+)", listing, re.MULTILINE)) | {"help", "flagfile"}
 
 
 def unknown_flags(command, words):
