@@ -20,10 +20,15 @@ from legacy_towers.commands.usage import SUBCOMMANDS
 from legacy_towers.recipes import MODELS
 
 PAGES = [path for pattern in ("README.md", "docs/*.md", "models/*/*.md", "data/*.md") for path in ROOT.glob(pattern)]
-every_page = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda path: str(path.relative_to(ROOT)))
+# These bring flags and a model of their own, and their own tests run them.
+RUN_WHOLE = ("tutorial.md", "extending.md")
 
 # It stands for any script of a reader's own that calls `run_script`.
 A_PORT = ROOT / "examples/image_folder.py"
+
+
+def over(pages):
+    return pytest.mark.parametrize("page", sorted(pages), ids=lambda path: str(path.relative_to(ROOT)))
 
 
 def prose(page):
@@ -122,12 +127,12 @@ def faults_in(block):
     return [f"a block in the language {block.language!r}, which nothing checks"]
 
 
-@every_page
+@over(PAGES)
 def test_links_lead_to_a_file_and_a_heading(page):
     assert list(broken_links(page)) == []
 
 
-@every_page
+@over(page for page in PAGES if page.name not in RUN_WHOLE)
 def test_code_blocks_fit_the_commands_and_the_api(page):
     assert {block.text: faults for block in Page(page).blocks if (faults := faults_in(block))} == {}
 
