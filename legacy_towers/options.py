@@ -16,16 +16,24 @@ class Options(Flags):
     """How a TowerTrainer runs. Each field is also a flag of every training script."""
 
     seed: int = flag(0, "Fixes the starting weights, the example order and random ops.", at_least=0, below=2**32)
-    shuffle: bool = flag(True, "Shuffle each epoch. Off: file order, wrapping at the end.")
+    shuffle: bool = flag(True, "Shuffle each epoch. With --noshuffle, read in file order and start again at the end.")
     clip_norm: float | None = flag(None, "Clip the averaged gradients to this global norm.", above=0)
-    trainable_scopes: tuple[str, ...] = flag((), "Train only variables that start with one of these.")
+    trainable_scopes: tuple[str, ...] = flag(
+        (), "Train only the variables whose names start with one of these prefixes."
+    )
     update_ops: str = flag(
-        "first", "Which towers' UPDATE_OPS run; all go in order.", choices=("first", "last", "all", "none")
+        "first",
+        "Which towers' UPDATE_OPS run. With all, they run one tower after another.",
+        choices=("first", "last", "all", "none"),
     )
 
-    restore: bool = flag(True, "Resume from the run folder. Off: set its run aside and start afresh.", bookkeeping=True)
+    restore: bool = flag(
+        True,
+        "Resume from the run folder. With --norestore, set the run there aside and start afresh.",
+        bookkeeping=True,
+    )
     restore_step: int | None = flag(
-        None, "The number in the checkpoint's name, if not the newest.", at_least=0, bookkeeping=True
+        None, "Use the checkpoint with this number in its name, and not the newest.", at_least=0, bookkeeping=True
     )
     init_checkpoint: str | None = flag(
         None, "Start at step 0 from these weights, unless there is a run to resume.", path=True
@@ -35,10 +43,10 @@ class Options(Flags):
         False, "Open a checkpoint even if it holds weights that the net does not use.", bookkeeping=True
     )
     checkpoint_every: int | None = flag(
-        None, "Steps between saves, if not the script's own.", at_least=1, bookkeeping=True
+        None, "Steps between checkpoints; by default the script's own setting.", at_least=1, bookkeeping=True
     )
     max_checkpoints: int | None = flag(
-        None, "How many of this run's checkpoints stay; 0 keeps all.", at_least=0, bookkeeping=True
+        None, "How many of this run's checkpoints to keep; 0 keeps all.", at_least=0, bookkeeping=True
     )
     summary_every: int = flag(100, "Steps between summaries; 0 writes none.", at_least=0, bookkeeping=True)
 
@@ -46,31 +54,37 @@ class Options(Flags):
         None, "Steps between validations on the held-out data.", at_least=1, bookkeeping=True
     )
     validation_examples: int | None = flag(
-        None, "Validate on only so many examples, spread over the held-out data.", at_least=1, bookkeeping=True
+        None, "Validate on only this many examples, spread over the held-out data.", at_least=1, bookkeeping=True
     )
     keep_best: bool = flag(False, "Keep the checkpoint that validates best, in RUN_FOLDER/best.", bookkeeping=True)
     patience: int | None = flag(
-        None, "End the run after so many validations without improvement.", at_least=1, bookkeeping=True
+        None, "End the run after this many validations without improvement.", at_least=1, bookkeeping=True
     )
     monitor: str | None = flag(
         None, "The metric that --keep_best and --patience follow: NAME, NAME:min or NAME:max.", bookkeeping=True
     )
 
     precision: str = flag(
-        "float32", "The arithmetic's type; weights stay float32.", choices=("float32", "bfloat16", "float16")
+        "float32", "The type to compute in; weights stay float32.", choices=("float32", "bfloat16", "float16")
     )
     tensor_float_32: bool = flag(False, "Let recent GPUs round float32 products to TensorFloat-32.")
     cpu_kernels: bool = flag(True, "On a CPU, use faster kernels for some layers, which round differently.")
-    cpu_forms: bool = flag(True, "An older name of --cpu_kernels. Either turns them off.", bookkeeping=True)
+    cpu_forms: bool = flag(
+        True, "An older name of --cpu_kernels. Turning either flag off turns those kernels off.", bookkeeping=True
+    )
     xla: bool = flag(False, "Compile the step with XLA, which often pays on a GPU, and seldom on a CPU.")
     deterministic: bool = flag(False, "Ask for repeatable GPU kernels, at some cost in speed.")
     require_gpus: bool = flag(
         False, "Fail, rather than fall back, where there are fewer GPUs than towers.", bookkeeping=True
     )
     variable_update: str = flag(
-        "shared", "One copy of the variables, or one per device with an all-reduce.", choices=("shared", "replicated")
+        "shared",
+        "Keep one shared copy of the variables, or a copy on each device with an all-reduce of the gradients.",
+        choices=("shared", "replicated"),
     )
-    variable_device: str = flag("cpu", "Where shared variables live; gpu is the first tower's.", choices=("cpu", "gpu"))
+    variable_device: str = flag(
+        "cpu", "Where shared variables live; gpu means the first tower's GPU.", choices=("cpu", "gpu")
+    )
     logical_devices: int = flag(
         0, "Run on this many logical CPU devices in place of GPUs.", at_least=0, at_most=limits.TOWERS
     )
@@ -82,7 +96,9 @@ class Options(Flags):
     verify: str | None = flag(
         None, "Do not train: check the step against the graph in this old run folder.", path=True, bookkeeping=True
     )
-    verify_train_op: tuple[str, ...] = flag((), "For --verify: the ops that the old loop ran.", bookkeeping=True)
+    verify_train_op: tuple[str, ...] = flag(
+        (), "For --verify: the names of the train ops that the old loop ran.", bookkeeping=True
+    )
     verify_feed: tuple[str, ...] = flag(
         (), "For --verify: what the old loop fed, as PLACEHOLDER=VALUE.", bookkeeping=True
     )

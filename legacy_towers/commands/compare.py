@@ -25,7 +25,11 @@ Each side is a run folder, metrics.jsonl, event file, CSV or legacy log; or both
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Flags):
-    method: str = flag("auto", "Step by step, for runs with one start, or smoothed.", choices=curves.METHODS)
+    method: str = flag(
+        "auto",
+        "Compare losses step by step, for runs that started from the same state, or compare smoothed curves.",
+        choices=curves.METHODS,
+    )
     tolerance: float | None = flag(None, "The relative error allowed at every step, or in a tensor.", at_least=0)
     tag: str | None = flag(None, "The summary tag, metrics key or CSV column to read, if not the loss.")
     checkpoints: bool = flag(False, "Compare the folders' newest checkpoints, not their curves.")

@@ -80,7 +80,9 @@ def run_for(source: Source, arguments: Sequence[str]) -> None:
     if evaluation:
         _write_mistakes(evaluation, output)
     elif output.per_class or output.mistakes or output.mistakes_sheet:
-        raise UsageError("--per_class, --mistakes and --mistakes_sheet need labelled examples, which pairs are not.")
+        raise UsageError(
+            "--per_class, --mistakes and --mistakes_sheet need labelled examples, and pairs have no class labels."
+        )
 
 
 def _check_files(output: Output) -> None:
@@ -90,7 +92,7 @@ def _check_files(output: Output) -> None:
         with open(output.mistakes, "rb") as file:
             is_ours = file.read(len(heading)) == heading
         if not is_ours:
-            raise Failure(f"{output.mistakes} already exists, and is no list of mistakes. Name another file.")
+            raise Failure(f"{output.mistakes} already exists, and is not a list of mistakes. Name another file.")
     if output.mistakes_sheet and Path(output.mistakes_sheet).suffix.lower() != ".png":
         raise UsageError(f"--mistakes_sheet must name a .png file, not {output.mistakes_sheet}.")
 

@@ -73,7 +73,10 @@ def _destination(word: str, output: Output) -> Path:
     named = files.local_path(word, "PATH")
     ending = named.suffix.removeprefix(".").lower()
     if ending in _ENDINGS and ending != output.format:
-        raise UsageError(f"{named} would not be what its name says. Pass --format={ending}, or name it otherwise.")
+        raise UsageError(
+            f"{named} ends in .{ending}, but --format is {output.format}. "
+            f"Pass --format={ending}, or choose another name."
+        )
 
     runtime.start_tensorflow()
     from ..inference.export import destination

@@ -25,7 +25,9 @@ _ONLY_FOR_RUN = ("verify", "verify_train_op", "verify_feed", "json", "scratch")
 @dataclass(frozen=True, kw_only=True)
 class Settings(Flags):
     name: str | None = flag(None, "The kernel's name, if not legacy-towers or legacy-towers-python2.")
-    prefix: str | None = flag(None, "Install it in this environment's folder, and not for your account.", path=True)
+    prefix: str | None = flag(
+        None, "The folder of a Python environment to install the kernel in; by default, your account's.", path=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -100,7 +100,10 @@ class StepInputs:
     def __call__(self, share: Share) -> tf.data.Dataset:
         taken = share.total_towers * self.batch_size
         if len(self.examples) < taken:
-            note(f"{self.examples.name} has {len(self.examples)} examples and a step takes {taken}: it wraps round")
+            note(
+                f"{self.examples.name} has {len(self.examples)} examples and a step takes {taken}: "
+                "a step wraps round and repeats examples"
+            )
         order = self._order(share)
         size = share.local_towers * self.batch_size
         if not self._parse and not self._reads_singly:

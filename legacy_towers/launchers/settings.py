@@ -15,8 +15,10 @@ class RunSettings(Flags):
     """Every Python process of the job gets these. So the values are plain ones, and paths are absolute."""
 
     python2: bool = flag(False, "Read the program as Python 2: syntax, integer division and library names.")
-    tensorflow: str = flag("1.15", "The version of TensorFlow that the program was written for, from 0.11.")
-    old_packages: tuple[str, ...] = flag((), "Installed packages that are old code too, named as they are imported.")
+    tensorflow: str = flag("1.15", "The version of TensorFlow that the program was written for, from 0.11 to 1.15.")
+    old_packages: tuple[str, ...] = flag(
+        (), "Installed packages that were also written for TensorFlow 1, by their import names."
+    )
     precision: str = flag(
         "float32",
         "The type of matrix products and convolutions; weights stay float32.",
@@ -27,7 +29,7 @@ class RunSettings(Flags):
     verify: str | None = flag(
         None, "Do not train: check the first training step against the graph in this old run folder.", path=True
     )
-    verify_train_op: tuple[str, ...] = flag((), "For --verify: the ops that the old loop ran.")
+    verify_train_op: tuple[str, ...] = flag((), "For --verify: the names of the train ops that the old loop ran.")
     verify_feed: tuple[str, ...] = flag((), "For --verify: what the old loop fed, as PLACEHOLDER=VALUE.")
     json: bool = flag(False, "Print the verdict of --verify as JSON.")
     scratch: str | None = flag(None, "Set by --verify for the processes that it starts.")

@@ -12,7 +12,8 @@ class ModelCode(Flags):
 
     model_code: str | None = flag(
         None,
-        "The folder of your copy of the original's configuration and model files. A drop-in finds it; empty for none.",
+        "The folder of your copy of the original's configuration and model files. "
+        "A drop-in script finds this folder itself. Leave the value empty to use no such files.",
         path=True,
         bookkeeping=True,
     )
@@ -41,4 +42,4 @@ class Weights(Flags):
 
 @dataclass(frozen=True, kw_only=True)
 class Scoring(Flags):
-    num_examples: int | None = flag(None, "Score only the first so many examples.", at_least=1)
+    num_examples: int | None = flag(None, "Score only this many examples, from the start.", at_least=1)

@@ -35,7 +35,9 @@ def check_package_names(names: Iterable[str]) -> None:
         if not all(part.isidentifier() for part in name.split(".")):
             raise UsageError(f"name each old package as it is imported, such as tensorflow_hub, and not {name!r}.")
         if name.partition(".")[0] in _NEVER_OLD:
-            raise UsageError(f"{name} cannot be an old package. Old code already gets it as it was.")
+            raise UsageError(
+                f"{name} cannot be an old package. Old code already gets its old behaviour, so leave it out."
+            )
 
 
 def mark_as_old(names: Iterable[str]) -> None:

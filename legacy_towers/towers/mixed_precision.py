@@ -70,7 +70,10 @@ class MixedPrecision:
 
     def __init__(self, precision: str, *, on_gpus: bool) -> None:
         if precision == "bfloat16" and not on_gpus and onednn.is_enabled() and processor.hides_avx512():
-            _note_once("oneDNN is held below AVX-512, where it aborts on bfloat16, so --precision is ignored.")
+            _note_once(
+                "oneDNN is limited to instructions below AVX-512, "
+                "and would abort on bfloat16, so --precision is ignored."
+            )
             precision = "float32"
         self._precision = precision
         self._on_gpus = on_gpus

@@ -142,7 +142,8 @@ def suggest_replication(placement: Placement, gradients: GradientList) -> None:
     if size and devices > 1 and is_busy and not placement.replicated:
         note(
             f"every step, the device that holds the variables sends and receives them {senders} times over "
-            f"({size * senders / 1e6:,.0f} MB each way); --variable_update=replicated spreads that over all devices"
+            f"({size * senders / 1e6:,.0f} MB each way); "
+            "--variable_update=replicated spreads that traffic over all devices"
         )
 
 

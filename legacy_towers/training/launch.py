@@ -141,7 +141,7 @@ class Launch:
         """Whether an earlier launch reached the step limit, or ran out of patience."""
         validation = self._validation
         if validation and validation.is_out_of_patience:
-            note(f"nothing to train: {validation.why_it_stopped()}. A larger --patience goes on")
+            note(f"nothing to train: {validation.why_it_stopped()}. To go on, pass a larger --patience")
             self._requests.stop = True
         elif first_step >= self._max_steps:
             note(f"nothing to train: {first_step} steps are done, and {self._max_steps} were asked for")

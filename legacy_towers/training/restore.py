@@ -96,7 +96,7 @@ def _resumable(prefix: Path, options: Options) -> list[Path]:
     series = find.series(prefix)
     named = find.named_as_latest(prefix.parent) if series else None
     if named in [path.name for path in series[1:]]:
-        note(f"the `checkpoint` file names {named}, but {series[0].name} is later; --restore_step chooses")
+        note(f"the `checkpoint` file names {named}, but {series[0].name} is later; choose one with --restore_step")
     return series
 
 
@@ -170,7 +170,10 @@ def _announce(matched: resuming.Matched) -> None:
     name = matched.checkpoint.path.name
     if matched.by_order:
         pairs = listing((f"{old} as {new}" for old, new in matched.by_order.items()), 3)
-        warn(f"{name} has other names, so order and shape decide: it restores {pairs}. --verify checks that pairing.")
+        warn(
+            f"{name} has other names for some variables, so order and shape decide which is which: "
+            f"the trainer restores {pairs}. --verify checks that pairing."
+        )
     if matched.counted:
         note(f"{name} lacks the counter {listing(matched.counted, 2)}: it is set from the step")
 

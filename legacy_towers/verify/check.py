@@ -74,7 +74,7 @@ class Verification:
 
         # The program's flags are the sure way to those sizes, since a schedule or a net may depend on them too.
         self.resize(ours, theirs, spec.bridge)
-        advice = f"The old run had {theirs}, and the port has {ours}. Pass the flags that give it those sizes."
+        advice = f"The old run had {theirs}, and the port has {ours}. Pass the flags that give the port the old sizes."
         inputs = copy(spec.inputs)
         if isinstance(inputs, StepInputs) and theirs.batch:
             inputs.batch_size = theirs.batch
@@ -138,12 +138,12 @@ def _compare(old: OldProgram, port: TowerPort, spec: PortSpec, given: Mapping[st
 def _report_what_was_left_open(both: SideBySide, findings: Findings) -> None:
     """The orders that the old graph left to chance, or to its loop."""
     if both.old.order.raced:
-        findings.repaired.append("The old moving averages raced with the update. They now follow it.")
+        findings.repaired.append("The old moving averages raced with the update. The check ran them after the update.")
     both.counters.report_races(findings)
     if len(both.port.objectives) > 1 or both.port.skips_updates:
         findings.not_seen.append(
-            "At which steps the old loop ran each update, and whether in one `session.run`: it followed the port's "
-            "`when`, and ran those of one step together."
+            "At which steps the old loop ran each update, and whether in one `session.run`. "
+            "The check followed the port's `when`, and ran the updates of one step together."
         )
 
 

@@ -99,10 +99,12 @@ class Counters:
 
     def report_races(self, findings: Findings) -> None:
         for name in filter(self._races_in_old, sorted(self.old.keys() - {self._old_step.step})):
-            findings.repaired.append(f"The old step raced with its counter {name}. It now reads it, and then adds.")
+            findings.repaired.append(
+                f"The old step raced with its counter {name}. The check read the counter first, and then added to it."
+            )
             findings.doubts.append(
                 f"The old step has a race: it reads its counter {name} while it adds to it, so its schedule was left "
-                "to chance. The check lets it read first. To compare, write the port's update in that order too."
+                "to chance. The check reads the counter first. To compare, write the port's update in that order too."
             )
 
     def report(self, findings: Findings) -> None:
@@ -132,7 +134,9 @@ class Counters:
         is_shared = name in self._pairs.places
         if name in self.old:
             if is_shared:
-                findings.not_seen.append(f"Whether the port changes {name} as the old loop did: the check set both.")
+                findings.not_seen.append(
+                    f"Whether the port changes {name} as the old loop did: the check set it on both sides."
+                )
             return
 
         findings.not_seen.append(f"How the old loop changed the variable {name}: it was left at {stored!s}.")

@@ -168,7 +168,11 @@ class Explanation:
         tower = int(np.argmax(np.nan_to_num(np.abs(old - new), nan=np.inf)))
         values = [float(old[tower]), float(new[tower])]
         whose = f"tower {tower}'s loss" if len(old) > 1 else "the loss"
-        hint = "One is a whole multiple of the other: a sum in place of a mean?" if _is_multiple(*values) else ""
+        hint = (
+            "One is a whole multiple of the other. Does one side take a sum in place of a mean?"
+            if _is_multiple(*values)
+            else ""
+        )
         cause = departure.cause if departure else "loss"
         loss = node_of(self.both.port.objectives[update].losses[tower][0])
         yield Difference(cause, f"{whose} at {self.test}", values[0], values[1], hint, loss)
@@ -185,11 +189,15 @@ class Explanation:
         # The same direction and another length is a matter of scale.
         ratio = first.new / (first.old or np.inf)
         if norm(self.theirs.gradients[node] * ratio - self.ours.gradients[node]) < 0.05 * first.distance:
-            hint = f"The port's is {ratio:.4g} times the old. Look at sum or mean over the towers, and at clipping."
+            hint = (
+                f"The port's is {ratio:.4g} times the old. "
+                "Look at whether each side takes a sum or mean over the towers, and at clipping."
+            )
             return Difference("gradient scale", where, first.old, first.new, hint)
         hint = (
             f"The losses agree, but {counted(len(failing), 'gradient')} of {len(self.theirs.gradients)} do not; "
-            f"this one by {first.distance:.3g}. Look for clipping, a stop_gradient, or a very small penalty."
+            f"this gradient is off by {first.distance:.3g}. "
+            "Look for clipping, a stop_gradient, or a very small penalty."
         )
         return Difference("gradient", where, first.old, first.new, hint)
 

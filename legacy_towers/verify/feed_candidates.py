@@ -162,7 +162,7 @@ class PortTensors:
         return hash(content), roots if is_uniform else None
 
     def from_bridge(self, entry: Input) -> list[FeedCandidate]:
-        unseen = f"What the old script did before {entry}, which the Bridge stands for."
+        unseen = f"What the old script did before {entry}: the check used the Bridge in place of that work."
         return [FeedCandidate(f"the Bridge's {short_name(names[0])}", names, not_seen=unseen) for names in self.bridged]
 
     def candidates(self, old: OldStep, entry: Input, values: Values) -> Iterator[FeedCandidate]:

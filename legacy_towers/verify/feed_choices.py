@@ -134,7 +134,7 @@ class FeedChoices:
         settings = []
         if kind.startswith("Placeholder") and not nodes.shape(first):
             for candidate in self._settings(entry, values):
-                unseen = f"What the old loop fed to {entry}: it took {candidate.label}."
+                unseen = f"What the old loop fed to {entry}: the check fed it {candidate.label}."
                 settings.append(replace(candidate, not_seen=unseen))
 
         is_recognised = bool(settings) and not settings[0].is_unrecognised
@@ -286,7 +286,9 @@ class FeedChoices:
         name = node_of(entry.tensors[0])
         if nodes.types[name] == "PlaceholderWithDefault":
             (value,) = Formula(nodes, nodes.inputs[name])({})
-            yield constant(value, "its default", not_seen=f"Whether the old loop fed {entry}: it had its default.")
+            yield constant(
+                value, "its default", not_seen=f"Whether the old loop fed {entry}: the check left it at its default."
+            )
 
     def _nothing_fits(self, entry: Input, values: Values) -> str:
         nodes = self._old.nodes

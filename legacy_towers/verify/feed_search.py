@@ -104,13 +104,15 @@ class _Search:
         findings.doubts += [f"{question} If so, say so with {flag}." for question, _ in unclear]
         if old.repeats_examples:
             findings.repaired.append(
-                "The old towers all read the same examples. The port's do not, and were given the same for the check."
+                "The old towers all read the same examples. "
+                "The port's towers do not, so the check gave them all the same examples."
             )
 
         for first, second in self._swappable(examples):
             findings.not_seen.append(
                 f"The order of the like-shaped inputs {first[0]} and {second[0]}: a port that swaps them agrees too. "
-                f"They were given {first[1].label} and {second[1].label}; --verify_feed says what the old loop fed."
+                f"They were given {first[1].label} and {second[1].label}. "
+                "Use --verify_feed to say what the old loop fed."
             )
 
     def _unclear_in_the_old_graph(self, examples: FeedPairing) -> Iterator[tuple[str, FeedPairing]]:

@@ -95,9 +95,11 @@ class RandomOpPairs:
         """`fed_to_old` are the port's nodes whose results the old graph is given as inputs."""
         for old, new in self.pairs:
             if _is_permuted(old.shape, new.shape):
-                findings.doubts.append(f"The random ops {old.name} and {new.name} have their axes in other orders.")
+                findings.doubts.append(f"The random ops {old.name} and {new.name} have their axes in different orders.")
             if new.outputs and old.tower == 0:
-                findings.not_seen.append(f"The distribution of {old.name}, which was given the port's results.")
+                findings.not_seen.append(
+                    f"The distribution of {old.name}: the check gave that op the port's random numbers."
+                )
         findings.certain += islice(self._differences_that_pairing_hides(), 1)
         if self.pairs:
             findings.checked.append(f"{counted(len(self.pairs), 'random op')}, with the same draws on both sides.")

@@ -89,7 +89,8 @@ def later_steps(both: SideBySide, findings: Findings) -> list[int]:
     steps = list(dict.fromkeys(step for group in zip_longest(in_old, in_port) for step in group if step is not None))
     if len(steps) > _MOST_STEPS:
         findings.not_seen.append(
-            f"{len(steps) - _MOST_STEPS} of the {len(steps)} steps at which a schedule may change."
+            f"{len(steps) - _MOST_STEPS} of the {len(steps)} steps at which a schedule may change: "
+            "there were too many to try."
         )
         del steps[_MOST_STEPS:]
     if any(both.pairs.cause_for(name) == "EMA" for name in both.state):

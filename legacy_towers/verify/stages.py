@@ -73,7 +73,7 @@ class Stages:
         with closing(both.start()):
             racing = listing(both.old.order.read_in_a_race(), 2)
             if racing:
-                doubt = f"The old step reads {racing} while it writes them, so its result is left to chance."
+                doubt = f"The old step reads {racing} while it writes them, so the step's result is left to chance."
                 findings.doubts.append(doubt)
             both.counters.report(findings)
             both.load_port(self.first)

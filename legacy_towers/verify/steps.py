@@ -106,10 +106,13 @@ class TestSteps:
         except _NotFinite:
             if self._has_converged:
                 raise Undecided(
-                    "The gradients at this checkpoint are too small to compare, and on moved weights they are not "
-                    "finite. Name an earlier checkpoint."
+                    "The gradients at this checkpoint are too small to compare, "
+                    "and with the weights moved away from it they are not finite. Name an earlier checkpoint."
                 ) from None
-            findings.not_seen.append("Other weights than the checkpoint's: on moved ones a step was not finite.")
+            findings.not_seen.append(
+                "Other weights than the checkpoint's: "
+                "with the weights moved away from those, a step gave NaN or infinity."
+            )
         else:
             findings.checked.append("Steps on weights moved far from the checkpoint's, also with small gradients.")
             if self._has_converged or (self._error < _STEADY and (self._gradient_norm or not both.dense)):
@@ -173,7 +176,7 @@ class TestSteps:
         if kind and not self._findings.unchecked:
             self._findings.unchecked.append(
                 f"At {test} the two sides are {errors[kind]:.1%} apart ({kind}). Rounding alone moves the old "
-                "graph as far, and so could hide a mistake. Another checkpoint or a larger batch may be steadier."
+                "graph by as much, and so could hide a mistake. Another checkpoint or a larger batch may be steadier."
             )
 
     def _errors(self, found: list[Deviation]) -> dict[str, float]:
@@ -232,16 +235,18 @@ class TestSteps:
         weights = len(set(changing) & set(both.pairs.weights))
         slots = causes.count("optimizer") - weights
         lines = [
-            f"{counted(len(numbers), 'step')} from step {numbers[0]}, each from one state: the losses of {towers}, "
+            f"{counted(len(numbers), 'step')} from step {numbers[0]}, "
+            f"each begun from the same state on both sides: the losses of {towers}, "
             f"and {counted(len(both.dense), 'averaged gradient')} (apart by {self._largest_error:.1e} of their norm).",
             f"The change in {counted(weights, 'weight')}, {counted(slots, 'slot')}, "
             f"{counted(causes.count('statistics'), 'statistic')} and {counted(causes.count('EMA'), 'moving average')}.",
-            "Any penalties on the weights, by themselves.",
-            "A step with the gradients scaled up, in which any clipping acts.",
+            "Any penalties on the weights, separately from the rest of the loss.",
+            "A step with the gradients scaled up, so that any clipping takes effect.",
         ]
         if later:
             lines.append(
-                f"{counted(len(later), 'more step')}, with the step and its counters set to as much as {later[-1]}."
+                f"{counted(len(later), 'more step')}, with the step and its "
+                f"counters set to later values, up to {later[-1]}."
             )
         self._findings.checked[:0] = lines
 

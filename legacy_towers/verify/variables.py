@@ -219,7 +219,9 @@ def check_resuming(
         )
     absent = [name for name, variable in step.variables.items() if variable.trainable and name not in resumed]
     if absent:
-        findings.not_seen.append(f"Resuming, which is refused: the checkpoint lacks {listing(absent, 3)}.")
+        findings.not_seen.append(
+            f"Resuming from the old run, which is refused: the checkpoint lacks {listing(absent, 3)}."
+        )
 
 
 def _scalar_state(variables: StepVariables, names: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ UNDECIDED = "UNDECIDED"
 
 
 # Advice that only a port's author can follow.
-RENAMES = "CheckpointPolicy(renames=...) pairs them by name."
+RENAMES = "To pair them by name, pass CheckpointPolicy(renames=...)."
 EMA_DECAY = "`ema_decay` says which moving averages the port keeps."
 NO_UPDATE_OPS = "If the old script never ran its UPDATE_OPS, --update_ops=none makes the port do the same."
 FOR_PORTS = (RENAMES, EMA_DECAY, NO_UPDATE_OPS)

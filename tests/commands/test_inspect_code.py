@@ -226,7 +226,7 @@ importlib.import_module(parser.parse_args().model)""",
         status=1,
     )
     for expected in (
-        "cpu_nms is a compiled extension, from Cython in lib/nms/cpu_nms.pyx. Building it is your job",
+        "cpu_nms is a compiled extension, from Cython in lib/nms/cpu_nms.pyx. You need to build it yourself",
         "cython_bbox is a compiled extension, from Cython in lib/bbox.pyx",
         "lib/nms/old.so was built for another Python",
         "librender is a shared library, from C++ in render.cpp",

@@ -94,7 +94,7 @@ def test_captcha():
     short = run("evaluate", "captcha", "--help").out
     assert "--valid_file" in short and "--mistakes" in short and "--learning_rate" not in short
     assert "--format=onnx" in refusal("export", "captcha", "other.onnx", status=2)
-    assert "no list of mistakes" in refusal("evaluate", "captcha", f"--mistakes={put('labels.csv', 'file,label')}")
+    assert "not a list of mistakes" in refusal("evaluate", "captcha", f"--mistakes={put('labels.csv', 'file,label')}")
 
 
 @pytest.mark.slow

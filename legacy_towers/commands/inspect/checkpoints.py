@@ -71,7 +71,7 @@ def _read_unless_busy(path: Path) -> _Stored | str | Failure:
     except (Failure, FileNotFoundError) as error:
         time.sleep(_SECONDS_TO_SETTLE)
         if not find.files_of(path):
-            return f"{path}: was pruned while it was being read, so its run is live"
+            return f"{path}: was pruned while it was being read, so its run is still training"
         return Failure(str(error))
 
 
@@ -108,9 +108,15 @@ def _match(stored: Checkpoint) -> Findings:
         recorded = _run_of(kind, stored).get("flags", {})
         if kind.spec.original and recorded.get("net_digest"):
             folder = recorded["model_code"]
-            yield f"  it is of {kind.spec.name} with the net in the folder {folder}, which inspect does not run"
+            yield (
+                f"  it is a {kind.spec.name} checkpoint, trained with the net "
+                f"in the folder {folder}, which inspect does not run"
+            )
             if not UserRepository(kind.spec.original, [Path(folder)]).model:
-                yield Caveat(f"  seen from here, {folder} has no such net; FOLDER is wherever that code is now")
+                yield Caveat(
+                    f"  seen from here, {folder} has no such net; "
+                    "replace FOLDER below with the place where that code is now"
+                )
                 folder = "FOLDER"
             yield next_step(
                 "score it", "evaluate", kind.spec.name, f"--checkpoint={stored.path}", f"--model_code={folder}"
@@ -154,7 +160,10 @@ def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -
         yield f"  it holds one of {kind.net_library}'s stock nets, which any program may have trained"
         if not fits:
             yield f"  it differs from {model}, where {mismatch}"
-            yield "  a port can start from its weights, with --init_checkpoint; the script that wrote it resumes it"
+            yield (
+                "  a port can start from its weights, with --init_checkpoint; "
+                "to resume training, use the script that wrote it"
+            )
             return
 
     evaluate = ["evaluate", kind.spec.name, f"--checkpoint={checkpoint.path}"]
@@ -167,7 +176,9 @@ def _fit(kind: type[Recipe[Any]], stored: Checkpoint, implied: dict[str, Any]) -
         if kind.spec.original and kind.spec.original.net:
             yield next_step("score it with your edited copy of the original's net", *evaluate, "--model_code=FOLDER")
         if not mismatch.missing and not mismatch.reshaped:
-            yield next_step("score it without them, though answers may be wrong", *evaluate, "--allow_unused_tensors")
+            yield next_step(
+                "score it without the unused tensors, though answers may be wrong", *evaluate, "--allow_unused_tensors"
+            )
 
     for remark in kind.remarks(checkpoint.tensors):
         yield f"  {remark}"

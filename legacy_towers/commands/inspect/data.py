@@ -58,7 +58,7 @@ def describe_curve(path: Path) -> Findings:
     steps = f"steps {series.steps[0]} to {series.steps[-1]}"
     values = f"from {series.values[0]:.4g} to {series.values[-1]:.4g}"
     yield f"{path}: {len(series.steps)} losses ({quantity}) in {steps}, {values}"
-    yield next_step("hold them against another run's", "compare", path, "OTHER")
+    yield next_step("compare them with another run's", "compare", path, "OTHER")
 
 
 def _records(path: Path) -> Findings:

@@ -46,7 +46,7 @@ def _describe(read: Callable[[], OldGraph], place: Path) -> Findings:
         with blaming_the_file(old.file):
             yield from _describe_net(old, place)
     except Failure as failure:
-        yield Caveat(f"  as it is, its graph gives no model: {failure}")
+        yield Caveat(f"  as it is, its graph cannot be opened as a model: {failure}")
     yield next_step("write its weights alone", "export", GRAPH, "weights.npz", "--format=npz", f"--checkpoint={place}")
 
 

@@ -28,7 +28,9 @@ class GraphFlags(Flags):
     )
     pixel_mean: tuple[float, ...] = flag((), "Subtracted from pixels of 0 to 255: one number, or one for each channel.")
     pixel_std: tuple[float, ...] = flag(
-        (), "What the pixels are then divided by; by default 255, or 1 with --pixel_mean.", above=0
+        (),
+        "What pixels are divided by, after --pixel_mean is subtracted; by default 255, or 1 with --pixel_mean.",
+        above=0,
     )
     bgr: bool = flag(False, "The net takes blue first, as OpenCV reads images.")
 

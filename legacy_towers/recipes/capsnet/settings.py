@@ -42,16 +42,24 @@ class Settings(Idle, ModelCode, RecipeSettings):
         "mnist", "A name under data/, or a path: IDX files, or a folder of images per class.", path=True
     )
     image_height: int = flag(28, "The height of the net's images.", at_least=17, at_most=256)
-    image_width: int = flag(28, "Their width.", at_least=17, at_most=256)
+    image_width: int = flag(28, "The width of the net's images.", at_least=17, at_most=256)
     image_channels: int = flag(1, "1 for grey, or 3 for colour.", at_least=1, at_most=3)
-    num_classes: int = flag(10, "How many classes IDX files have. Folders count their own.", at_least=2, at_most=1000)
-    class_names: tuple[str, ...] = flag((), "In class order; by default the folders' names.", bookkeeping=True)
+    num_classes: int = flag(
+        10, "How many classes IDX files have. For image folders, the folders are counted.", at_least=2, at_most=1000
+    )
+    class_names: tuple[str, ...] = flag(
+        (), "The classes' names, in class order; by default the folders' names.", bookkeeping=True
+    )
     m_plus: float = flag(0.9, "The score that the true class should reach.")
     m_minus: float = flag(0.1, "The score that other classes should stay under.")
     lambda_val: float = flag(0.5, "The weight of the other classes' loss.", at_least=0)
-    regularization_scale: float = flag(0.392, "The paper variant's weight of reconstruction.", at_least=0)
-    thread_per_gpu: int = flag(4, "Steps whose examples are read at once.", at_least=1, at_most=256, bookkeeping=True)
-    is_training: bool = flag(True, "Off: evaluate on the test images.")
+    regularization_scale: float = flag(
+        0.392, "The weight of the reconstruction loss, with --variant=paper.", at_least=0
+    )
+    thread_per_gpu: int = flag(
+        4, "How many steps' examples are read at once.", at_least=1, at_most=256, bookkeeping=True
+    )
+    is_training: bool = flag(True, "Train. With --nois_training, evaluate on the test images instead.")
     variant: str = flag("legacy", "The script's net, or the paper's.", choices=("legacy", "paper"))
     learning_rate: float = flag(1e-3, "Adam's learning rate.", above=0)
     summary_every: int = flag(10, "Steps between summaries; 0 writes none.", at_least=0, bookkeeping=True)

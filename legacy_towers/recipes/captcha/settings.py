@@ -65,7 +65,7 @@ class Preparation(Generation):
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluationFlags(Flags):
-    num_examples: int = flag(20_000, "Score only the first so many examples.", at_least=1)
+    num_examples: int = flag(20_000, "Score only this many examples, from the start.", at_least=1)
     batch_size: int = flag(100, "Examples per batch.", at_least=1)
     checkpoint_dir: str = flag("./captcha_train", "The run folder.", path=True)
     eval_dir: str = flag("./captcha_eval", "Accepted and unused: nothing is written there, or deleted.", path=True)

@@ -13,10 +13,14 @@ from .alphabet import ALPHABET, check_alphabet, read_alphabet
 @dataclass(frozen=True, kw_only=True)
 class Lists(ModelCode):
     img_list_file: str = flag("./data/image_list.txt", "One image path per line.", path=True)
-    label_list_file: str = flag("./data/label_list.txt", "Its word's line number in the lexicon, from 0.", path=True)
+    label_list_file: str = flag(
+        "./data/label_list.txt", "One label per image: its word's line number in the lexicon, from 0.", path=True
+    )
     lexicon_file: str = flag("./data/lexicon.txt", "One word per line.", path=True)
-    alphabet: str = flag(ALPHABET, "The characters, in class order. If they have one case, words are read in it.")
-    alphabet_file: str | None = flag(None, "A file of those characters, one or many per line.", path=True)
+    alphabet: str = flag(
+        ALPHABET, "The characters, in class order. If all are in one case, words are converted to that case."
+    )
+    alphabet_file: str | None = flag(None, "A file of the alphabet's characters, one or many per line.", path=True)
     image_width: int = flag(
         100, "The width that images are resized to. Four pixels are a frame.", at_least=8, at_most=4096
     )
@@ -51,22 +55,23 @@ class Settings(Lists, RecipeSettings):
         None, "Stop when this many steps are done; overrides --n_epochs.", at_least=1, bookkeeping=True
     )
     val_ratio: float = flag(0.2, "The share of the list that is for validation.", at_least=0, at_most=1)
-    test_ratio: float = flag(0.1, "The share, at its end, that is for the final test.", at_least=0, at_most=1)
+    test_ratio: float = flag(0.1, "The share at the end of the list that is for the final test.", at_least=0, at_most=1)
     validate_every: int = flag(100, "Steps between log lines and validations.", at_least=1, bookkeeping=True)
     validation_examples: int | None = flag(
         None,
-        "Examples of the val split to validate on: a batch, or 1000 to choose a best.",
+        "How many examples of the val split to validate on; "
+        "by default one batch, or 1000 when the best checkpoint is being chosen.",
         at_least=1,
         bookkeeping=True,
     )
     checkpoint_every: int = flag(2000, "Steps between saves.", at_least=1, bookkeeping=True)
     checkpoint_dir: str = flag("./checkpoint", "The run folder.", path=True, bookkeeping=True)
     max_checkpoints: int = flag(
-        10, "How many of this run's checkpoints stay; 0 keeps all.", at_least=0, bookkeeping=True
+        10, "How many of this run's checkpoints to keep; 0 keeps all.", at_least=0, bookkeeping=True
     )
     variant: str = flag("legacy", "The script's net, or the papers'.", choices=("legacy", "paper"))
     learning_rate: float = flag(1e-4, "Adam's learning rate.", above=0)
-    variable_device: str = flag("gpu", "Where variables live; gpu is the first tower's.", choices=("cpu", "gpu"))
+    variable_device: str = flag("gpu", "Where variables live; gpu means the first tower's GPU.", choices=("cpu", "gpu"))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -159,7 +159,7 @@ def _announce_net(code: UserRepository, model: UserFile, uses_its_net: bool) -> 
         as_python2 = f", read as Python 2 ({sign})" if sign else ""
         note(f"using the net and the loss of {model.path}{as_python2}")
     else:
-        note(f"{model.path} has the original's net and loss, so their faster built-in equals are used")
+        note(f"{model.path} has the original's net and loss, so the faster built-in equivalents are used")
 
     functions = [name for name in code.original.unused if name in model.outline.parts]
     unused = [f"{name}()" for name in functions] + [f"the functions of {file.path}" for file in code.replaced]

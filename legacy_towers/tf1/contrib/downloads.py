@@ -30,7 +30,11 @@ def _refuse(url: str, filename: str | None = None) -> NoReturn:
 def _needing_a_path(load: Callable[[str], Any]) -> Callable[..., Any]:
     def load_given(data_path: str | None = None) -> Any:
         if data_path is None:
-            raise Failure(located(f"{load.__name__}'s table is not kept. Pass data_path, or use scikit-learn's."))
+            raise Failure(
+                located(
+                    f"{load.__name__}'s table is not included. Pass data_path, or use scikit-learn's copy of the data."
+                )
+            )
         return load(data_path)
 
     return load_given

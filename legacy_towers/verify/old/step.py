@@ -174,7 +174,7 @@ class OldStep:
         passes = backward_passes(self.nodes, self.needed)
         lost = [found.start for found in passes if not found.losses]
         if lost:
-            raise Undecided(f"The loss from which the old {listing(lost, 2)} starts could not be found.")
+            raise Undecided(f"The loss of the old backward pass that starts at {listing(lost, 2)} could not be found.")
 
         reach = {found.start: self.nodes.descendants([found.start]) for found in passes}
         trained = defaultdict(set)
@@ -276,7 +276,9 @@ class OldStep:
         dtypes_by_tower = {tuple(map(nodes.dtype, tensors)) for tensors in own}
         if len(dtypes_by_tower) > 1:
             found = "; ".join(listing(map(short_name, tensors)) or "none" for tensors in own)
-            raise Undecided(f"The old towers do not take inputs of one kind. Each one's own are: {found}.")
+            raise Undecided(
+                f"The old towers do not take inputs of one kind. Their inputs, tower by tower, are: {found}."
+            )
         return [Input(list(tensors)) for tensors in zip(*own)] + shared
 
 

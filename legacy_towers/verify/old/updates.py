@@ -157,7 +157,8 @@ def updates_run_beside(
     if beside:
         findings.not_seen.append(
             f"Whether the old loop ran {listing(nodes.in_order(beside), 2)} at each step, and for which towers. They "
-            f"are outside its train op, and were run as the port runs them; --verify_train_op names others."
+            "are outside its train op, and were run as the port runs them. "
+            "To run other ops, name them with --verify_train_op."
         )
     return beside
 

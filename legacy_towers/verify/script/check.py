@@ -29,7 +29,8 @@ from .updates import UpdatePairs
 _NEVER_SEEN = (
     "Python outside the graph, such as reading the examples, their order, or the loop's own conditions.",
     "The weights' initialisers, and branches that the first batch did not take.",
-    "TensorFlow 1's kernels, and the faster ones of `run`: both graphs ran on today's own, without --precision.",
+    "TensorFlow 1's kernels, and the faster kernels of `run`: "
+    "both graphs ran on today's stock kernels, without --precision.",
 )
 _PORT = re.compile(r"(?<=[Tt]he )port\b|(?<=, )port(?= )")
 _PORT_SETTING = re.compile(r" \((--update_ops|`ema_decay`)\)")
@@ -134,7 +135,9 @@ def _compare(old: WholeProgram, port: ScriptPort, given: Mapping[str, str], find
         zeros = zero_settings(port)
         if zeros and not findings.measured:
             port.batch |= {name: np.full_like(port.batch[name], 0.5) for name in zeros}
-            findings.checked.append(f"The steps again, with 0.5 for the 0 fed to {listing(map(short_name, zeros))}.")
+            findings.checked.append(
+                f"The same steps again, with 0.5 in place of the 0 fed to {listing(map(short_name, zeros))}."
+            )
             stages.take_steps()
 
 

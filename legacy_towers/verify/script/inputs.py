@@ -76,7 +76,9 @@ def take_batch(port: ScriptPort, findings: Findings) -> None:
             )
         chosen = max(fitting, key=lambda name: nodes.shape(name) == nodes.shape(tensor))
         port.batch[tensor] = values[chosen]
-        findings.paired.append(f"The script had not yet fed {short_name(tensor)}, so it took {short_name(chosen)}.")
+        findings.paired.append(
+            f"The script had not yet fed {short_name(tensor)}, so the check gave it the value of {short_name(chosen)}."
+        )
 
     # A schedule may follow a step number that Python feeds.
     for tensor, value in port.batch.items():
@@ -119,7 +121,9 @@ def pair_inputs(old: OldStep, port: ScriptPort, given: Mapping[str, str], findin
         findings.paired.append(f"The old {listing(namesakes, 4)} took the script's values of the same name.")
     taken = [entry for entry, candidate in pairing if not candidate.is_given]
     if taken:
-        findings.not_seen.append(f"How the old script came by {listing(taken, 4)}: both sides had the script's values.")
+        findings.not_seen.append(
+            f"How the old script produced {listing(taken, 4)}: both sides had the script's values."
+        )
     return pairing
 
 

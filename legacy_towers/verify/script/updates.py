@@ -55,7 +55,8 @@ class UpdatePairs:
             raise Undecided("None of the script's train ops trains the weights that the old ones do.")
         if later:
             findings.not_seen.append(
-                f"When the script runs {listing(ours.name for _, ours in later)}, and with what: it was stopped before."
+                f"When the script runs {listing(ours.name for _, ours in later)}, and with what inputs: "
+                "the check stopped the script before that call."
             )
 
     def _pair_train_ops(self) -> list[tuple[TrainOp, TrainOp]]:

@@ -60,7 +60,7 @@ def _describe(repository: Repository, files: list[Path], is_chosen: bool) -> Fin
 
     entries = sources if is_chosen else _entry_points(sources)
     if not entries and sources:
-        yield "  none is a script, so each file that no other imports is judged as if it were one"
+        yield "  none is a script, so each file that no other file imports is judged as a script"
         entries = _never_imported(sources) or sources
     entries = [source for source in entries if "legacy_towers" not in imported_names(source)]  # ports need no `run`
     entries.sort(key=lambda source: (is_test(source), _rank_by_name(source.path, repository)))
@@ -85,7 +85,7 @@ def _describe(repository: Repository, files: list[Path], is_chosen: bool) -> Fin
     blocked = [verdict for verdict in verdicts if verdict.obstacles_at(Reach.CERTAIN)]
     others = [source.path for source in entries[_MOST_JUDGED:]]
     if others:
-        yield Caveat(f"not judged, though `inspect FILE` judges any one: {listing(others)}")
+        yield Caveat(f"not judged (run `inspect FILE` on each): {listing(others)}")
     if blocked and len(blocked) == len(verdicts) and not others:
         yield Failure("no entry point can run until its blockers are removed.")
     elif blocked:
@@ -136,7 +136,7 @@ def _describe_python(sources: list[Source], verdicts: list[Verdict]) -> Findings
         return
     signs = [source.place(source.python2.line) for source in sources if source.python2 and source.python2.certain]
     if signs:
-        yield f"  Python 2 shows in {counted(len(signs), 'file')}, as at {signs[0]}"
+        yield f"  Python 2 shows in {counted(len(signs), 'file')}, for example at {signs[0]}"
     yield "  if this code was written for Python 2, where 7 / 2 was 3, add --python2 to any command below that lacks it"
 
 
@@ -150,7 +150,9 @@ def _describe_stated_version(repository: Repository, verdicts: list[Verdict]) ->
     ):
         ((version, file),) = stated.items()
         flag = "--tensorflow={}.{}".format(*version)
-        yield f"  {file} names an older TensorFlow. If the old run used it, add {flag} where a command below lacks it"
+        yield (
+            f"  {file} names an older TensorFlow. If the old run used it, add {flag} to any command below that lacks it"
+        )
 
 
 def _describe_numbering(sources: Iterable[Source]) -> Findings:
@@ -168,7 +170,7 @@ def _describe_unchecked(verdicts: list[Verdict]) -> Findings:
     if names:
         longest = sorted(names - {name.rpartition(".")[0] for name in names})
         yield Caveat(f"  not checked, since TensorFlow 1.15's sources have not been fetched: {listing(longest, 3)}")
-        yield next_step("get them, and then inspect again", "fetch")
+        yield next_step("get those sources, and then inspect again", "fetch")
 
 
 def _describe_verdict(verdict: Verdict, most_lines: int | None) -> Findings:

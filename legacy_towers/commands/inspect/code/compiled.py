@@ -11,7 +11,7 @@ from .repository import Repository
 from .sources import Source, last_name, text_of
 
 _LANGUAGES = {".pyx": "Cython", ".cpp": "C++", ".cc": "C++", ".c": "C", ".cu": "CUDA"}
-_YOURS = "Building it is your job: docs/inspect.md lists what is known to need changing."
+_YOURS = "You need to build it yourself: docs/inspect.md lists what is known to need changing."
 _LARGEST_LIBRARY = 256 << 20
 
 

@@ -24,11 +24,11 @@ def _describe(spec: ModelSpec, folder: Path, files: list[Path]) -> Findings:
     if not code:
         return
 
-    yield f"{folder}: a copy of {code.original.repository}, which is our {spec.name}"
+    yield f"{folder}: a copy of {code.original.repository}, which is our {spec.name} model"
     if code.config:
         yield from _config(spec, code, code.config)
     if code.net_edits():
-        yield f"  the net is edited, in {spell_edits(code.net_edits())}; the commands below use it"
+        yield f"  the net is edited, in {spell_edits(code.net_edits())}; the commands below use the edited net"
     elif code.model:
         yield f"  {code.model.path} has the original's net"
 
@@ -55,7 +55,10 @@ def _config(spec: ModelSpec, code: UserRepository, config: UserFile) -> Findings
     if changed:
         yield f"  {config.path} is edited, as if by {as_typed(changed)}"
     if config.edited_parts():
-        yield f"  {config.path} has edits that only running it would tell, in {listing(config.edited_parts())}"
+        yield (
+            f"  {config.path} has edits whose effect is known only when the file is run, "
+            f"in {listing(config.edited_parts())}"
+        )
 
 
 def _scripts(original: Original, files: list[Path]) -> Iterator[UserFile]:
@@ -75,7 +78,7 @@ def _script(spec: ModelSpec, folder: Path, script: UserFile) -> Findings:
     if flags:
         yield f"  its edited constants, as flags: {flags}"
     if script.edited_parts():
-        yield Caveat(f"  its code is edited, in {listing(script.edited_parts())}; only `run` follows that")
+        yield Caveat(f"  its code is edited, in {listing(script.edited_parts())}; only `run` follows those edits")
 
     # `scripts` writes NAME_towers.py beside a file of the original's name.
     drop_in = folder / name

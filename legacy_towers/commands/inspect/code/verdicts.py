@@ -68,7 +68,10 @@ def judge_python(repository: Repository, source: Source, given: Sequence[Path] =
     if not verdict.tensorflow:
         verdict.notes += _silent_changes(program)
     elif verdict.tensorflow[0] == "0.11" and older.has_averages(program):
-        verdict.notes.append("if the old run used 0.12, pass that instead: its moving averages of tensors differ")
+        verdict.notes.append(
+            "if the old run used 0.12, pass --tensorflow=0.12 instead: "
+            "moving averages of tensors differ between 0.11 and 0.12"
+        )
 
     verdict.old_packages = dialects.old_packages(program)
     verdict.obstacles = list(obstacles(program, dialect))
@@ -78,7 +81,7 @@ def judge_python(repository: Repository, source: Source, given: Sequence[Path] =
     verdict.sources = program.imported_sources
     verdict.start = start_of(program)
     verdict.notes += [
-        f"{place} imports a module by a name that is computed, so it may need more"
+        f"{place} imports a module by a name that is computed, so the script may need modules that were not checked"
         for place in program.unknown_imports()[:1]
     ]
     return verdict
