@@ -1,7 +1,7 @@
 """Whose flag a flag is: the trainer's, or that of the user's program.
 
-A program defines flags as fields of its settings class, or with absl. Where it uses a name that the trainer had in
-the first release, both get the value. A name that the trainer took later stays the program's alone.
+A program defines flags as fields of its settings class, or with absl. Where it uses the name of one of the
+trainer's flags, both get the value, unless the name is in LATER_FLAGS: such a flag stays the program's alone.
 """
 
 import inspect
@@ -17,7 +17,7 @@ from .console import listing, note
 from .flags import Flags
 
 VALIDATION_FLAGS = ("keep_best", "patience", "monitor", "validation_examples", "validate_every")
-# The trainer's flags that came after the first release.
+# A working program may use these names for something else, so the trainer gives way. Every new flag belongs here.
 LATER_FLAGS = (
     *("update_ops", "allow_unused_tensors", "verify", "verify_train_op", "verify_feed", "json"),
     *("variable_update", "cpu_kernels", "cpu_forms", "xla"),

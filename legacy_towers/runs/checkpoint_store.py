@@ -124,7 +124,7 @@ class CheckpointStore:
 class _Entry:
     hourly: bool
     hour_began: float
-    # Of its index, which has every tensor's checksum. The first release did not record it.
+    # Of its index, which has every tensor's checksum. An older run folder may not record it.
     digest: str | None = None
 
 

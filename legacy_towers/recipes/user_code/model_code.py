@@ -75,7 +75,7 @@ def with_recorded_code(
     bookkeeping = with_role(kind(), "bookkeeping")
     kept_constants = {name: value for name, value in values.constants.items() if name in bookkeeping}
 
-    # The first release ignored the files, and so also a run folder that they name.
+    # A run that was made without the files lies in the default folder, and not in the one that they name.
     without_files = replace(values, constants={}, code=None).with_defaults(model_code="")
     is_elsewhere = not run
     if is_elsewhere:
