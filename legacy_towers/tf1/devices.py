@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
 
 import tensorflow.compat.v1 as tf
 
@@ -19,6 +18,14 @@ def place_every_session(
         prepare: Given a Session's settings, which it may change, and whether it has GPUs, makes a further rewrite.
         on_cluster: Is called instead for a Session on a cluster, which runs its graph as it is.
     """
+    most_gpus = 0
+
+    def note_gpus(wanted: int, present: int) -> None:
+        """A script's later ops and Sessions may name fewer GPUs than its first, which is no news."""
+        nonlocal most_gpus
+        if wanted > most_gpus:
+            most_gpus = wanted
+            note(f"the script asks for {counted(wanted, 'GPU')} and has {present}, so its ops share the devices.")
 
     def rewrite_for(session: tf.Session, config: tf.ConfigProto) -> Rewrite | None:
         if session.sess_str:  # asking a cluster for its devices would wait for every task
@@ -26,12 +33,12 @@ def place_every_session(
             return None
         present = Counter(device.device_type for device in session.list_devices())
         further = prepare(config, not all("CPU" in kind for kind in present))
-        return chained(further or chained(), _move_from_absent_devices(present))
+        return chained(further or chained(), _move_from_absent_devices(present, note_gpus))
 
     rewrite_every_session(rewrite_for)
 
 
-def _move_from_absent_devices(present: Counter[str]) -> Rewrite:
+def _move_from_absent_devices(present: Counter[str], note_gpus: Callable[[int, int], None]) -> Rewrite:
     """Soft placement alone gives up where a queue or variable and the op that uses it name different devices."""
 
     def move(nodes: Nodes) -> Nodes:
@@ -39,8 +46,7 @@ def _move_from_absent_devices(present: Counter[str]) -> Rewrite:
         absent = {device: spec for device, spec in asked.items() if _is_absent(spec, present)}
         gpus = [(spec.device_index or 0) + 1 for spec in absent.values() if spec.device_type == "GPU"]
         if gpus:
-            wanted = counted(max(gpus), "GPU")
-            _note_once(f"the script asks for {wanted} and has {present['GPU']}, so its ops share the devices.")
+            note_gpus(max(gpus), present["GPU"])
 
         places = {device: _stand_in(spec, present) for device, spec in absent.items()}
         return {op: [_on(places[op.device], node) for node in nodes[op]] for op in nodes if op.device in places}
@@ -60,6 +66,3 @@ def _stand_in(spec: tf.DeviceSpec, present: Counter[str]) -> str:
 
 def _on(device: str, node: tf.NodeDef) -> tf.NodeDef:
     return tf.NodeDef(name=node.name, op=node.op, input=node.input, device=device, attr=node.attr)
-
-
-_note_once = cache(note)

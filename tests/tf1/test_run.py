@@ -1,5 +1,6 @@
 """`legacy-towers run`, on small old-style scripts."""
 
+import re
 import signal
 from pathlib import Path
 from textwrap import dedent
@@ -158,6 +159,16 @@ def test_a_queue_on_an_absent_gpu_is_filled_from_the_cpu():
             print(session.run(take))
     """)
     assert run("run", old).out == "3\n"
+
+
+def test_absent_gpus_are_noted_again_only_for_a_larger_number():
+    old = script("""
+        import tensorflow as tf
+        for index in (9, 8, 9, 11):
+            with tf.Graph().as_default(), tf.device("/gpu:%d" % index):
+                tf.Session().run(tf.constant(1) + 1)
+    """)
+    assert re.findall(r"the script asks for (\d+) GPUs", run("run", old).err) == ["10", "12"]
 
 
 def test_scipys_imshow_hands_a_stretched_image_to_the_viewer():
