@@ -70,7 +70,7 @@ class Options(Flags):
     tensor_float_32: bool = flag(False, "Let recent GPUs round float32 products to TensorFloat-32.")
     cpu_kernels: bool = flag(True, "On a CPU, use faster kernels for some layers, which round differently.")
     cpu_forms: bool = flag(
-        True, "An older name of --cpu_kernels. Turning either flag off turns those kernels off.", bookkeeping=True
+        True, "Another name for --cpu_kernels. Turning either flag off turns those kernels off.", bookkeeping=True
     )
     xla: bool = flag(False, "Compile the step with XLA, which often pays on a GPU, and seldom on a CPU.")
     deterministic: bool = flag(False, "Ask for repeatable GPU kernels, at some cost in speed.")
