@@ -18,6 +18,7 @@ def benchmark(*flags):
     return ended.stdout
 
 
+@pytest.mark.slow
 def test_the_sweep():
     printed = benchmark("--workloads=slim", "--parts=sweep", "--sweep_sizes=1,2")
     assert re.search(r"batch +1 +2\n +\d+ +\d+\n", printed)

@@ -184,6 +184,7 @@ def test_inspect_reads_sharded_and_partitioned_checkpoints():
     assert "1 tensors, 8 values" in out and "it holds table\n" in out
 
 
+@pytest.mark.slow
 def test_paths_that_are_not_utf8_work():
     put(f"{NOT_UTF8}/images/ABCDE_{NOT_UTF8}.png", Path("a.png").read_bytes())
     records = [f"--train_file={NOT_UTF8}/t.tfrecords", f"--valid_file={NOT_UTF8}/v.tfrecords"]

@@ -123,8 +123,9 @@ def test_a_fresh_interpreter_prints_the_legacy_lines_and_no_noise():
     done = subprocess.run(command, env=clean, capture_output=True, text=True, check=True)
     assert shape(done.stdout) == shape(legacy_log("captcha"))
     assert f"step 50, loss = {losses('captcha_train')[50][1][-1]:.2f} " in done.stdout
-    config, *notes = [line for line in done.stderr.splitlines() if "NVIDIA" not in line]
+    config, *notes, closing = [line for line in done.stderr.splitlines() if "NVIDIA" not in line]
     assert "config.py is ignored" in config and "--string_length" in config
+    assert closing.startswith("finished with 60 steps done")
     assert notes == [
         "2 towers on CPU:0, with gradient accumulation; variables on CPU:0",
         "starting afresh; looked in captcha_train for captcha-N",

@@ -9,7 +9,7 @@ from conformance_suite import PROGRAMS, complaint, is_python2, read_reports, rec
 from processes import ROOT, run
 
 ROWS = [line for line in (ROOT / "docs/compatibility.md").read_text().splitlines() if line.startswith("|")]
-SLOW = {"audio"}  # librosa compiles its loops when it is first imported
+SLOW = {"audio", "before_1", "compiled_ops", "decoders", "keras_alone", "translator_towers", "version_1_1"}
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] if n in SLOW else []) for n in PROGRAMS])

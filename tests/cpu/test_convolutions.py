@@ -17,6 +17,7 @@ from cpu_kernels import (
 )
 
 from legacy_towers.cpu import convolutions, kernels, processor, winograd
+from legacy_towers.cpu.batch_of_one import convolve_one_image_in_3d
 from legacy_towers.cpu.kernels import faster_kernels
 from legacy_towers.cpu.rules import Rule
 from legacy_towers.cpu.winograd import BlockedWinograd, SlicedWinograd, Winograd
@@ -190,7 +191,7 @@ def test_an_unknown_batch_is_judged_as_it_runs(from_two_images):
     feeds = fed([None, 6, 6, 4], [3, 3, 4, 4])
     x, _ = feeds
     fetches = with_gradients(plain(*feeds), feeds)
-    with session_with(None) as session:
+    with session_with(convolve_one_image_in_3d) as session:  # what one image gets under --nocpu_kernels
         expected = session.run(fetches[0], feeds | {x: feeds[x][:1]})
     with session_with(faster_kernels()) as session:
         np.testing.assert_array_equal(session.run(fetches[0], feeds | {x: feeds[x][:1]}), expected)

@@ -104,6 +104,7 @@ def test_a_script_that_imported_tensorflow_with_onednn_off(compiler):
     np.testing.assert_allclose(ours, theirs, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_layers_that_are_handed_to_onednn_where_it_is_off():
     env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0"}
     command = [sys.executable, Path(__file__).with_name("onednn_off.py")]

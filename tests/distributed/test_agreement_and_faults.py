@@ -103,6 +103,7 @@ def test_a_failed_collective_is_reported_by_its_cause(job):
     assert "error: a collective op failed: Shape mismatch" in said and "frozen" not in said
 
 
+@pytest.mark.slow
 def test_a_slow_worker_is_not_called_frozen(job):
     script = program("""
         import time

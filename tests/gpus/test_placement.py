@@ -55,9 +55,9 @@ def cases():
     """A large graph takes up to a minute to build, so most of those are marked slow."""
     for model, precision, mode, gpus in itertools.product(FLAGS, ["float32", "bfloat16", "float16"], MODES, [2, 8]):
         if gpus == 8:
-            is_quick = model == "captcha"
+            is_quick = model == "captcha" and precision == "float32"
         else:
-            is_quick = model != "face" or (precision, mode) in [("float32", "replicated"), ("float16", "shared")]
+            is_quick = model == "captcha" or (precision, mode) in [("float32", "replicated"), ("float16", "shared")]
         yield pytest.param(model, precision, mode, gpus, marks=() if is_quick else pytest.mark.slow)
 
 

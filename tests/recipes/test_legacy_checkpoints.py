@@ -35,7 +35,7 @@ SAMPLES = [
     ("captcha-tf1.1-format-v1", 20_001, []),
     pytest.param("capsnet-tf1.15", 469, [], marks=pytest.mark.slow),
     pytest.param("crnn-tf1.15", 2000, [], marks=pytest.mark.slow),
-    ("crnn-stn-tf1.1", 2000, ["--with_spatial_transform", "True"]),
+    pytest.param("crnn-stn-tf1.1", 2000, ["--with_spatial_transform", "True"], marks=pytest.mark.slow),
     pytest.param("face-resnet_v1_50-tf1.1", 133_001, [], marks=pytest.mark.slow),
 ]
 RESTORE_ON_TENSORFLOW_1 = """

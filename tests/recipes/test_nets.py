@@ -124,6 +124,12 @@ def test_frames_that_spell_book_are_read_as_book():
     assert reading.probability.numpy() == approx([1], rel=1e-4)
 
 
+def test_the_transformer_builds_with_the_shapes_that_old_code_turns_on(request):
+    request.addfinalizer(tf.enable_v2_tensorshape)
+    tf.disable_v2_tensorshape()
+    assert transformer.warp(tf.ones([1, 4, 6, 1]), tf.eye(2, 3, [1])).shape.as_list() == [1, 4, 6, 1]
+
+
 def test_the_transformer_samples_as_the_legacy_one_did():
     ramp = tf.reshape(tf.range(8.0), [1, 2, 4, 1])
     # x lands on 0, 4/3, 8/3 and 4, and y on 0 and 2. Past the last pixel the two weights cancel.

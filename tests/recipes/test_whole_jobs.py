@@ -45,6 +45,7 @@ def check_export_against_predict(model, images, *flags):
     return answers
 
 
+@pytest.mark.slow
 def test_captcha():
     run("prepare", "captcha", "--generate", "--train_count=8", "--valid_count=3", "--test_count=2")
     run("train", "captcha", "--batch_size=2", "--max_steps=2")

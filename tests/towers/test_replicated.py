@@ -163,6 +163,7 @@ def test_shared_variables_give_the_same_bits_from_another_device(case):
     assert_same_run("apart", "together")
 
 
+@pytest.mark.slow
 def test_the_copies_are_identical_through_100_steps():
     copies = assert_modes_agree(100, tolerance=1e-3, optimizer=toy.adam)
     wanted = {"hidden/weights", "hidden/weights/Adam_1", "beta1_power", "table", "centres"}

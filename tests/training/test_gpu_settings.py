@@ -1,5 +1,6 @@
 """Settings that matter only on a GPU, as far as a CPU can show them."""
 
+import ctypes
 import os
 import runpy
 from pathlib import Path
@@ -99,7 +100,7 @@ def test_the_single_malloc_arena_is_for_machines_without_gpus(monkeypatch, drive
     monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible})
     monkeypatch.setattr(runtime, "_GPU_DRIVERS", [driver])
     monkeypatch.setattr(runtime.platform, "libc_ver", lambda: ("glibc", ""))
-    monkeypatch.setattr(runtime.ctypes, "CDLL", lambda _name: SimpleNamespace(mallopt=settings.__setitem__))
+    monkeypatch.setattr(ctypes, "CDLL", lambda _name: SimpleNamespace(mallopt=settings.__setitem__))
     runtime._keep_freed_memory()
     assert runtime._M_TRIM_THRESHOLD in settings and (runtime._M_ARENA_MAX in settings) == single
 

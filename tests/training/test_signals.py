@@ -36,6 +36,7 @@ def test_nohup_still_ignores_a_hangup():
     assert run(program(SENDING), int(signal.SIGHUP), 2, "SIG_IGN").out == "went on\n"
 
 
+@pytest.mark.slow
 def test_a_closed_terminal_saves_and_a_run_without_end_shows_no_total():
     script = program("""
     class Talk(lt.Hook):

@@ -83,9 +83,16 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("name", "changes", "cause", "words"), MISTAKES, ids=[f"{s[0]}-{'-'.join(s[1])}" for s in MISTAKES]
-)
+def mistakes():
+    """`make test` has the first mistake with each cause in each program."""
+    seen = set()
+    for name, changes, cause, words in MISTAKES:
+        marks = pytest.mark.slow if (name, cause) in seen else ()
+        yield pytest.param(name, changes, cause, words, id=f"{name}-{'-'.join(changes)}", marks=marks)
+        seen.add((name, cause))
+
+
+@pytest.mark.parametrize(("name", "changes", "cause", "words"), list(mistakes()))
 def test_a_mistake_is_different_and_is_pointed_at(verify, name, changes, cause, words):
     verdict = verify(name, **changes)
     assert verdict.verdict == "DIFFERENT", verdict

@@ -26,7 +26,7 @@ def transform(images: tf.Tensor, *, paper: bool) -> tf.Tensor:
 
 def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
     """Samples one-channel images at `matrix @ (x, y, 1)`, for x and y from -1 to 1."""
-    _, height, width, _ = images.shape
+    _, height, width, _ = images.shape.as_list()
 
     # Where each output pixel comes from.
     xs, ys = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))

@@ -4,6 +4,7 @@ Calls are followed by name. Where a name could mean several functions, each of t
 """
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -11,7 +12,7 @@ from functools import cache
 from .repository import is_test
 from .sources import Reach, Scope, Source, last_name
 
-_RUNS_MAIN = ("tensorflow.app.run", "tensorflow.python.platform.app.run")
+_RUNS_MAIN = re.compile(r"tensorflow\.(\w+\.)*app\.run")
 
 
 class Calls:
@@ -65,7 +66,7 @@ class Calls:
 
     def _named_by(self, node: ast.AST, scope: Scope, reach: Reach) -> Iterator[tuple[Scope, Reach]]:
         match node:
-            case ast.Call(func=function, args=[]) if scope.dotted(function) in _RUNS_MAIN:
+            case ast.Call(func=function, args=[]) if _RUNS_MAIN.fullmatch(scope.dotted(function)):
                 yield from (
                     (main, Reach.CERTAIN) for main in self._definitions["main"] if main.parent is self.entry.top
                 )
