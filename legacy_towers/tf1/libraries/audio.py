@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache, partial, update_wrapper
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -93,8 +94,10 @@ def write_wav(path: Any, y: Any, sr: int, norm: bool = False) -> None:
 
 
 def __getattr__(name: str) -> _OldModule:
-    """`TOP` stands for librosa itself, and `CORE` for `librosa.core`. Each is slow to import, so it waits until now."""
+    """`TOP` stands for librosa itself, and `CORE_AUDIO` for `librosa.core.audio`. Each is slow to import."""
     if not name.isupper():
         raise AttributeError(name)
-    globals()[name] = _OldModule(librosa if name == "TOP" else getattr(librosa, name.lower()))
+    globals()[name] = _OldModule(
+        librosa if name == "TOP" else import_module(f"librosa.{name.lower().replace('_', '.')}")
+    )
     return globals()[name]

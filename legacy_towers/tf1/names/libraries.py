@@ -14,6 +14,12 @@ _IMAGES = f"{OURS}.libraries.images"
 _STANDARD = f"{OURS}.libraries.standard"
 _PICKLE = OldModule(same_as="pickle")
 
+
+def _librosa(module: str) -> OldModule:
+    """Today's module comes last, for the submodules that its own list of names leaves out."""
+    return old(f"{_AUDIO}:{module.upper().replace('.', '_')}", rest=f"librosa.{module}")
+
+
 _NUMPY_ALIASES = {
     **picked("builtins", "bool int float complex object str"),
     "long": "builtins:int",
@@ -68,7 +74,9 @@ _WINDOWS = """
 
 MODULES = {
     "librosa": old(f"{_AUDIO}:TOP", "librosa"),
-    **{f"librosa.{name}": old(f"{_AUDIO}:{name.upper()}") for name in ["core", "feature", "filters", "util"]},
+    **{f"librosa.{name}": _librosa(name) for name in ["core", "feature", "filters", "util"]},
+    **{f"librosa.core.{name}": _librosa(f"core.{name}") for name in ["audio", "constantq", "pitch", "spectrum"]},
+    **{f"librosa.feature.{name}": _librosa(f"feature.{name}") for name in ["inverse", "spectral", "utils"]},
     "librosa.effects": old(f"{_AUDIO}:EFFECTS", **picked(_AUDIO, "split trim")),
     "librosa.output": old(_AUDIO),
     "numba": old("numba", f"{OURS}.libraries.compiled"),
