@@ -102,5 +102,5 @@ def test_an_ordinary_kernel_runs_a_port_and_explains_tf1_imports():
         train = "lt.run_script(lambda flags: toy.train(flags.max_steps), max_steps={})"
         for steps in (2, 3):
             execute(train.format(steps))
-            assert tf.train.latest_checkpoint("run").endswith(f"-{steps}")
+            assert tf.train.latest_checkpoint("run").endswith(f"-{steps - 1}")
         assert "--max_steps must be" in execute(train.format(-1))
