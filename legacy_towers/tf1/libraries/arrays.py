@@ -109,7 +109,7 @@ def linspace(
 ) -> Any:
     """`num` could be a float, and integers were rounded towards zero."""
     start, stop = (np.multiply(end, 1.0) for end in (start, stop))
-    values, step = np.linspace(start, stop, int(num), endpoint, True, axis=axis)
+    values, step = np.linspace(start, stop, int(num), endpoint, retstep=True, axis=axis)
     values = values if dtype is None else values.astype(dtype)
     return (values, step) if retstep else values
 

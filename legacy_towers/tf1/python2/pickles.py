@@ -157,5 +157,6 @@ class _Archive(NpzFile):
         except ValueError as error:
             if "pickle" not in str(error):
                 raise
+        assert self.zip, "The archive was open a moment ago."
         with self.zip.open(key.removesuffix(".npy") + ".npy") as member:
             return _load_objects(member)

@@ -129,7 +129,7 @@ def _as_argument(value: Any) -> Any:
     return value.encode(*CODEC) if type(value) is str else encoded(value)
 
 
-class ByteString(np.bytes_):
+class ByteString(np.bytes_):  # type: ignore[misc, unused-ignore]  # Only newer NumPy's stubs call its base final.
     """Bytes that equal the text that they spell, and find it in a dict.
 
     NumPy would read any other subclass of `bytes` as a number.
