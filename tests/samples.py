@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from legacy_towers import Share
 from legacy_towers.inputs.records import write_records
 
 # A captcha net that trains in milliseconds.
@@ -103,3 +104,8 @@ def assert_same_run(a, b):
     first, second = tensors(a), tensors(b)
     assert first.keys() == second.keys()
     assert [name for name in first if first[name].tobytes() != second[name].tobytes()] == []
+
+
+def first_batch(inputs):
+    batch = next(iter(inputs(Share(0, 0, 1, 1, shuffle=False))))
+    return tf.nest.map_structure(lambda tensor: tensor.numpy().tolist(), batch)

@@ -6,11 +6,11 @@ import json
 import os
 import pty
 import re
+import shutil
 import socket
 import struct
 import subprocess
 import sys
-import tarfile
 import termios
 import urllib.request
 from pathlib import Path
@@ -255,8 +255,7 @@ def test_face_lines_weight_decay_and_restore_step(net):
 
 @pytest.mark.slow
 def test_tensorboard_shows_an_old_run_and_a_new_one_under_the_same_tags():
-    with tarfile.open(pinned.RECORDED / "logs/events.tar.xz") as archive:
-        archive.extractall("runs", filter="data")
+    shutil.unpack_archive(pinned.RECORDED / "logs/events.tar.xz", "runs", filter="data")
     pinned.write_examples("capsnet", 4)
     pinned.write_examples("face", 2)
     run(SCRIPTS["capsnet"], "--batch_size_per_gpu=2", "--max_steps=1", "--logdir=runs/capsnet")

@@ -3,7 +3,6 @@
 import itertools
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -75,8 +74,7 @@ def test_the_other_recorded_samples():
     assert "is a CapsNet log, which has times and no losses" in refusal(
         "compare", LOGS / "capsnet.log", LOGS / "face.log"
     )
-    with tarfile.open(LOGS / "events.tar.xz") as archive:
-        archive.extractall(filter="data")
+    shutil.unpack_archive(LOGS / "events.tar.xz", filter="data")
     result = compare_curves("capsnet-events", next(Path("capsnet-events").iterdir()))
     assert (result.same, result.quantity) == (True, "last tower")
     # The face sample has one summary, which is read but cannot carry a verdict.

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -138,8 +137,7 @@ def test_verifying(shell, tutorial):
     shell.follow([both])
 
     shutil.rmtree("old_run")
-    with tarfile.open(ROOT / "tests/recorded/unedited/tf1.15.tar.xz") as archive:
-        archive.extractall(filter="data")
+    shutil.unpack_archive(ROOT / "tests/recorded/unedited/tf1.15.tar.xz", filter="data")
     Path("divided").rename("old_run")
     write("train.py", (ROOT / "tests/recorded/unedited/divided.py").read_text().replace("sys.argv[1]", '"old_run"'))
     shell.follow([forgotten], status=lambda block: 1)

@@ -2,7 +2,6 @@
 
 import importlib.util
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +22,7 @@ VARYING = [r"(?<=\.\d{3})\d+", r"(?<=within )\S+"]  # the last digits depend on 
 @pytest.fixture
 def recorded():
     """Lays out the files that the page starts with. Returns some inputs, and 1.15's logits for them."""
-    with tarfile.open(ROOT / "tests/recorded/models/runs.tar.xz") as archive:
-        archive.extractall("recorded", filter="data")
+    shutil.unpack_archive(ROOT / "tests/recorded/models/runs.tar.xz", "recorded", filter="data")
     shutil.copytree("recorded/tf1.15/slim_wired", "old_run", ignore=shutil.ignore_patterns("*.npz", "*.pb"))
     expected = dict(np.load("recorded/tf1.15/slim_wired/expected.npz"))
 

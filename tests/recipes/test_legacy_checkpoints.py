@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import tarfile
 import zlib
 from pathlib import Path
 
@@ -54,8 +53,7 @@ json.dump(sums, open("read.json", "w"))
 def unpack(sample):
     model = sample.split("-")[0]
     folder = pinned.run_folder(model, "resnet_v1_50")
-    with tarfile.open(pinned.RECORDED / f"checkpoints/{sample}.tar.xz") as archive:
-        archive.extractall(filter="data")
+    shutil.unpack_archive(pinned.RECORDED / f"checkpoints/{sample}.tar.xz", filter="data")
     folder.parent.mkdir(exist_ok=True)
     shutil.move(sample, folder)
     pinned.write_examples(model, 4)

@@ -1,7 +1,7 @@
 """What the trainer gives a model holds for TensorFlow 1.15's own layers, cells and decoders."""
 
 import json
-import tarfile
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +45,7 @@ REPLICATED = ["--logical_devices=2", "--variable_update=replicated"]
 
 @pytest.fixture
 def port():
-    with tarfile.open(FOLDER / "recorded/translator_runs.tar.xz") as archive:
-        archive.extractall(filter="data")
+    shutil.unpack_archive(FOLDER / "recorded/translator_runs.tar.xz", filter="data")
     return program(PORT)
 
 

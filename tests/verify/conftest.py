@@ -1,4 +1,4 @@
-import tarfile
+import shutil
 
 import pytest
 from processes import ROOT
@@ -8,6 +8,5 @@ from processes import ROOT
 def old_runs(tmp_path_factory):
     """The run folders that recorded/graphs/old_programs.py wrote on TensorFlow 1.15."""
     folder = tmp_path_factory.mktemp("old_runs")
-    with tarfile.open(ROOT / "tests/recorded/graphs/tf1.15.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(ROOT / "tests/recorded/graphs/tf1.15.tar.xz", folder, filter="data")
     return folder

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,8 +22,7 @@ STEPS_DONE = 12
 @pytest.fixture(scope="module")
 def old_runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("old_runs")
-    with tarfile.open(ROOT / "tests/recorded/old-runs/tf1.15.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(ROOT / "tests/recorded/old-runs/tf1.15.tar.xz", folder, filter="data")
     return folder
 
 

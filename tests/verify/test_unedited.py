@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -17,8 +16,7 @@ slow = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def recorded_runs(home):
-    with tarfile.open(RECORDED / "tf1.15.tar.xz") as archive:
-        archive.extractall(home, filter="data")
+    shutil.unpack_archive(RECORDED / "tf1.15.tar.xz", home, filter="data")
 
 
 def script(name, old="", new=""):
