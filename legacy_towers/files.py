@@ -23,6 +23,8 @@ SCRATCH_PREFIX = ".unfinished-"
 
 def local_path(path: str | os.PathLike[str], argument: str = "a path") -> Path:
     """Every path from a user comes through here: a URL would otherwise become a folder named `gs:`."""
+    if path is None:
+        raise UsageError(f"{argument} must be a file or folder, not None.")
     text = os.fspath(path)
     if _URL.match(text):
         raise UsageError(

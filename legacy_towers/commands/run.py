@@ -1,13 +1,15 @@
 """`legacy-towers run`: an old program as it is, on today's TensorFlow."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
-from ..console import note
+from ..console import note, warn
 from ..errors import Failure, UsageError
 from ..files import local_path
 from ..launchers import children, notebook, shell, watcher
@@ -23,6 +25,8 @@ SCRIPT is a Python file, a shell script, a notebook or a command such as make. W
 If the program deletes a folder, the files that were there before the launch are set aside."""
 
 _OLDER_NAMES = {"--nocpu_forms": "--nocpu_kernels"}
+# Those of our flags that a script is unlikely to have too.
+_UNUSUAL_FLAGS = ("--verify", "--python2", "--tensorflow", "--old_packages", "--nocpu_kernels")
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -31,6 +35,8 @@ def run(arguments: Sequence[str]) -> None:
     settings = line.settings(RunSettings)
     if not words or words == ["-m"]:
         raise UsageError(f"a script is needed.\nusage: {_USAGE}")
+    if "--" not in arguments[: len(flags) + 1]:
+        _check_for_misplaced_flags(words)
 
     children.begin_job()
     if words[0] == "-m":
@@ -51,6 +57,32 @@ def run(arguments: Sequence[str]) -> None:
         shell.run_script(script, words[1:])
     else:
         _run_python([str(script), *words[1:]], settings)
+
+
+def _check_for_misplaced_flags(words: Sequence[str]) -> None:
+    """`tf.flags` ignores what it does not know, so the script would train, perhaps over the run that was to be read."""
+    for word, following in pairwise([*words, ""]):
+        name, _, value = word.partition("=")
+        if name not in _UNUSUAL_FLAGS:
+            continue
+        advice = (
+            f"{name} comes after the script's name, so it goes to the script. "
+            "Put it before that name if it is meant for `run`, or else put -- there."
+        )
+        if name == "--verify" and _has_old_graph(value or following) and not _may_take_verify(Path(words[0])):
+            raise UsageError(advice)
+        warn(advice)
+
+
+def _has_old_graph(run: str) -> bool:
+    return any(Path(run).glob("*.meta")) or os.path.exists(f"{run.removesuffix('.meta')}.meta")
+
+
+def _may_take_verify(script: Path) -> bool:
+    """A port takes the flag, and a shell script or a module may lead to one."""
+    if script.suffix != ".py" or not script.is_file():
+        return True
+    return bool(re.search(rb"verify|legacy_towers", script.read_bytes()))
 
 
 def _is_command(word: str) -> bool:

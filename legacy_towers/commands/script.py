@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -60,7 +60,7 @@ def run_script(main: Callable[[S], object], flags: type[S] | None = None, **defa
         line = program_flags.parse(arguments, usage=usage, example=f"{command} {_EXAMPLE}")
         settings = program_flags.settings(line.values)
         with after_script(arguments, line.values, settings) if describe and not is_notebook else nullcontext():
-            _train(main, settings)
+            _train(main, settings, line.values.given)
 
 
 def _without_connection_file(arguments: list[str]) -> list[str]:
@@ -69,12 +69,12 @@ def _without_connection_file(arguments: list[str]) -> list[str]:
     return [word for word in ours if not word.startswith("--f=")]
 
 
-def _train(main: Callable[[S], object], settings: S) -> None:
+def _train(main: Callable[[S], object], settings: S, given: Collection[str]) -> None:
     verify_flags(settings)
     runtime.start_tensorflow()
     from ..verify.flag import run_main
 
-    with typed_on_command_line(settings):
+    with typed_on_command_line(settings, given):
         run_main(main, settings)
 
 

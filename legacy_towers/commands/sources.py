@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._tf import patches
-from ..errors import UsageError
+from ..errors import Failure, UsageError
 from ..flags import Flags, with_role
 from ..options import ScriptFlags
 from ..recipes import recipe_of
@@ -115,7 +115,12 @@ class ScriptSource(Source):
         weights = self.own_flags(values, Weights)
         values = self._scripts_values(values)
         asked = values.settings(self._flags.kind)
-        stored = read_newest(Path(weights.checkpoint or asked.train_dir), asked.restore_step)
+        try:
+            stored = read_newest(Path(weights.checkpoint or asked.train_dir), asked.restore_step)
+        except Failure as failure:
+            if weights.checkpoint:
+                raise
+            raise Failure(f"{failure} No --checkpoint was given, so the script's --train_dir was tried.") from None
 
         recorded, recorded_absl = recorded_flags(stored.path)
         self._flags.restore(recorded_absl)

@@ -19,6 +19,10 @@ Source = str | os.PathLike[str] | Sequence[float] | np.ndarray
 METHODS = ("auto", "steps", "smoothed")
 # The settings that decide the starting weights and the order of the examples.
 _FIX_THE_START = ("--seed", "--shuffle", "--init_checkpoint", "data", "batch", "model")
+_WEAKNESS_OF_SMOOTHING = (
+    "this is a weak check, meant for runs with different weights or orders of examples. It passes small mistakes, "
+    "such as a learning rate that is off by half. --verify and --method=steps are strict"
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class Comparison:
         span = f"{self.points} points in steps {self.first_step} to {self.last_step}"
         lines = [self._verdict(), f"compared {how}: {self.quantity}, {span}"]
         lines += [f"{name} differs: {a} in A, {b} in B" for name, (a, b) in self.settings.items()]
+        if self.same and self.method == "smoothed":
+            lines.append(_WEAKNESS_OF_SMOOTHING)
         return "\n".join(lines + self.notes)
 
     def _verdict(self) -> str:

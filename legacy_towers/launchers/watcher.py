@@ -72,7 +72,7 @@ def _verify(settings: RunSettings, folder: Path, fresh: "_Job", resuming: "_Job"
         if not job.step.exists():
             ending = f"failed with exit status {job.status}" if job.status else "ended"
             raise Undecided(f"The script {ending} before any training step, so there was no step to check.")
-        note("the script was stopped at its first training step")
+        note("the script has built its training step, which is now compared with the old one")
         verdict = check.verdict(job.step)
     except Undecided as reason:
         verdict = Verdict(UNDECIDED, str(path), reasons=[str(reason)])

@@ -29,7 +29,7 @@ class Placement:
     def __str__(self) -> str:
         where = ", ".join(map(_short_name, self.devices))
         if len(self.devices) < len(self.towers):
-            where += ", with gradient accumulation"
+            where += ", taking turns (gradient accumulation)"
         variables = "replicated on each" if self.replicated else f"on {_short_name(self.variables)}"
         return f"{counted(len(self.towers), 'tower')} on {where}; variables {variables}"
 

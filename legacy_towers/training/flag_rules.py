@@ -1,18 +1,21 @@
 """Training flags that make no sense together, or would do nothing. Most are checked before TensorFlow is imported."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..console import warn
 from ..errors import UsageError
-from ..options import Options, verify_flags
+from ..options import Options, ScriptFlags, verify_flags
 from ..user_flags import VALIDATION_FLAGS, is_programs_own
 
 if TYPE_CHECKING:
     from ..inference.description import Inference
 
 _typed: ContextVar[Options | None] = ContextVar("typed", default=None)
+_given: ContextVar[Collection[str]] = ContextVar("given", default=())
 
 
 def check_training_flags(settings: Options) -> None:
@@ -27,13 +30,33 @@ def check_restore_flags(options: Options) -> None:
 
 
 @contextmanager
-def typed_on_command_line(settings: Options) -> Iterator[None]:
+def typed_on_command_line(settings: Options, given: Collection[str]) -> Iterator[None]:
     """Lets trainers see the flags of a script that does not pass them on."""
-    token = _typed.set(settings)
+    settings_token = _typed.set(settings)
+    given_token = _given.set(given)
     try:
         yield
     finally:
-        _typed.reset(token)
+        _typed.reset(settings_token)
+        _given.reset(given_token)
+
+
+def warn_of_unused_flags(towers: int, train_dir: Path, max_steps: int) -> None:
+    """`main` hands these three to the trainer itself, and may take them from older flags with other names."""
+    typed = _typed.get()
+    if not isinstance(typed, ScriptFlags):
+        return
+    given = _given.get()
+
+    def overruled(name: str, used: object) -> None:
+        warn(f"--{name}={getattr(typed, name)} was given, but the script passes {used} to the trainer instead.")
+
+    if "num_gpus" in given and towers != typed.num_gpus:
+        overruled("num_gpus", towers)
+    if "train_dir" in given and not train_dir.absolute().is_relative_to(Path(typed.train_dir).absolute()):
+        overruled("train_dir", train_dir)
+    if "max_steps" in given and max_steps > typed.max_steps:  # an early phase of training may stop sooner
+        overruled("max_steps", max_steps)
 
 
 def check_validation_flags(settings: Options, inference: "Inference | None") -> None:

@@ -144,7 +144,10 @@ class Launch:
             note(f"nothing to train: {validation.why_it_stopped()}. To go on, pass a larger --patience")
             self._requests.stop = True
         elif first_step >= self._max_steps:
-            note(f"nothing to train: {first_step} steps are done, and {self._max_steps} were asked for")
+            note(
+                f"nothing to train: {first_step} steps are done, and {self._max_steps} were asked for. "
+                "Ask for more to go on, or name a new run folder to start again"
+            )
         else:
             return False
 

@@ -52,6 +52,8 @@ def find_source(folder: Path, options: Options, policy: CheckpointPolicy) -> Res
     prefix = policy.prefix_in(folder)
 
     candidates = (_resumable(prefix, options) or unnumbered) if options.restore else []
+    if candidates and options.init_checkpoint:
+        note(f"--init_checkpoint is not used, because {folder} has a checkpoint to resume from")
     if candidates:
         return _resume(candidates, policy)
 
@@ -212,7 +214,8 @@ def _all_or_none(checkpoint: Checkpoint, scope: str, variables: Variables, outco
         return stored
     if variables:
         cause = "was saved with another batch size, tower count or net" if stored else "has none saved"
-        note(f"{outcome} ({listing(sorted(variables), 1)}): {checkpoint.path.name} {cause}")
+        shown = sorted(name.removeprefix(scope) for name in variables if not name.endswith("/is_set"))
+        note(f"{outcome} ({listing(shown, 1)}): {checkpoint.path.name} {cause}")
     return {}
 
 

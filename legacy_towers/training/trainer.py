@@ -29,6 +29,7 @@ from ..verify.check import Verification
 from ..verify.flag import verify_if_asked
 from ..verify.port import PortSpec
 from ..verify.verdict import Verdict
+from .flag_rules import warn_of_unused_flags
 from .hooks import Hook
 from .launch import Launch, Plan
 from .loop import NO_LIMIT
@@ -113,6 +114,7 @@ class TowerTrainer:
         verify_if_asked(self._as_port(), self._plan.settings)
         limit = NO_LIMIT if max_steps == math.inf else _whole_number(max_steps, "max_steps")
         options = self._plan.step.options
+        warn_of_unused_flags(self._plan.num_towers, self._plan.train_dir, limit)
         self.result = None
         with ExitStack() as stack:
             loop = Launch(self._plan, limit, stack).start()

@@ -5,7 +5,7 @@ nothing like it, nor like anything that was computed from it.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import tensorflow.compat.v1 as tf
 
 from ..console import counted
 from ..graph.nodes import Nodes, node_of, short_name
+from ..graph.ops import reads_only_shape
 from ..graph.walk import walk
 from ..graph.writes import variable_behind
 from .agreement import Deviation, Outcome, TestStep, comparable_losses, norm
@@ -85,7 +86,7 @@ class _Layers:
         self.nodes = nodes = program.nodes
         self.weights = set(program.variables.trainable)
         self.forward = program.towers[0]
-        from_weights = (self.forward & nodes.descendants(self.weights)) - self.weights
+        from_weights = (self.forward & set(walk(self.weights, self._users_of_values))) - self.weights
         names = [name for name in nodes.in_order(from_weights) if _is_layer(nodes, name)]
         with program.session.graph.as_default() as graph:
             tensors = {name: graph.get_tensor_by_name(f"{name}:0") for name in _thinned(names)}
@@ -97,8 +98,15 @@ class _Layers:
 
     def departures(self, own: Statistics, others: Statistics) -> list[str]:
         found = matched(own, others)
-        explained = self.nodes.ancestors(found)
+        explained = set(walk(found, self._sources_of_values))
         return [name for name, tensor in own.items() if name not in explained and tensor.rms]
+
+    # A tensor that takes only another's shape, as dropout's mask does, says nothing of that one's values.
+    def _users_of_values(self, name: str) -> list[str]:
+        return [user for user in self.nodes.consumers.get(name, ()) if not reads_only_shape(self.nodes.types[user])]
+
+    def _sources_of_values(self, name: str) -> Iterable[str]:
+        return () if reads_only_shape(self.nodes.types[name]) else self.nodes.producers(name)
 
     def last_weight(self, name: str) -> str | None:
         """The weight that came last on the way to a tensor."""
@@ -168,11 +176,9 @@ class Explanation:
         tower = int(np.argmax(np.nan_to_num(np.abs(old - new), nan=np.inf)))
         values = [float(old[tower]), float(new[tower])]
         whose = f"tower {tower}'s loss" if len(old) > 1 else "the loss"
-        hint = (
-            "One is a whole multiple of the other. Does one side take a sum in place of a mean?"
-            if _is_multiple(*values)
-            else ""
-        )
+        hint = "" if departure else "Look for a term that only one side's loss has, such as weight decay."
+        if _is_multiple(*values):
+            hint = "One is a whole multiple of the other. Does one side take a sum in place of a mean?"
         cause = departure.cause if departure else "loss"
         loss = node_of(self.both.port.objectives[update].losses[tower][0])
         yield Difference(cause, f"{whose} at {self.test}", values[0], values[1], hint, loss)

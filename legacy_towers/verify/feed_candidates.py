@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..console import listing
 from ..graph.nodes import Nodes, Shape, node_of, short_name
+from ..graph.ops import reads_only_shape
 from ..graph.walk import walk
 from ..graph.writes import variables_of
 from .counters import Count
@@ -26,9 +27,12 @@ _ARRANGING = (
     *_RECODING, "Shape", "Pack", "Unpack", "StridedSlice", "Slice", "Split", "SplitV", "Fill", "Where", "NotEqual",
     "GatherNd", "SparseToDense",
 )  # fmt: skip
-_SIZES = ("Shape", "Size", "ZerosLike", "OnesLike")
 # No old net took these in, so something converted them before its input.
 _STORED_TYPES = (tf.uint8, tf.int16, tf.uint16, tf.string)
+_NEXT_STATE = (
+    "What the port passes to `tower.set_state`. The old graph does not show what its loop fed back, "
+    "so it was given the port's state."
+)
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,7 @@ class PortTensors:
         """The tensors that a user means by `batch[1]`, or by the name of one in the first tower."""
         others = (*self.derived, *self.state, *self.bridged, *(names for _, names in self.fed))
         labels = {f"batch[{index}]": names for index, names in enumerate(self.batch)}
+        labels |= {f"state[{index}]": names for index, names in enumerate(self.state)}
         labels |= {short_name(names[0]): names for names in others}
         return labels.get(short_name(name))
 
@@ -136,7 +141,8 @@ class PortTensors:
         roots = {names[0] for names in (*self.batch, *self.state)} | {f"{name}:0" for name in self._draws}
 
         def made_from(tensor: str) -> list[str]:
-            return [] if tensor in roots or nodes.types[node_of(tensor)] in _SIZES else nodes.inputs[node_of(tensor)]
+            name = node_of(tensor)
+            return [] if tensor in roots or reads_only_shape(nodes.types[name]) else nodes.inputs[name]
 
         starts = [] if candidate.convert is np.shape else candidate.tensors[:1]
         return frozenset(roots.intersection(walk(starts, made_from)))
@@ -187,9 +193,8 @@ class PortTensors:
                 yield FeedCandidate(label, names, replay, not_seen=unread)
 
         # The carried state, the labels in another code, and what the tower computes before it meets a weight.
-        for names in self.state:
-            fed_back = f"What the old loop fed to {entry}: it was given the port's carried state."
-            yield FeedCandidate(f"the carried state {short_name(names[0])}", names, not_seen=fed_back)
+        for index, names in enumerate(self.state):
+            yield FeedCandidate(f"the carried state[{index}]", names, not_seen=_NEXT_STATE)
         yield from self._recoded_labels(old, entry, values, unseen)
         for names in [*self.derived, *(names for _, names in self.fed)]:
             candidate = self._computed(entry, dtype, names, replayed)

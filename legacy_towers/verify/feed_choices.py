@@ -173,8 +173,8 @@ class FeedChoices:
         count = parse_count(text)
         if not count:
             raise UsageError(
-                f"--verify_feed: {text!r} is not a number, true, false, step, step//N, batch[N] or a tensor of the "
-                "port's first tower that depends on no weight."
+                f"--verify_feed: {text!r} is not a number, true, false, step, step//N, batch[N], state[N] "
+                "or a tensor of the port's first tower that depends on no weight."
             )
         return [counting(count, f"{text}, as given", is_given=True)]
 

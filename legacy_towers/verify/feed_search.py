@@ -168,6 +168,24 @@ class _Search:
                     "in the port's batch. Were they?",
                     [first, second],
                 )
+            elif self._are_crossed(first, second):
+                yield (
+                    f"The programs agree only if the old {first[0]} and {second[0]} were swapped, against the order "
+                    "of the port's batch. Does that batch have them in another order than the old pipeline had?",
+                    [first, second],
+                )
+
+    def _are_crossed(self, *pairs: tuple[Input, FeedCandidate]) -> bool:
+        """Whether two outputs of one queue or iterator took two unnamed parts of the batch in the other order."""
+        unnamed = [names[0] for names, key in self._tensors.parts.items() if not key]
+        tensors = [entry.tensors[0] for entry, _ in pairs]
+        roots = [root for _, candidate in pairs for root in self._tensors.roots(candidate)]
+        if len(set(map(node_of, tensors))) > 1 or len(roots) != 2 or not set(roots) <= set(unnamed):
+            return False
+        outputs = self._both.old.nodes.outputs(node_of(tensors[0]))
+        old_first, old_second = map(outputs.index, tensors)
+        first, second = map(unnamed.index, roots)
+        return (old_first - old_second) * (first - second) < 0
 
     def _swappable(self, examples: FeedPairing) -> Iterator[tuple[tuple[Input, FeedCandidate], ...]]:
         """The pairs of inputs each of which could have taken what the other did."""

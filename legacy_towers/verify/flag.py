@@ -34,6 +34,7 @@ class _Command:
         self.settings = settings
         self.verification = Verification(local_path(options.verify or "", "--verify"), options, self._resize)
         self.verdict: Verdict | None = None
+        self.taken: dict[str, int] = {}
         self._restarts = 0
 
     def _resize(self, ours: Sizes, theirs: Sizes, bridge: Bridge) -> None:
@@ -45,7 +46,8 @@ class _Command:
         if changed and self._restarts < _MOST_RESTARTS:
             self._restarts += 1
             self.settings = replace(self.settings, **changed)
-            note("taking the old run's " + " ".join(f"--{name}={value}" for name, value in changed.items()))
+            self.taken |= changed
+            note(f"taking the old run's {_as_flags(changed)}")
             raise _Restart
 
 
@@ -63,6 +65,8 @@ def run_main(main: Callable[[S], object], settings: S) -> None:
             verdict = _verdict_of(main, command)
     finally:
         _Command.current = None
+    if command.taken:
+        verdict.paired.append(f"The old run's {_as_flags(command.taken)} took the place of the port's own.")
     _exit_with(verdict, options)
 
 
@@ -104,6 +108,10 @@ def _usual_size_flags(settings: Options, ours: Sizes, theirs: Sizes) -> Mapping[
     if not ours.batch or not theirs.batch or given not in (ours.batch, ours.batch * ours.towers):
         return {}
     return {"batch_size": theirs.batch * (given // ours.batch)}
+
+
+def _as_flags(values: Mapping[str, int]) -> str:
+    return " ".join(f"--{name}={value}" for name, value in values.items())
 
 
 @contextmanager

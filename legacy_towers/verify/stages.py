@@ -34,7 +34,7 @@ def blaming_the_old_graph(path: Path) -> Iterator[None]:
 def pair_variables(
     old: OldProgram, port: Port, policy: CheckpointPolicy, repaired: Mapping[str, str], findings: Findings
 ) -> VariablePairs:
-    findings.paired.append(f"The old train op is {listing([op.name for op in old.train_ops], 4)}.")
+    findings.paired.append(f"The old train op is named {listing([op.name for op in old.train_ops], 4)}.")
     return VariablePairs(old, port, policy, repaired, findings)
 
 

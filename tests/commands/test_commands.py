@@ -127,7 +127,7 @@ def test_a_fresh_interpreter_prints_the_legacy_lines_and_no_noise():
     assert "config.py is ignored" in config and "--string_length" in config
     assert closing.startswith("finished with 60 steps done")
     assert notes == [
-        "2 towers on CPU:0, with gradient accumulation; variables on CPU:0",
+        "2 towers on CPU:0, taking turns (gradient accumulation); variables on CPU:0",
         "starting afresh; looked in captcha_train for captcha-N",
     ]
     assert saved("captcha_train") == [0, 59]

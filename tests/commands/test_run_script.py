@@ -46,6 +46,13 @@ def test_a_programs_own_flag_of_a_later_name_stays_its_own(kind, flags, value):
     assert tensors("run")["n"] == 1
 
 
+def test_a_flag_that_the_script_does_not_pass_on_gets_a_warning():
+    script = program(COUNTING + "    lt.run_script(train)")
+    said = run(script, "--num_gpus=4", "--train_dir=other").err
+    assert "--num_gpus=4 was given, but the script passes 2 " in said and "but the script passes run " in said
+    assert "was given, but" not in run(script, "--num_gpus=2", "--train_dir=./run/", "--max_steps=5").err
+
+
 def test_otherwise_the_trainer_obeys_it():
     run(program(COUNTING + "    lt.run_script(train)"), "--update_ops=all")
     assert tensors("run")["n"] == 2

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from manual import Page, Shell
 from PIL import Image
-from processes import ROOT
+from processes import ROOT, run
 from samples import contents
 
 PAGE = Page("docs/tutorial.md")
@@ -42,3 +42,23 @@ def test_its_commands_print_what_it_shows(fork, monkeypatch):
     assert contents(Path("my_tutorial/old_run")) == contents(EXAMPLE / "old_run")
     with Image.open("my_tutorial/curves.png") as drawn, Image.open(ROOT / "docs/tutorial.png") as shown:
         assert drawn.size == shown.size
+
+
+@pytest.mark.slow
+def test_the_usual_slips_are_explained():
+    def port(*words, status=0):
+        return run("port.py", *words, status=status, as_typed=True).out
+
+    shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True)
+    assert "No --checkpoint was given" in port("predict", "pictures", status=1)
+
+    again = port("--train_dir=old_run", "--init_checkpoint=old_run/initial.ckpt")
+    assert "--init_checkpoint is not used" in again and "name a new run folder" in again
+
+    port("--train_dir=shuffled", "--init_checkpoint=old_run/initial.ckpt", "--shuffle")
+    assert "this is a weak check" in run("compare", "old_run", "shuffled").out
+    assert "DIFFERENT" in run("compare", "old_run", "shuffled", "--method=steps", status=1).out
+
+    model = Path("shapes.py")
+    model.write_text(model.read_text().replace(" + tf.losses.get_regularization_loss()", ""))
+    assert "such as weight decay" in port("--verify=old_run", status=1)

@@ -28,6 +28,21 @@ def test_a_module_runs_as_python_would_run_it():
     assert "a script is needed" in refusal("run", "-m", status=2)
 
 
+def test_a_flag_of_run_after_the_scripts_name_is_not_ignored_in_silence():
+    write("old_run/model.ckpt-5.meta", "")
+    write("echo.py", "import sys\nprint(sys.argv[1:])")
+    for words in (["--verify=old_run"], ["--verify", "old_run/model.ckpt-5"]):
+        assert "--verify comes after the script's name" in refusal("run", "echo.py", *words, status=2)
+
+    warned = run("run", "echo.py", "--python2")
+    assert warned.out == "['--python2']\n" and "--python2 comes after the script's name" in warned.err
+    meant = run("run", "--", "echo.py", "--verify=old_run")
+    assert meant.out == "['--verify=old_run']\n" and "comes after" not in meant.err
+
+    write("own.py", "import sys\nprint(sys.argv[1].removeprefix('--verify='))")
+    assert run("run", "own.py", "--verify=old_run").out == "old_run\n"
+
+
 def test_a_shell_scripts_python_sees_tensorflow1_with_the_jobs_flags():
     write("statistics.py", "raise SystemExit('TensorFlow took the wrong module')")
     write("train.py", OLD_NET + "print(tf.__version__, sys.argv[1:])")

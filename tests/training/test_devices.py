@@ -33,7 +33,10 @@ def test_placement_on_logical_devices(variable_device, holder, capsys):
     devices = placements(towers=3, logical_devices=2, variable_device=variable_device)
     assert [devices[f"tower_{t}/Square"] for t in range(3)] == ["CPU:1", "CPU:2", "CPU:1"]
     assert devices["w"] == holder
-    assert f"3 towers on CPU:1, CPU:2, with gradient accumulation; variables on {holder}\n" in capsys.readouterr().err
+    assert (
+        f"3 towers on CPU:1, CPU:2, taking turns (gradient accumulation); variables on {holder}\n"
+        in capsys.readouterr().err
+    )
 
 
 @pytest.mark.gpu

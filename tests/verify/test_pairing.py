@@ -61,6 +61,43 @@ def test_inputs_that_are_swapped_against_their_names_are_not_the_same(old_runs):
     assert "were swapped" in port.verify(old_runs / "next_word").reasons[0]
 
 
+def remembering(arrays=(WORDS, TARGETS), order=(0, 1), activation=tf.tanh, **more):
+    def tower_loss(tower, batch):
+        words, targets = (batch[index] for index in order)
+        memories = tower.state("memories", [tf.zeros([6, words.shape[0], 3])] * 3)
+        vectors = tf.gather(tf.get_variable("embedding", [7, 3]), words)
+        outputs = []
+        for memory in memories:
+            vectors = activation(vectors + tf.reduce_mean(memory, 0)[:, None])
+            outputs.append(tf.concat([memory[-1:], tf.transpose(vectors, [1, 0, 2])], 0))
+        tower.set_state("memories", outputs)
+        vectors = tf.nn.dropout(tf.boolean_mask(vectors, tf.reduce_any(words >= 0, 1)), keep_prob=0.75)
+        return tf.losses.sparse_softmax_cross_entropy(targets, slim.fully_connected(vectors, 7, None, scope="out"))
+
+    inputs = lt.array_inputs(*arrays, batch_size=more.pop("batch_size", 4))
+    return ports.trainer(tower_loss, ports.descend(), inputs, **more)
+
+
+def test_the_batch_size_is_the_iterators_and_not_a_states_first_axis(old_runs):
+    verdict = remembering(batch_size=2).verify(old_runs / "remembering")
+    assert verdict and "2 towers of 4 examples" in verdict.paired[0], verdict
+    assert "the carried state[2]" in str(verdict) and str(verdict).count("passes to `tower.set_state`") == 1
+
+
+def test_outputs_of_one_iterator_that_are_swapped_need_the_users_word(old_runs):
+    old_run = old_runs / "remembering"
+    assert "against the order" in remembering(order=(1, 0)).verify(old_run).reasons[0]
+
+    rightly_reversed = {"arrays": (TARGETS, WORDS), "order": (1, 0)}
+    fed = suggested_feeds(remembering(**rightly_reversed).verify(old_run))
+    assert remembering(**rightly_reversed, verify_feed=(*fed, "tower_0/memory=state[0]")).verify(old_run)
+
+
+def test_a_mistake_before_dropout_is_not_blamed_on_the_dropout(old_runs):
+    verdict = remembering(activation=tf.nn.softsign).verify(old_runs / "remembering")
+    assert "the first tensor that departs is tower_0/Tanh," in str(verdict.differences[0]), verdict
+
+
 def test_a_part_of_the_batch_that_is_left_unused_needs_the_users_word(old_runs):
     def verify(**options):
         arrays = (WORDS, TARGETS, np.arange(64.0))

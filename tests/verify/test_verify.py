@@ -217,6 +217,7 @@ def test_the_flag_holds_in_a_script_that_does_not_pass_it_on(old_runs):
     process = run(script, f"--verify={old_runs / 'convnet'}", "--json")
     assert json.loads(process.out)["verdict"] == "SAME"
     assert "--num_gpus=2" in process.err and "--batch_size=4" in process.err
+    assert "--num_gpus=2 --batch_size=4 took the place" in json.loads(process.out)["paired"][-1]
     assert list(Path().iterdir()) == [script]
 
     script = program(SCRIPT.format(momentum=0.5))

@@ -137,8 +137,8 @@ def _match(stored: Checkpoint) -> Findings:
             yield from _fit(kind, stored, {})
             return
 
-    yield f"  it fits no built-in model ({', '.join(MODELS)}); it holds {listing(sorted(weights))}"
-    yield "  the script that wrote it can resume training; `legacy-towers run SCRIPT` runs TensorFlow 1 scripts"
+    yield f"  it is a model of your own, not a built-in one ({', '.join(MODELS)}); it holds {listing(sorted(weights))}"
+    yield "  your script can restore it, under `legacy-towers run SCRIPT` or as a port"
     yield next_step("compare it with another checkpoint", "compare", stored.path, "OTHER")
 
 

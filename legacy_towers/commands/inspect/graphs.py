@@ -69,7 +69,7 @@ def _describe_net(old: OldGraph, place: Path) -> Findings:
     cut = cutting.cut_out(old, numeric[0], {output_name: outputs[0]}, () if has_shape else (1,))
     cut = for_inference(cut, old, {})
     if cut.changes:
-        yield f"  for inference: {'; '.join(cut.changes)}"
+        yield f"  for inference, on a copy of the graph: {'; '.join(cut.changes)}"
 
     unfed = cutting.unfed(cut)
     yield from _listed("needs a value", old, unfed)

@@ -20,6 +20,7 @@ from .run import OldRun
 from .updates import Updates, gradient_writers
 
 # The ops at which examples or settings enter a step. What lies behind them is never run.
+_READER = re.compile(r"QueueDequeue|(MultiDevice)?IteratorGetNext")
 _SOURCE = re.compile(
     r"Placeholder(V2)?$|QueueDequeue|IteratorGetNext(Sync)?$|MultiDeviceIteratorGetNext|(Ordered)?(Map)?Unstage"
     r"|ReaderRead|RecordInput|TakeManySparseFromTensorsMap|Deserialize(Many)?Sparse|Parse\w*Example|Decode(Raw|CSV)"
@@ -104,13 +105,17 @@ class OldStep:
 
     def batch_sizes(self) -> list[int]:
         """What the examples per tower may be, the likeliest first. It is empty where the graph takes any number."""
+        # A queue or an iterator holds examples for certain. A placeholder beside it may be a time-major state.
+        read = [entry for entry in self.inputs if _READER.match(self.nodes.types[node_of(entry.tensors[0])])]
+        return list(dict.fromkeys([*self._batch_sizes_of(read), *self._batch_sizes_of(self.inputs)]))
 
+    def _batch_sizes_of(self, inputs: list[Input]) -> list[int]:
         def shape_of(entry: Input) -> tuple[int | None, ...]:
             return self.nodes.shape(entry.tensors[0]) or ()
 
         # The inputs with the most axes are the likeliest to hold examples.
         sizes: list[int] = []
-        for entry in sorted(self.inputs, key=lambda entry: -len(shape_of(entry))):
+        for entry in sorted(inputs, key=lambda entry: -len(shape_of(entry))):
             shape = shape_of(entry)
             if not shape:
                 continue

@@ -29,8 +29,8 @@ from .updates import UpdatePairs
 _NEVER_SEEN = (
     "Python outside the graph, such as reading the examples, their order, or the loop's own conditions.",
     "The weights' initialisers, and branches that the first batch did not take.",
-    "TensorFlow 1's kernels, and the faster kernels of `run`: "
-    "both graphs ran on today's stock kernels, without --precision.",
+    "How each op rounds. Both graphs ran on today's TensorFlow, without the faster CPU kernels that `run` trains with, "
+    "and without --precision.",
 )
 _PORT = re.compile(r"(?<=[Tt]he )port\b|(?<=, )port(?= )")
 _PORT_SETTING = re.compile(r" \((--update_ops|`ema_decay`)\)")

@@ -151,6 +151,29 @@ def next_word():
     return two_towers(loss_of, descend, {"words": text[:, :-1], "targets": text[:, 1:]})
 
 
+def remembering():
+    """An iterator with two like-shaped outputs, a time-major state that Python feeds, and dropout of any shape."""
+    text = random.randint(7, size=(8, 6))
+    batches = tf.data.Dataset.from_tensors((text[:, :-1], text[:, 1:])).repeat()
+    words, targets = (tf.split(part, 2) for part in batches.make_one_shot_iterator().get_next())
+    feed = {}
+    tower_grads = []
+    optimizer = tf.train.GradientDescentOptimizer(0.1)
+    for tower in range(2):
+        with tf.variable_scope("", reuse=tower > 0), tf.name_scope(f"tower_{tower}"):
+            vectors = tf.gather(tf.get_variable("embedding", [7, 3]), words[tower])
+            for _ in range(3):
+                memory = tf.placeholder(tf.float32, [6, 4, 3], "memory")
+                feed[memory] = np.zeros([6, 4, 3])
+                vectors = tf.tanh(vectors + tf.reduce_mean(memory, 0)[:, None])
+            vectors = tf.nn.dropout(tf.boolean_mask(vectors, tf.reduce_any(words[tower] >= 0, 1)), keep_prob=0.75)
+            logits = slim.fully_connected(vectors, 7, None, scope="out")
+            loss = tf.losses.sparse_softmax_cross_entropy(targets[tower], logits)
+            tower_grads.append(optimizer.compute_gradients(loss))
+    train = optimizer.apply_gradients(average(tower_grads), tf.train.get_or_create_global_step())
+    return tf.train.Saver(), lambda session: session.run(train, feed)
+
+
 def counted(racing=False):
     """A hand-written update with a counter of its own. The rate drops after 30 epochs of 391 steps."""
 
@@ -304,6 +327,7 @@ def long_haul():
 
 PROGRAMS = [convnet, fed, language, gan, next_word, counted, racing, scheduled, decayed, converged, repeating]
 PROGRAMS += [python_split, annealed, forgetful, spelling, balanced, weighted, masked, sampled, long_haul]
+PROGRAMS += [remembering]
 
 for program in [globals()[name] for name in sys.argv[2:]] or PROGRAMS:
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:

@@ -137,7 +137,7 @@ def _describe_python(sources: list[Source], verdicts: list[Verdict]) -> Findings
     signs = [source.place(source.python2.line) for source in sources if source.python2 and source.python2.certain]
     if signs:
         yield f"  Python 2 shows in {counted(len(signs), 'file')}, for example at {signs[0]}"
-    yield "  if this code was written for Python 2, where 7 / 2 was 3, add --python2 to any command below that lacks it"
+    yield "  if this code was written for Python 2, where 7 / 2 was 3, put --python2 after `run` in the commands below"
 
 
 def _describe_stated_version(repository: Repository, verdicts: list[Verdict]) -> Findings:
@@ -151,7 +151,7 @@ def _describe_stated_version(repository: Repository, verdicts: list[Verdict]) ->
         ((version, file),) = stated.items()
         flag = "--tensorflow={}.{}".format(*version)
         yield (
-            f"  {file} names an older TensorFlow. If the old run used it, add {flag} to any command below that lacks it"
+            f"  {file} names an older TensorFlow. If the old run used it, put {flag} after `run` in the commands below"
         )
 
 
