@@ -89,6 +89,15 @@ def without_autocast(base_layer_utils: Any) -> None:
     base_layer_utils.autocast_context_manager = nullcontext
 
 
+def announce_layers(base_layer_utils: Any) -> None:
+    """A v2 `cond` or loop in a Keras layer keeps what its gradient needs, as a Session cannot add that later."""
+
+    def or_an_original(is_building: Callable[[], bool]) -> Callable[[], bool]:
+        return lambda: is_building() or base_layer_utils.call_context().layer is not None
+
+    patches.KERAS_CONTROL_FLOW.apply(or_an_original)
+
+
 class _OperationType(type):
     def __call__(cls, *arguments: Any) -> Any:
         return ops.Operation.from_node_def(*arguments)

@@ -236,6 +236,7 @@ SAVER_RESTORE = Attributes(By.OLD_CODE, f"{_V1}:train.Saver.restore")
 TF_KERAS_CALLS = Attributes(
     By.OLD_CODE, "tf_keras.src.engine.base_layer:Layer.__call__", "tf_keras.src.engine.base_layer_v1:Layer.__call__"
 )
+KERAS_CONTROL_FLOW = Attributes(By.OLD_CODE, f"{_PRIVATE}.ops.control_flow_util_v2:_is_building_keras_layer")
 HDF5_ATTRIBUTES = Attributes(By.OLD_CODE, "h5py:AttributeManager.__getitem__")
 
 # The rest of TensorFlow 1's behaviour, without the notices that it is deprecated.

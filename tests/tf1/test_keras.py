@@ -112,6 +112,7 @@ def test_a_port_hands_its_own_cells_and_layers_to_old_code():
     old_file("old.py", HANDED)
     port = """
     sys.path.insert(0, ".")
+    import keras  # first, since on TensorFlow 2.15 the last Keras to be imported takes over a hook that both use
     import tf_keras
     from tf_keras.api._v1.keras.__internal__.legacy import rnn_cell
     own = tf.keras.layers.Dense
@@ -133,6 +134,10 @@ def test_a_port_hands_its_own_cells_and_layers_to_old_code():
 
         tested, trained, weights = old.losses_of_a_model(L.Dense(1, kernel_initializer="ones"), L.Dropout(0.5))
         assert (tested, weights) == (99, 4) and trained % 2 == 0, (tested, trained, weights)
+
+    # The gradient of 1.15's own dropout is built after the Session has run.
+    with tf.Graph().as_default(), tf.Session():
+        assert old.losses_of_a_model(old.L.Dense(1, kernel_initializer="ones"), old.L.Dropout(0.5))[0] == 99
     """
     run(program(port))
 

@@ -28,6 +28,8 @@ _OLD_ORDERS = {
     "constant_q_lengths": "sr fmin n_bins bins_per_octave",
 }
 _MEL_FILTERS = ("mel", "melspectrogram")
+# librosa 1.0 gives these the type of the samples.
+_ALWAYS_FLOAT64 = ("spectral_centroid", "spectral_bandwidth", "spectral_rolloff", "spectral_contrast", "poly_features")
 
 
 class _OldModule:
@@ -64,7 +66,8 @@ def _call(function: Any, order: list[str], defaults: dict[str, Any], /, *argumen
 
     if function.__name__ in _MEL_FILTERS and given.get("norm") == 1:
         given["norm"] = "slaney"  # 1 now makes each filter sum to one
-    return function(**{**defaults, **given})
+    result = function(**{**defaults, **given})
+    return result.astype(np.float64) if function.__name__ in _ALWAYS_FLOAT64 else result
 
 
 def split(y: Any, top_db: float = 60, ref: Any = np.max, frame_length: int = 2048, hop_length: int = 512) -> Any:

@@ -73,7 +73,7 @@ REPAIRS = {
     f"{_PRIVATE}.keras.utils.tf_utils": f"{_GONE}:accept_composite_inputs",
     f"{_CONTRIB}.distribute.python.mirrored_strategy": f"{_GONE}:with_collective_keys",
     f"{_CONTRIB}.learn.python.learn.datasets.base": f"{OURS}.contrib.downloads:stay_offline",
-    f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast",
+    f"{_PRIVATE}.keras.engine.base_layer_utils": f"{_GONE}:without_autocast {_GONE}:announce_layers",
     f"{_CONTRIB}.opt.python.training.weight_decay_optimizers": f"{OURS}.contrib.weight_decay:decay_after_the_gradient",
     f"{_PRIVATE}.ops.rnn_cell_impl": f"{_OLDER}:accept_input_size {_TF_KERAS}:accept_state_tuples",
     f"{_CONTRIB}.seq2seq.python.ops.loss": f"{_OLDER}:accept_positional_losses",
