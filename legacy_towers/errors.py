@@ -54,7 +54,7 @@ def old_code_frame() -> FrameType | None:
 
 
 def install_hint(extra: str) -> str:
-    return f'In a clone of legacy_towers, run: pip install ".[{extra}]"'
+    return f'In a clone of legacy_towers, run: pip install ".[{extra}]" (from a wheel: "FILE.whl[{extra}]")'
 
 
 def require(module: str, extra: str) -> ModuleType:

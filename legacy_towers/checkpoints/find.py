@@ -157,7 +157,7 @@ def candidates(path: Path, number: int | None = None) -> list[Path]:
     wanted = [checkpoint for checkpoint in found if number_of(checkpoint) == number]
     if not wanted:
         held = ", ".join(str(number_of(checkpoint)) for checkpoint in found[:20])
-        raise Failure(f"--restore_step={number}: {path} has no such checkpoint. It has: {held}.")
+        raise Failure(f"--restore_step={number}: {found[0].parent} has no such checkpoint. It has: {held}.")
     return wanted[:1]
 
 

@@ -67,7 +67,7 @@ def _check_for_misplaced_flags(words: Sequence[str]) -> None:
             continue
         advice = (
             f"{name} comes after the script's name, so it goes to the script. "
-            "Put it before that name if it is meant for `run`, or else put -- there."
+            f"If it is meant for `run`, type `run {word} {words[0]}`. If not, type `run -- {words[0]} {word}`."
         )
         if name == "--verify" and _has_old_graph(value or following) and not _may_take_verify(Path(words[0])):
             raise UsageError(advice)

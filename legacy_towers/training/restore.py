@@ -196,7 +196,7 @@ def _values_to_resume(
         "--init_checkpoint and --checkpoint_exclude_scopes.",
     )
     mismatch.report_unused(checkpoint.path, refuse=refuse_unused)
-    _note_what_starts_afresh(checkpoint, ordinary, step, workers)
+    _note_what_starts_afresh(checkpoint, ordinary, step)
 
     values = {name: value for name, value in checkpoint.tensors.items() if name in ordinary}
     values |= _all_or_none(
@@ -219,16 +219,16 @@ def _all_or_none(checkpoint: Checkpoint, scope: str, variables: Variables, outco
     return {}
 
 
-def _note_what_starts_afresh(checkpoint: Checkpoint, variables: Variables, step: BuiltStep, workers: int) -> None:
+def _note_what_starts_afresh(checkpoint: Checkpoint, variables: Variables, step: BuiltStep) -> None:
     tensors = checkpoint.tensors
     absent = {name for name in variables.keys() - tensors.keys() if not name.startswith(names.OWN_SCOPE)}
     absent.discard(GLOBAL_STEP)
     averages = absent & step.averages.names if step.averages else set()
-    statistics = absent & {*step.builder.model_variables, *step.tower_variables(workers)}
+    slots = {name for name in absent - averages if matching.is_optimizer_state(name, variables)}
     outcomes = {
-        "the optimizer starts afresh": absent - averages - statistics,
+        "the optimizer starts afresh": slots,
         "the moving averages start from the weights": averages,
-        "they take their initial values": statistics,
+        "they take their initial values": absent - averages - slots,
     }
     for outcome, lacking in outcomes.items():
         if lacking:

@@ -127,7 +127,10 @@ class TowerTrainer:
             note(stopped_line(self.result, options))
             raise SystemExit(128 + signal)
         if self.result.checkpoint:
-            finished = self._finished_run(self.result.checkpoint, has_validated=bool(loop.validation and loop.folder))
+            best = loop.validation.best if loop.validation else None
+            finished = self._finished_run(
+                best or self.result.checkpoint, has_validated=bool(loop.validation and loop.folder)
+            )
             self.result = replace(self.result, next_command=next_command(finished))
         note(finished_line(self.result))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -147,8 +148,14 @@ class Validation(Hook):
                 note(
                     f"{self._monitor} can stay 0 while a model learns. To go on and follow the loss, add --monitor=loss"
                 )
-        if self._options.keep_best and self._record.best_step is not None:
-            note(f"the best checkpoint, of step {self._record.best_step}, is in {self._folder.best.folder}")
+        if self.best:
+            note(f"the best checkpoint, of step {self._record.best_step}, is in {self.best}")
+
+    @property
+    def best(self) -> Path | None:
+        """The folder of the best checkpoint, if one is kept."""
+        is_kept = self._options.keep_best and self._record.best_step is not None
+        return self._folder.best.folder if is_kept else None
 
     def close(self) -> None:
         if self._model:

@@ -11,7 +11,7 @@ from jupyter_client.manager import run_kernel
 from launching import write
 from manual import Page
 from processes import program, run
-from samples import steps_logged, tensors
+from samples import metrics, steps_logged, tensors
 
 pytestmark = pytest.mark.slow
 
@@ -76,6 +76,15 @@ def test_the_regression_test_passes_until_the_code_changes(shell):
 
     change("mine.py", "AdamOptimizer(1e-2)", "AdamOptimizer(1.1e-2)")
     assert "DIFFERENT" in shell.run(command.text, status=1)
+
+
+def test_a_hook_lowers_the_rate_and_a_resumed_run_keeps_it(shell):
+    (code,) = RECIPES.section("Change the learning rate from Python")
+    change("mine.py", "def main", f"{code.text}\n\ndef main")
+    change("mine.py", "hooks=[", "learning_rate=rate, hooks=[HalveTheRate(), ")
+    for steps in (15, 25):
+        run("mine.py", "--train_dir=run", f"--max_steps={steps}")
+    assert [row["learning_rate"] for row in metrics("run")] == pytest.approx([1e-2] * 10 + [5e-3] * 10 + [2.5e-3] * 5)
 
 
 def test_mlflow_gets_one_curve_from_a_resumed_run(shell):
