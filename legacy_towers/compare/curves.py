@@ -20,8 +20,8 @@ METHODS = ("auto", "steps", "smoothed")
 # The settings that decide the starting weights and the order of the examples.
 _FIX_THE_START = ("--seed", "--shuffle", "--init_checkpoint", "data", "batch", "model")
 _WEAKNESS_OF_SMOOTHING = (
-    "this is a weak check, meant for runs with different weights or orders of examples. It passes small mistakes, "
-    "such as a learning rate that is off by half. --verify and --method=steps are strict"
+    "this is a weak check, meant for runs with different weights or orders of examples. A learning rate that is twice "
+    "too high passes it, and a worse one may. --verify and --method=steps are strict"
 )
 
 
@@ -116,7 +116,9 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
     other = second.series[quantities[1]]
     is_one_quantity = quantities[0] == quantities[1]
     if not is_one_quantity:
-        notes.append("the two files show different losses, which are alike only on average")
+        notes.append(
+            f"A holds another loss ({quantities[0]}) than B ({quantities[1]}), so they can agree only on average"
+        )
 
     # Runs with one start are compared step by step.
     if method == "auto" and tolerance is None:
@@ -139,6 +141,9 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
     if same and not is_stepwise and smoothed.is_too_noisy(judgement):
         reason = f"{len(points)} losses this noisy would hide a fourfold difference"
         raise too_little(method, reason, sides)
+
+    if not same and is_stepwise and quantities == (MEAN, MEAN):
+        notes += _doubts_about_the_mean(first, second)
 
     worst = int(judgement.error.argmax())
     return Comparison(
@@ -182,6 +187,16 @@ def _check_tag(first: Curve, second: Curve, tag: str | None) -> list[str]:
         advice = f" Choose one with --tag: {listing(curve.tags, 12)}." if curve.tags else ""
         raise Failure(f"{curve.name} holds no tag {tag}.{advice}")
     return [f"{curve.name} names no {tag}, so its loss was compared" for curve in lacking]
+
+
+def _doubts_about_the_mean(first: Curve, second: Curve) -> list[str]:
+    """A table that names no tower is read as the mean, although many scripts printed only one tower's loss."""
+    return [
+        f"{table.name} was read as the mean over the towers. If it is one tower's loss, "
+        "name its column last_tower_loss, or tower_0_loss and so on"
+        for table, run in ((first, second), (second, first))
+        if table.is_table and "tower 1" in run.series
+    ]
 
 
 def _choose_quantities(first: Curve, second: Curve) -> tuple[str, str]:

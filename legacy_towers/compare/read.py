@@ -6,6 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ..errors import Failure
 from ..inputs import record_index
 from ..runs import description, metrics, names
 from . import printed, table
-from .series import FIRST_TOWER, LAST_TOWER, MEAN, Curve, Rows, Series, quantity_of
+from .series import LAST_TOWER, MEAN, Curve, Rows, Series, quantity_of
 
 # A progress bar redrawn for days, or a list of every op, makes very long lines in a saved log.
 _LONGEST_LINE = 16 << 20
@@ -28,7 +29,7 @@ _STEP = r"(\d{1,15})"
 _LOSS = r"(-?(?:\d{1,40}(?:\.\d{0,40})?(?:[eE][-+]?\d{1,3})?|nan|inf))"
 # Each legacy line, the loss that it shows, and the number that it gives the first step.
 _LOG_LINES = (
-    (re.compile(rf"step {_STEP}, loss = {_LOSS}(?=[ ,])"), LAST_TOWER, 0),
+    (re.compile(rf"step {_STEP}, loss = {_LOSS}(?=[ ,]|$)"), LAST_TOWER, 0),
     (re.compile(rf"Step {_STEP} run_train: loss = {_LOSS} "), LAST_TOWER, 0),
     (re.compile(rf"step {_STEP}, epoch \d+, loss {_LOSS},"), MEAN, 1),
 )
@@ -102,7 +103,7 @@ def _read_text(path: Path, tag: str | None) -> Curve:
 
     heading = table.find_heading(first_lines, tag)
     if heading:
-        return table.read_table(heading, lines, path, tag)
+        return replace(table.read_table(heading, lines, path, tag), is_table=True)
     return _read_log(lines, path)
 
 
@@ -111,8 +112,8 @@ def _read_metrics(lines: Iterable[tuple[int, str]], path: Path, tag: str | None)
     values: dict[str, array[float]] = defaultdict(lambda: array("d"))
     tags: set[str] = set()
     for row in metrics.read_rows(lines, path):
-        # Legacy files show only the first tower or the last.
-        losses = {MEAN: row.loss, FIRST_TOWER: row.tower_losses[0], LAST_TOWER: row.tower_losses[-1]}
+        losses = {MEAN: row.loss, LAST_TOWER: row.tower_losses[-1]}
+        losses |= {f"tower {index}": loss for index, loss in enumerate(row.tower_losses)}
         if tag and tag in row.scalars:
             losses[tag] = row.scalars[tag]
         tags.update(row.scalars)
@@ -163,6 +164,7 @@ def _read_log(lines: Iterable[tuple[int, str]], path: Path) -> Curve:
     steps: dict[str, list[int]] = defaultdict(list)
     losses: dict[str, list[str]] = defaultdict(list)
     has_timings = False
+    line = ""
     for _, raw_line in lines:
         line = raw_line.strip()
         if _CAPSNET_LINE.fullmatch(line):
@@ -175,6 +177,10 @@ def _read_log(lines: Iterable[tuple[int, str]], path: Path) -> Curve:
                 steps[quantity].append(int(step) - first_step)
                 losses[quantity].append(loss)
 
+    for quantity in steps:
+        if _is_cut_short(line, losses[quantity]):
+            del steps[quantity][-1], losses[quantity][-1]
+
     if steps:
         return Curve(
             str(path), {quantity: _logged_series(steps[quantity], losses[quantity], path) for quantity in steps}
@@ -182,8 +188,17 @@ def _read_log(lines: Iterable[tuple[int, str]], path: Path) -> Curve:
     if has_timings:
         raise Failure(f"{path} is a CapsNet log, which has times and no losses. Compare the event file in its logdir.")
     raise Failure(
-        f"{path} holds no losses: it is no metrics.jsonl, event file, legacy log, or CSV with step and loss columns."
+        f"{path} holds no losses in a format that is known. "
+        "If it is your script's own log, copy its losses into a CSV file with the columns step and loss."
     )
+
+
+def _is_cut_short(last_line: str, losses: list[str]) -> bool:
+    """Whether the log ends in the middle of a loss, which then has fewer decimals than the one before."""
+    if len(losses) < 2 or not last_line.endswith(losses[-1]) or losses[-1].endswith(("nan", "inf")):
+        return False
+    before, last = (len(loss.partition(".")[2]) for loss in losses[-2:])
+    return last < before
 
 
 def _logged_series(steps: list[int], losses: list[str], path: Path) -> Series:

@@ -14,7 +14,6 @@ from ..runs.description import Description
 
 # Which loss a series is. A file may hold several, and a tower's own is "tower N".
 MEAN = "mean over towers"
-FIRST_TOWER = "tower 0"
 LAST_TOWER = "last tower"
 
 
@@ -51,15 +50,16 @@ class Curve:
     name: str
     series: dict[str, Series]
     description: Description = field(default_factory=dict)  # run.json, for a run of ours
+    is_table: bool = False
     has_tag: bool = False  # whether the tag that was asked for chose the series
     tags: list[str] = field(default_factory=list)  # what a tag could choose
 
 
 def quantity_of(tag: str) -> str:
     """Which loss a summary tag stands for."""
-    if re.search(r"tower__\d+.add_1_1", tag):
+    if re.search(r"tower__\d+.add_1_1|last[ _-]tower", tag, re.IGNORECASE):
         return LAST_TOWER
-    tower = re.search(r"tower_(\d+)", tag)
+    tower = re.search(r"tower[ _](\d+)", tag, re.IGNORECASE)
     return f"tower {tower[1]}" if tower else MEAN
 
 

@@ -132,3 +132,23 @@ def test_smoothing_accepts_another_seed_and_rejects_a_rate_ten_times_off():
     for a, b in itertools.combinations(runs, 2):
         result = compare_curves(a, b)
         assert (result.method, result.same) == ("smoothed", runs[a][1] == runs[b][1]), f"{a}, {b}: {result}"
+
+
+def test_a_log_of_one_towers_loss_is_held_against_that_tower():
+    losses = np.random.RandomState(0).uniform(1, 2, (12, 3))
+    ours = write_metrics("metrics.jsonl", losses)
+
+    def table(column, tower):
+        Path("old.csv").write_text(f"step,{column}\n" + "".join(f"{n},{row[tower]}\n" for n, row in enumerate(losses)))
+        return compare_curves("old.csv", ours, method="steps")
+
+    assert table("last_tower_loss", 2) and table("tower_1_loss", 1) and table("Tower 0 loss", 0)
+    assert not table("tower_1_loss", 2)
+    unnamed = table("loss", 2)
+    assert not unnamed and "name its column last_tower_loss" in str(unnamed)
+
+    # The last line was cut short as it was written.
+    lines = [f"step {step}, loss = {row[-1]:.2f}\n" for step, row in enumerate(losses)]
+    Path("old.log").write_text("".join(lines)[:-3])
+    result = compare_curves("old.log", ours, method="steps")
+    assert (result.same, result.quantity, result.points) == (True, "last tower", 11)

@@ -81,7 +81,9 @@ def faults_in_command(line):
         case ["python", script, *rest] if script.startswith(("models/", "examples/", "data/", "docs/", "tools/")):
             return faults_in_script(ROOT / script, rest)
         case ["python", script, *rest] if script.endswith(".py"):
-            drop_ins = list(ROOT.glob(f"models/*/{script.replace('_towers', '')}")) if "_towers" in script else []
+            name = script.replace("_towers", "")
+            is_drop_in = "_towers" in script or script.startswith("captcha_")
+            drop_ins = [*ROOT.glob(f"models/*/{name}"), *ROOT.glob(f"data/{name}")] if is_drop_in else []
             return faults_in_script(drop_ins[0] if drop_ins else A_PORT, rest)
     return []
 
