@@ -20,8 +20,8 @@ METHODS = ("auto", "steps", "smoothed")
 # The settings that decide the starting weights and the order of the examples.
 _FIX_THE_START = ("--seed", "--shuffle", "--init_checkpoint", "data", "batch", "model")
 _WEAKNESS_OF_SMOOTHING = (
-    "this is a weak check, meant for runs with different weights or orders of examples. A learning rate that is twice "
-    "too high passes it, and a worse one may. --verify and --method=steps are strict"
+    "this is a weak check, meant for runs with different weights or orders of examples. It can pass a learning rate "
+    "that is two or three times too high. --verify and --method=steps are strict"
 )
 
 
@@ -116,9 +116,7 @@ def compare(first: Curve, second: Curve, method: str, tolerance: float | None, t
     other = second.series[quantities[1]]
     is_one_quantity = quantities[0] == quantities[1]
     if not is_one_quantity:
-        notes.append(
-            f"A holds another loss ({quantities[0]}) than B ({quantities[1]}), so they can agree only on average"
-        )
+        notes.append(f"A and B record different quantities ({' and '.join(quantities)}), which agree only on average")
 
     # Runs with one start are compared step by step.
     if method == "auto" and tolerance is None:

@@ -150,7 +150,7 @@ def test_a_flag_is_advised_only_where_the_imported_files_need_it(said, body, fla
         ("", "--tensorflow=0.12 ", ""),
         ("* TensorFlow r0.10", "--tensorflow=0.11 ", ""),
         ("TensorFlow 0.10 or newer", "--tensorflow=0.12 ", ""),
-        ("pip install tensorflow-gpu==1.2.1", "", "If the old run used it, add --tensorflow=1.2 "),
+        ("pip install tensorflow-gpu==1.2.1", "", "If the old run used it, put --tensorflow=1.2 "),
     ],
 )
 def test_the_readme_settles_which_version_an_optional_line_shows(said, readme, flags, note):

@@ -33,7 +33,7 @@ def run(arguments: Sequence[str]) -> None:
     verdict = "nothing is wrong"
     for finding in guarded(list_tensors(path) if line.settings(Settings).tensors else describe(path)):
         if isinstance(finding, Caveat):
-            verdict = "nothing is wrong, apart from what is said above"
+            verdict = "the notes above are all that was found"
         if isinstance(finding, Failure):
             problems += 1
             say(f"PROBLEM: {finding}")

@@ -20,11 +20,11 @@ from .run import OldRun
 from .updates import Updates, gradient_writers
 
 # The ops at which examples or settings enter a step. What lies behind them is never run.
-_READER = re.compile(r"QueueDequeue|(MultiDevice)?IteratorGetNext")
 _SOURCE = re.compile(
     r"Placeholder(V2)?$|QueueDequeue|IteratorGetNext(Sync)?$|MultiDeviceIteratorGetNext|(Ordered)?(Map)?Unstage"
     r"|ReaderRead|RecordInput|TakeManySparseFromTensorsMap|Deserialize(Many)?Sparse|Parse\w*Example|Decode(Raw|CSV)"
 )
+_READER = re.compile(r"QueueDequeue|(MultiDevice)?IteratorGetNext")
 NOISE = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
 _TOWER_SCOPE = re.compile(r"(?:^|/)(?:tower|clone|replica|gpu)[_-]*(\d+)/", re.IGNORECASE)
 _GPU = re.compile(r"gpu:(\d+)", re.IGNORECASE)
