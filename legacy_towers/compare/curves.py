@@ -19,6 +19,7 @@ Source = str | os.PathLike[str] | Sequence[float] | np.ndarray
 METHODS = ("auto", "steps", "smoothed")
 # The settings that decide the starting weights and the order of the examples.
 _FIX_THE_START = ("--seed", "--shuffle", "--init_checkpoint", "data", "batch", "model")
+_ROUNDING_WORTH_NAMING = 1e-3
 _WEAKNESS_OF_SMOOTHING = (
     "this is a weak check, meant for runs with different weights or orders of examples. It can pass a learning rate "
     "that is two or three times too high. --verify and --method=steps are strict"
@@ -73,6 +74,8 @@ class Comparison:
             return f"DIFFERENT from {where} {self.first_difference}: {worst}"
         if self.method == "smoothed":
             return "SAME within their noise"
+        if self._points.rounding.any() and self.worst_error > _ROUNDING_WORTH_NAMING:
+            return f"SAME: {worst}, which includes the rounding of the printed losses"
         return f"SAME: {worst}" if self.worst_error else "SAME: every loss is identical"
 
 

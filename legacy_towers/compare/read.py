@@ -189,7 +189,8 @@ def _read_log(lines: Iterable[tuple[int, str]], path: Path) -> Curve:
         raise Failure(f"{path} is a CapsNet log, which has times and no losses. Compare the event file in its logdir.")
     raise Failure(
         f"{path} holds no losses in a format that is known. "
-        "If it is your script's own log, copy its losses into a CSV file with the columns step and loss."
+        "If it is your script's own log, copy it into a CSV file with the columns step and loss, "
+        "or step and last_tower_loss if the script printed only the last tower's."
     )
 
 

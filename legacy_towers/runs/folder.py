@@ -180,7 +180,7 @@ class RunFolder:
                 made = tempfile.mkdtemp(prefix=time.strftime("set-aside-%Y%m%d-%H%M%S-"), dir=self.path)
                 self._aside = self.path / Path(made).name
                 shutil.copymode(self.path, self._aside)
-                note(f"files that this run would overwrite, such as {paths[0].name}, are set aside in {self._aside}")
+                note(f"files that this run does not continue, such as {paths[0].name}, are set aside in {self._aside}")
             for path in paths:
                 shutil.move(path, self._aside)
             files.sync(self._aside)

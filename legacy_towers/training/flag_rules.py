@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,8 +42,8 @@ def typed_on_command_line(settings: Options, given: Collection[str]) -> Iterator
         _given.reset(given_token)
 
 
-def warn_of_unused_flags(towers: int, train_dir: Path, max_steps: int) -> None:
-    """`main` hands these three to the trainer itself, and may take them from older flags with other names."""
+def warn_of_unused_flags(options: Options, towers: int, train_dir: Path, max_steps: int) -> None:
+    """`main` hands these to the trainer itself, and may take them from older flags with other names."""
     typed = _typed.get()
     if not isinstance(typed, ScriptFlags):
         return
@@ -57,6 +58,9 @@ def warn_of_unused_flags(towers: int, train_dir: Path, max_steps: int) -> None:
         overruled("train_dir", train_dir)
     if "max_steps" in given and max_steps > typed.max_steps:  # an early phase of training may stop sooner
         overruled("max_steps", max_steps)
+    for name in [setting.name for setting in fields(Options) if setting.name in given]:
+        if not is_programs_own(typed, name) and getattr(options, name) != getattr(typed, name):
+            overruled(name, getattr(options, name))
 
 
 def check_validation_flags(settings: Options, inference: "Inference | None") -> None:

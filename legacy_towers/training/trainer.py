@@ -114,7 +114,7 @@ class TowerTrainer:
         verify_if_asked(self._as_port(), self._plan.settings)
         limit = NO_LIMIT if max_steps == math.inf else _whole_number(max_steps, "max_steps")
         options = self._plan.step.options
-        warn_of_unused_flags(self._plan.num_towers, self._plan.train_dir, limit)
+        warn_of_unused_flags(self._plan.settings, self._plan.num_towers, self._plan.train_dir, limit)
         self.result = None
         with ExitStack() as stack:
             loop = Launch(self._plan, limit, stack).start()

@@ -52,6 +52,9 @@ def test_a_flag_that_the_script_does_not_pass_on_gets_a_warning():
     assert "--num_gpus=4 was given, but the script passes 2 " in said and "but the script passes run " in said
     assert "was given, but" not in run(script, "--num_gpus=2", "--train_dir=./run/", "--max_steps=5").err
 
+    script = program(COUNTING + "    lt.run_script(lambda flags: train(lt.Options()))")
+    assert "--clip_norm=0.5 was given, but the script passes None " in run(script, "--clip_norm=0.5").err
+
 
 def test_otherwise_the_trainer_obeys_it():
     run(program(COUNTING + "    lt.run_script(train)"), "--update_ops=all")
