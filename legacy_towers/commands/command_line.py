@@ -10,6 +10,7 @@ from typing import Any
 
 from absl import flags as absl_flags
 
+from ..console import sentence
 from ..errors import UsageError
 from ..files import local_path
 from ..flags import Flags, help_text
@@ -94,7 +95,8 @@ class CommandLine:
         try:
             _, *self.words = self._parser(["", *expanded])
         except absl_flags.Error as error:
-            raise UsageError(f"{_as_sentence(error)} See --help.") from None
+            cause = str(error).replace(" ?", "?")
+            raise UsageError(f"{sentence(cause)} See --help.") from None
         self._check_words(*words, usage)
 
         if encoding is not None:
@@ -179,8 +181,3 @@ def _expand_flagfiles(arguments: Sequence[str], inside: tuple[Path, ...] = ()) -
         lines = [line for _, line in numbered_lines(path) if not line.startswith(("#", "//"))]
         flags = [_FLAG_LINE.sub(r"\g<name>=\g<value>", line) for line in lines]
         yield from _expand_flagfiles(flags, (*inside, path.resolve()))
-
-
-def _as_sentence(error: absl_flags.Error) -> str:
-    text = str(error).replace(" ?", "?")
-    return text if text.endswith((".", "?")) else f"{text}."

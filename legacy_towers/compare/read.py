@@ -6,7 +6,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -103,7 +102,7 @@ def _read_text(path: Path, tag: str | None) -> Curve:
 
     heading = table.find_heading(first_lines, tag)
     if heading:
-        return replace(table.read_table(heading, lines, path, tag), is_table=True)
+        return table.read_table(heading, lines, path, tag)
     return _read_log(lines, path)
 
 

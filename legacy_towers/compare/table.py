@@ -101,7 +101,7 @@ def read_table(heading: Heading, lines: Iterable[Line], path: Path, tag: str | N
     # TensorBoard puts the tag in the file's name.
     quantity = quantity_of(f"{heading.titles[loss_column]} {path.name}")
     tags = [title for column, title in enumerate(heading.titles) if title and column != step_column]
-    return Curve(str(path), {quantity: series}, has_tag=tagged_column is not None, tags=tags)
+    return Curve(str(path), {quantity: series}, has_tag=tagged_column is not None, tags=tags, is_table=True)
 
 
 def _tagged_column(heading: Heading, tag: str | None) -> int | None:

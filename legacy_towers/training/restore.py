@@ -52,9 +52,9 @@ def find_source(folder: Path, options: Options, policy: CheckpointPolicy) -> Res
     prefix = policy.prefix_in(folder)
 
     candidates = (_resumable(prefix, options) or unnumbered) if options.restore else []
-    if candidates and options.init_checkpoint:
-        note(f"--init_checkpoint is not used, because {folder} has a checkpoint to resume from")
     if candidates:
+        if options.init_checkpoint:
+            note(f"--init_checkpoint is not used, because {folder} has a checkpoint to resume from")
         return _resume(candidates, policy)
 
     looked = f"looked in {prefix.parent} for {prefix.name}-N" if options.restore else "--norestore"
